@@ -1,0 +1,57 @@
+// Holds the layers of docs/architecture.md: a folder imports only from itself and from the rows below it.
+// Usage: node scripts/check-imports.mjs [SOURCE_FOLDER]
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative, sep } from 'node:path';
+import { parseSync, Visitor } from 'oxc-parser';
+
+const ROWS = [
+  ['cli'],
+  ['proxy'],
+  ['.'], // The package's entry files.
+  ['api', 'admin'],
+  ['http', 'grpc', 'discovery', 'telemetry', 'bullmq', 'sim'],
+  ['cluster', 'guard'],
+  ['runtime'],
+  ['core'],
+];
+// The simulator runs these folders, so they can depend on no package and on no part of Node.
+const SELF_CONTAINED = ['core', 'cluster', 'guard'];
+
+const root = process.argv[2] ?? 'src';
+const folderOf = (path) => (path.includes(sep) ? path.split(sep)[0] : '.');
+const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));
+
+function specifiersIn(file) {
+  const { program, errors } = parseSync(file, readFileSync(join(root, file), 'utf8'));
+  if (errors.length > 0) throw new Error(`${file}: ${errors[0].message}`);
+  const found = [];
+  const note = (literal) => typeof literal?.value === 'string' && found.push(literal.value);
+  const noteSource = (node) => note(node.source);
+  new Visitor({
+    ImportDeclaration: noteSource,
+    ImportExpression: noteSource,
+    ExportAllDeclaration: noteSource,
+    ExportNamedDeclaration: noteSource,
+    TSImportType: noteSource,
+    TSExternalModuleReference: (node) => note(node.expression),
+    CallExpression: (node) => node.callee.name === 'require' && note(node.arguments[0]),
+  }).visit(program);
+  return found;
+}
+
+function faultsIn(file) {
+  const from = folderOf(file);
+  if (rowOf(from) < 0) return [`${file}: the folder "${from}" is in no row`];
+  return specifiersIn(file).flatMap((specifier) => {
+    if (!specifier.startsWith('.')) {
+      return SELF_CONTAINED.includes(from) ? [`${file}: ${from} may not import "${specifier}"`] : [];
+    }
+    const to = folderOf(relative(root, join(root, dirname(file), specifier)));
+    return to === from || rowOf(to) > rowOf(from) ? [] : [`${file}: ${from} may not import from ${to}`];
+  });
+}
+
+const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((file) => /\.[cm]?tsx?$/.test(file));
+const faults = files.length === 0 ? [`${root} holds no source file`] : files.flatMap(faultsIn);
+console.log(faults.length === 0 ? `Imports point down in all ${files.length} files.` : faults.join('\n'));
+process.exitCode = faults.length === 0 ? 0 : 1;
