@@ -1,0 +1,124 @@
+/**
+ * The classic three-state breaker.
+ *
+ *   closed --trip--> open --time passes--> half-open --trials pass--> closed
+ *                      ^------------trials fail----------'
+ *
+ * A permit is the state that issued it. A result from an earlier state is ignored, so a late success cannot close a
+ * breaker that has opened since.
+ */
+import { Backoff, type BackoffSettings } from './backoff.js';
+import { type Tally, type TripCause, TripRule, type TripSettings } from './trip-rule.js';
+
+export type BreakerState = 'closed' | 'open' | 'half-open';
+
+export interface BreakerEvent {
+  readonly from: BreakerState;
+  readonly to: BreakerState;
+  readonly cause: TripCause | 'open-time-over' | 'trials-failed' | 'trials-passed' | 'forced' | 'released';
+}
+
+interface HalfOpen {
+  readonly name: 'half-open';
+  running: number;
+  lastIssuedAt: number;
+  readonly results: { calls: number; failures: number; slow: number };
+}
+
+export type CircuitPermit =
+  | { readonly name: 'closed'; readonly forced: boolean }
+  | { readonly name: 'open'; readonly forced: boolean; readonly until: number }
+  | HalfOpen;
+
+export interface CircuitSettings {
+  readonly trip: Required<TripSettings>;
+  readonly backoff: Required<BackoffSettings>;
+  readonly trials: number;
+  /** Trials that have not settled after this long give their places to new ones. */
+  readonly trialPatienceMs: number;
+}
+
+export class Circuit {
+  readonly #settings: CircuitSettings;
+  readonly #rule: TripRule;
+  readonly #backoff: Backoff;
+  readonly #onChange: (event: BreakerEvent) => void;
+  #state: CircuitPermit = { name: 'closed', forced: false };
+
+  constructor(settings: CircuitSettings, onChange: (event: BreakerEvent) => void) {
+    this.#settings = settings;
+    this.#rule = new TripRule(settings.trip);
+    this.#backoff = new Backoff(settings.backoff);
+    this.#onChange = onChange;
+  }
+
+  get forced(): boolean {
+    return this.#state.name !== 'half-open' && this.#state.forced;
+  }
+
+  state(now: number): BreakerState {
+    return this.#current(now).name;
+  }
+
+  tally(now: number): Tally {
+    const state = this.#current(now);
+    return state.name === 'half-open' ? { ...state.results } : this.#rule.tally(now);
+  }
+
+  acquire(now: number): CircuitPermit | undefined {
+    const state = this.#current(now);
+    if (state.name !== 'half-open') return state.name === 'closed' ? state : undefined;
+    if (now - state.lastIssuedAt >= this.#settings.trialPatienceMs) state.running = 0;
+    if (state.running + state.results.calls >= this.#settings.trials) return undefined;
+    state.running++;
+    state.lastIssuedAt = now;
+    return state;
+  }
+
+  /** Call once for each permit. An `ignored` result hands a trial's place back. */
+  settle(permit: CircuitPermit, result: 'success' | 'failure' | 'ignored', latencyMs: number, now: number): void {
+    if (permit !== this.#state) return;
+    if (permit.name === 'half-open') permit.running = Math.max(0, permit.running - 1);
+    if (result === 'ignored') return;
+    if (permit.name === 'half-open') return this.#judgeTrial(permit, result === 'failure', latencyMs, now);
+    const cause = this.#rule.record(result === 'failure', latencyMs, now);
+    if (cause !== undefined && !permit.forced) this.#open(cause, now);
+  }
+
+  force(name: 'open' | 'closed'): void {
+    this.#enter(name === 'open' ? { name, forced: true, until: Infinity } : { name, forced: true }, 'forced');
+  }
+
+  release(): void {
+    if (this.forced) this.#enter({ name: 'closed', forced: false }, 'released');
+  }
+
+  #current(now: number): CircuitPermit {
+    if (this.#state.name === 'open' && now >= this.#state.until) {
+      const results = { calls: 0, failures: 0, slow: 0 };
+      this.#enter({ name: 'half-open', running: 0, lastIssuedAt: now, results }, 'open-time-over');
+    }
+    return this.#state;
+  }
+
+  #judgeTrial({ results }: HalfOpen, failed: boolean, latencyMs: number, now: number): void {
+    results.calls++;
+    if (failed) results.failures++;
+    if (this.#rule.isSlow(latencyMs)) results.slow++;
+    if (results.calls < this.#settings.trials) return;
+    if (this.#rule.failsTrials(results)) return this.#open('trials-failed', now);
+    this.#backoff.noteServing(now);
+    this.#enter({ name: 'closed', forced: false }, 'trials-passed');
+  }
+
+  #open(cause: BreakerEvent['cause'], now: number): void {
+    this.#enter({ name: 'open', forced: false, until: now + this.#backoff.goOut(now) }, cause);
+  }
+
+  #enter(state: CircuitPermit, cause: BreakerEvent['cause']): void {
+    const from = this.#state.name;
+    this.#state = state;
+    if (state.name === 'closed') this.#rule.clear();
+    this.#onChange({ from, to: state.name, cause });
+  }
+}

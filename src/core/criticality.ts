@@ -1,0 +1,14 @@
+/** From the most important to the least. The last is refused first. */
+export const CRITICALITIES = ['critical-plus', 'critical', 'sheddable-plus', 'sheddable'] as const;
+
+export type Criticality = (typeof CRITICALITIES)[number];
+
+export const DEFAULT_CRITICALITY: Criticality = 'critical';
+
+export function isCriticality(value: unknown): value is Criticality {
+  return CRITICALITIES.includes(value as Criticality);
+}
+
+export function perCriticality<T>(make: (criticality: Criticality) => T): Record<Criticality, T> {
+  return Object.fromEntries(CRITICALITIES.map((each) => [each, make(each)])) as Record<Criticality, T>;
+}

@@ -1,0 +1,125 @@
+/**
+ * Decides when a node's failures are its own fault, with no failure rate to set. Every test asks the same question:
+ * how unlikely is this evidence if the node is as good as the others? Evidence is in nats, so 12 means odds of about
+ * e^-12, or 6 in a million.
+ */
+
+const AGAINST_PEERS_NATS = 12;
+const AGAINST_PEERS_MIN_FAILURES = 5;
+/** A node is suspected only while its failure rate exceeds its peers' by this share of what they get right. */
+const CLEARLY_MORE = 0.15;
+
+/** What a run of failures must reach to send a node out. A node that was just out gets less benefit of the doubt. */
+const RUNS = {
+  trial: { nats: 3, failures: 1 },
+  ramping: { nats: 9, failures: 3 },
+  'in-service': { nats: 12, failures: 10 },
+} as const;
+
+export type Standing = keyof typeof RUNS;
+
+/** The usual length of a run of failures is averaged over about this many successes. */
+const USUAL_RUN_SAMPLES = 100;
+
+/** The results of all of a cluster's nodes, against which each is judged. */
+export class FleetRecord {
+  calls = 0;
+  failures = 0;
+  #usualRun = 0;
+  #runs = 0;
+
+  /**
+   * The failure rate of a fleet that works, from the runs of failures that ended in a success: runs average
+   * p / (1 - p). An outage is a run that never ends that way, so it teaches nothing.
+   */
+  get usualFailureRate(): number {
+    return this.#usualRun / (this.#usualRun + 1);
+  }
+
+  noteRunEnded(failures: number): void {
+    this.#runs = Math.min(this.#runs + 1, USUAL_RUN_SAMPLES);
+    this.#usualRun += (failures - this.#usualRun) / this.#runs;
+  }
+}
+
+/** A node's results since its first unexplained failure, and where the fleet's counts stood just before it. */
+interface Suspicion {
+  calls: number;
+  failures: number;
+  readonly fleetCalls: number;
+  readonly fleetFailures: number;
+}
+
+export class FailureJudge {
+  readonly #fleet: FleetRecord;
+  #suspicion: Suspicion | undefined;
+  #run = 0;
+  #runSince = 0;
+
+  constructor(fleet: FleetRecord) {
+    this.#fleet = fleet;
+  }
+
+  noteSuccess(): void {
+    this.#fleet.calls++;
+    this.#fleet.noteRunEnded(this.#run);
+    this.#run = 0;
+    if (this.#suspicion === undefined) return;
+    this.#suspicion.calls++;
+    if (this.#evidence(this.#suspicion) === undefined) this.#suspicion = undefined;
+  }
+
+  /** Counts a failure. A node in service goes out for a run of them only once the run has lasted `patienceMs`. */
+  noteFailure(standing: Standing, patienceMs: number, now: number): 'failing' | 'no-success' | undefined {
+    const fleet = this.#fleet;
+    const suspicion = (this.#suspicion ??= {
+      calls: 0,
+      failures: 0,
+      fleetCalls: fleet.calls,
+      fleetFailures: fleet.failures,
+    });
+    fleet.calls++;
+    fleet.failures++;
+    suspicion.calls++;
+    suspicion.failures++;
+    this.noteNoSuccess(now);
+
+    const evidence = this.#evidence(suspicion);
+    if (evidence === undefined) this.#suspicion = undefined;
+    else if (evidence >= AGAINST_PEERS_NATS && suspicion.failures >= AGAINST_PEERS_MIN_FAILURES) return 'failing';
+
+    const { nats, failures } = RUNS[standing];
+    if (this.#run < failures || -this.#run * Math.log(fleet.usualFailureRate) < nats) return undefined;
+    if (standing !== 'in-service') return 'failing';
+    return now - this.#runSince >= patienceMs ? 'no-success' : undefined;
+  }
+
+  /** Lengthens the run without blaming the node, as for a timeout that overload can explain. */
+  noteNoSuccess(now: number): void {
+    if (this.#run++ === 0) this.#runSince = now;
+  }
+
+  clear(): void {
+    this.#suspicion = undefined;
+    this.#run = 0;
+  }
+
+  /**
+   * The G-test's log-likelihood ratio for "this node fails more than its peers did over the same span". Peers are
+   * taken from the same span so that errors which begin everywhere at once single out nobody. Returns nothing when
+   * the node is not clearly worse.
+   */
+  #evidence({ calls, failures, fleetCalls, fleetFailures }: Suspicion): number | undefined {
+    const peerCalls = this.#fleet.calls - fleetCalls - calls;
+    const peerFailures = this.#fleet.failures - fleetFailures - failures;
+    const peerRate = peerCalls === 0 ? 0 : peerFailures / peerCalls;
+    if (failures / calls <= peerRate + CLEARLY_MORE * (1 - peerRate)) return undefined;
+    const together = logLikelihood(failures + peerFailures, calls + peerCalls);
+    return logLikelihood(failures, calls) + logLikelihood(peerFailures, peerCalls) - together;
+  }
+}
+
+function logLikelihood(failures: number, calls: number): number {
+  const term = (count: number): number => (count === 0 ? 0 : count * Math.log(count / calls));
+  return term(failures) + term(calls - failures);
+}

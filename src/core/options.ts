@@ -1,0 +1,150 @@
+/**
+ * Rules that check options. They stand in for a schema library because loading one costs about 45 ms, twice what the
+ * rest of the package costs to load.
+ */
+
+export type OptionPath = readonly (string | number)[];
+
+/** An option that is unknown, missing or out of range. */
+export class OptionError extends TypeError {
+  override readonly name = 'OptionError';
+  /** The keys that lead to the option, such as `['throttle', 'k']`. */
+  readonly path: OptionPath;
+
+  constructor(path: OptionPath, problem: string) {
+    const name = path.map((key, i) => (typeof key === 'number' ? `[${key}]` : i === 0 ? key : `.${key}`)).join('');
+    super(`${name === '' ? 'The options' : `Option "${name}"`} ${problem}`);
+    this.path = path;
+  }
+}
+
+export interface Rule<T> {
+  /** Completes "must be ...". */
+  readonly allowed: string;
+  /** Whether the value has the right form. What it holds is checked by `read`. */
+  accepts(value: unknown): boolean;
+  read(value: unknown, path: OptionPath): T;
+}
+
+/** A rule for each key of an options type, so that the compiler keeps the two in step. */
+export type Rules<T> = { readonly [Key in keyof T]-?: Rule<Exclude<T[Key], undefined>> };
+
+/** About 24 days: the longest delay that a Node timer can hold. */
+const LONGEST_MS = 2 ** 31 - 1;
+const LONGEST_SHOWN = 80;
+
+export function shown(value: unknown): string {
+  if (typeof value === 'string') {
+    return JSON.stringify(value.length > LONGEST_SHOWN ? `${value.slice(0, LONGEST_SHOWN)}...` : value);
+  }
+  if (Array.isArray(value)) return value.length === 0 ? 'an empty list' : `a list of ${value.length}`;
+  if (typeof value === 'function') return 'a function';
+  return typeof value === 'object' && value !== null ? 'an object' : String(value);
+}
+
+export function rule<T>(
+  allowed: string,
+  accepts: (value: unknown) => boolean,
+  convert: (value: never, path: OptionPath) => T = (value) => value,
+): Rule<T> {
+  return {
+    allowed,
+    accepts,
+    read(value, path) {
+      if (!accepts(value)) throw new OptionError(path, `must be ${allowed}, but is ${shown(value)}`);
+      return convert(value as never, path);
+    },
+  };
+}
+
+const isBetween = (value: unknown, min: number, max: number): value is number =>
+  typeof value === 'number' && value >= min && value <= max;
+
+export const number = (min: number, max: number): Rule<number> =>
+  rule(`a number from ${min} to ${max}`, (value) => isBetween(value, min, max));
+
+export const integer = (min: number, max: number): Rule<number> =>
+  rule(`a whole number from ${min} to ${max}`, (value) => isBetween(value, min, max) && Number.isInteger(value));
+
+export const milliseconds = (min: number, max: number = LONGEST_MS): Rule<number> =>
+  rule(`a number of milliseconds from ${min} to ${max}`, (value) => isBetween(value, min, max));
+
+export const fraction: Rule<number> = rule('a number above 0, up to 1', (value) =>
+  isBetween(value, Number.MIN_VALUE, 1),
+);
+
+export const flag: Rule<boolean> = rule('true or false', (value) => typeof value === 'boolean');
+
+export const text = (allowed: string = 'text that is not empty', pattern: RegExp = /\S/): Rule<string> =>
+  rule(allowed, (value) => typeof value === 'string' && pattern.test(value));
+
+export const callback = <T>(): Rule<T> => rule('a function', (value) => typeof value === 'function');
+
+export const oneOf = <T extends string>(choices: readonly T[]): Rule<T> =>
+  rule(`one of ${choices.join(', ')}`, (value) => choices.includes(value as T));
+
+export function list<T>(item: Rule<T>, min: number, max: number): Rule<readonly T[]> {
+  return rule(
+    `a list of ${min} to ${max} entries, each ${item.allowed}`,
+    (value) => Array.isArray(value) && isBetween(value.length, min, max),
+    (values: unknown[], path) => Array.from(values, (value, index) => item.read(value, [...path, index])),
+  );
+}
+
+export function either<A, B>(first: Rule<A>, second: Rule<B>): Rule<A | B> {
+  return rule<A | B>(
+    `${first.allowed}, or ${second.allowed}`,
+    (value) => first.accepts(value) || second.accepts(value),
+    (value, path) => (first.accepts(value) ? first.read(value, path) : second.read(value, path)),
+  );
+}
+
+export const orFalse = <T>(inner: Rule<T>): Rule<T | false> =>
+  either(
+    inner,
+    rule<false>('false', (value) => value === false),
+  );
+
+/** Reads an object into a copy that holds only the keys that were set. The caller's object is left as it was. */
+export function section<T extends object>(rules: Rules<T>, required: readonly (keyof T & string)[] = []): Rule<T> {
+  const known = rules as Record<string, Rule<unknown>>;
+  return rule(
+    'an object',
+    (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+    (given: Record<string, unknown>, path) => {
+      const read: Record<string, unknown> = {};
+      for (const key of Object.keys(given)) {
+        const keyRule = Object.hasOwn(known, key) ? known[key] : undefined;
+        if (keyRule === undefined) throw new OptionError([...path, key], unknownKey(key, Object.keys(known)));
+        if (given[key] !== undefined) read[key] = keyRule.read(given[key], [...path, key]);
+      }
+      for (const key of required) {
+        if (!(key in read)) throw new OptionError([...path, key], `is required, and must be ${rules[key].allowed}`);
+      }
+      return read as T;
+    },
+  );
+}
+
+function unknownKey(key: string, known: readonly string[]): string {
+  const letters = (word: string): string => word.toLowerCase().replace(/[^a-z]|ms$/g, '');
+  const typed = letters(key);
+  const meant =
+    known.find((each) => letters(each) === typed) ?? known.find((each) => isOneSlipApart(letters(each), typed));
+  return `is unknown.${meant === undefined ? '' : ` Did you mean "${meant}"?`} The options here are ${known.join(', ')}`;
+}
+
+/** Whether two words differ only within two neighbouring letters: one left out, added, wrong or swapped. */
+function isOneSlipApart(a: string, b: string): boolean {
+  const shortest = Math.min(a.length, b.length);
+  let same = 0;
+  while (same < shortest && a[same] === b[same]) same++;
+  for (let back = 1; same < shortest && a.at(-back) === b.at(-back); back++) same++;
+  return same >= 3 && Math.max(a.length, b.length) - same <= 2;
+}
+
+/** For two options that bound each other. */
+export function requireOrder(path: OptionPath, low: [string, number], high: [string, number]): void {
+  if (low[1] <= high[1]) return;
+  throw new OptionError([...path, high[0]], `must be at least ${low[0]} (${low[1]}), but is ${high[1]}`);
+}

@@ -1,0 +1,51 @@
+/**
+ * Keeps retries from multiplying the load on a backend that is already failing (SRE book, chapter 21). Within the
+ * window, retries <= ratio * calls + minPerSecond * seconds. The floor is for callers with little traffic.
+ */
+import { milliseconds, number, type Rules } from './options.js';
+import { RollingCounts } from './rolling-counts.js';
+
+export interface RetryBudgetSettings {
+  /** Retries allowed for each recent call. From 0 to 10. Default 0.1. */
+  ratio?: number;
+  /** Retries allowed each second on top of that. From 0 to 10,000. Default 2. */
+  minPerSecond?: number;
+  /** How far back calls and retries are counted. From 1 to 60 s. Default 10,000. */
+  windowMs?: number;
+}
+
+export const RETRY_BUDGET_RULES: Rules<RetryBudgetSettings> = {
+  ratio: number(0, 10),
+  minPerSecond: number(0, 10_000),
+  windowMs: milliseconds(1000, 60_000),
+};
+
+const CALLS = 0;
+const RETRIES = 1;
+
+export class RetryBudget {
+  readonly #ratio: number;
+  readonly #floor: number;
+  readonly #counts: RollingCounts;
+
+  constructor({ ratio = 0.1, minPerSecond = 2, windowMs = 10_000 }: RetryBudgetSettings) {
+    this.#ratio = ratio;
+    this.#floor = (minPerSecond * windowMs) / 1000;
+    this.#counts = new RollingCounts(windowMs, 2);
+  }
+
+  noteCall(now: number): void {
+    this.#counts.add(CALLS, now);
+  }
+
+  balance(now: number): number {
+    const earned = this.#floor + this.#ratio * this.#counts.total(CALLS, now);
+    return Math.max(0, Math.floor(earned - this.#counts.total(RETRIES, now)));
+  }
+
+  trySpend(now: number): boolean {
+    if (this.balance(now) < 1) return false;
+    this.#counts.add(RETRIES, now);
+    return true;
+  }
+}

@@ -1,0 +1,23 @@
+import { performance } from 'node:perf_hooks';
+import type { Clock, Timer } from '../core/clock.js';
+
+class RealTimer implements Timer {
+  readonly #timeout: NodeJS.Timeout;
+
+  constructor(timeout: NodeJS.Timeout) {
+    this.#timeout = timeout;
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timeout);
+  }
+}
+
+// Node keeps one list of timers for each distinct delay and drops the fraction, so whole delays are cheaper and later.
+const start = (delayMs: number, fire: () => void): NodeJS.Timeout => setTimeout(fire, Math.max(1, Math.ceil(delayMs)));
+
+export const realClock: Clock = {
+  now: () => performance.now(),
+  setTimer: (delayMs, fire) => new RealTimer(start(delayMs, fire)),
+  setBackgroundTimer: (delayMs, fire) => new RealTimer(start(delayMs, fire).unref()),
+};

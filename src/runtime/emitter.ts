@@ -1,0 +1,44 @@
+import { callback, oneOf, type Rule } from '../core/options.js';
+import { reportHookFault } from './hooks.js';
+
+/** Listeners run just after the change, never in the middle of it. One that throws or rejects breaks nothing. */
+export interface Listenable<Events> {
+  on<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): this;
+  off<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): this;
+}
+
+type Listener = (event: never) => unknown;
+
+export class Emitter<Events> {
+  readonly #listeners = new Map<keyof Events, Set<Listener>>();
+  readonly #knownName: Rule<string>;
+
+  constructor(names: readonly (keyof Events & string)[]) {
+    this.#knownName = oneOf(names);
+  }
+
+  /** Gives `target` the `on` and `off` of this emitter. */
+  addTo<Target extends object>(target: Target): Target & Listenable<Events> {
+    const listenable = Object.assign(target, {
+      on: (name: keyof Events, listener: Listener) => {
+        this.#knownName.read(name, ['event']);
+        callback().read(listener, ['listener']);
+        this.#listeners.set(name, (this.#listeners.get(name) ?? new Set<Listener>()).add(listener));
+        return listenable;
+      },
+      off: (name: keyof Events, listener: Listener) => {
+        this.#listeners.get(name)?.delete(listener);
+        return listenable;
+      },
+    });
+    return listenable as Target & Listenable<Events>;
+  }
+
+  readonly emit = <Name extends keyof Events>(name: Name, event: Events[Name]): void => {
+    for (const listener of this.#listeners.get(name) ?? []) {
+      Promise.resolve(event as never)
+        .then(listener)
+        .catch((error: unknown) => reportHookFault(listener, `A listener for "${String(name)}"`, error));
+    }
+  };
+}
