@@ -1,0 +1,85 @@
+/**
+ * Picks a node that has room: the less busy of two random choices. Only nodes with room are on the lists, so a pick
+ * costs the same however large the fleet is.
+ */
+import type { Random } from '../core/clock.js';
+import type { Node } from './node.js';
+
+/** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
+const MOST_CALLS_BETWEEN_TRIALS = 100;
+
+export class Balancer {
+  readonly #random: Random;
+  readonly #inService: Node[] = [];
+  /** On trial or ramping. */
+  readonly #returning: Node[] = [];
+  #picks = 0;
+
+  constructor(random: Random) {
+    this.#random = random;
+  }
+
+  get hasRoom(): boolean {
+    return this.#inService.length + this.#returning.length > 0;
+  }
+
+  /** To be called after anything that may change a node's room or state. */
+  refresh(node: Node): void {
+    const shelf = node.hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined;
+    if (shelf === node.shelf) return;
+    if (node.shelf !== undefined) {
+      const last = node.shelf.pop()!;
+      if (last !== node) {
+        node.shelf[node.slot] = last;
+        last.slot = node.slot;
+      }
+    }
+    node.shelf = shelf;
+    if (shelf !== undefined) node.slot = shelf.push(node) - 1;
+  }
+
+  /** While other nodes have room, each relapse doubles the calls that they take before this node's next trial. */
+  deferTrial(node: Node, relapses: number): void {
+    node.trialAtPick = this.#picks + Math.min(MOST_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
+  }
+
+  pick(now: number, avoid?: readonly Node[]): Node | undefined {
+    const node =
+      this.#returningNodeDue(now, avoid) ??
+      this.#lessBusyOfTwo(this.#inService, avoid) ??
+      this.#lessBusyOfTwo(this.#returning, avoid);
+    if (node !== undefined) this.#picks++;
+    return node;
+  }
+
+  /** Any of `nodes` that is not to be avoided, with or without room. */
+  draw(nodes: readonly Node[], avoid: readonly Node[] | undefined, except?: Node): Node | undefined {
+    const { length } = nodes;
+    let index = Math.floor(this.#random() * length);
+    // Drawing among the others keeps the choice even. Stepping past `except` would favour its neighbour.
+    if (except !== undefined) index = except.slot + 1 + Math.floor(this.#random() * (length - 1));
+    for (let step = 0; step < length; step++) {
+      const node = nodes[(index + step) % length]!;
+      if (node !== except && avoid?.includes(node) !== true) return node;
+    }
+    return undefined;
+  }
+
+  #returningNodeDue(now: number, avoid: readonly Node[] | undefined): Node | undefined {
+    const returning = this.#returning.length;
+    if (returning === 0) return undefined;
+    const node = this.draw(this.#returning, avoid);
+    if (node === undefined) return undefined;
+    if (node.life.state !== 'ramping') return this.#picks >= node.trialAtPick ? node : undefined;
+    const { ramp } = node.life;
+    const chance = (ramp.share * returning) / (returning + this.#inService.length);
+    return this.#random() < chance || ramp.isStarved(node.lastSentAt, now) ? node : undefined;
+  }
+
+  #lessBusyOfTwo(shelf: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
+    const first = this.draw(shelf, avoid);
+    if (first === undefined || first.inFlight === 0) return first;
+    const second = this.draw(shelf, avoid, first);
+    return second !== undefined && second.inFlight < first.inFlight ? second : first;
+  }
+}

@@ -1,0 +1,130 @@
+/** One cluster's control, with no sockets and no status codes. Edges make a `Call` on it for each request. */
+import type { Address } from '../core/address.js';
+import type { Clock, Random } from '../core/clock.js';
+import type { RefusalReason } from '../core/errors.js';
+import { MeteredRecovery } from '../core/metered-recovery.js';
+import { EFFECTS, type Outcome } from '../core/outcomes.js';
+import { RetryBudget } from '../core/retry-budget.js';
+import { AdaptiveThrottle } from '../core/throttle.js';
+import { type Attempt, Attempts, type Report } from './attempts.js';
+import type { Call } from './call.js';
+import type { Emit } from './events.js';
+import { Fleet } from './fleet.js';
+import { Heartbeats, type Prober } from './heartbeats.js';
+import { type Node, zeroPerOutcome } from './node.js';
+import type { ControlSettings } from './settings.js';
+import { WaitingRoom } from './waiting-room.js';
+
+/** What the control is given of the world around it. */
+export interface World {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly emit: Emit;
+  readonly prober?: Prober | undefined;
+  /** Lets an edge close its idle connections to a node that has gone out. */
+  readonly onOut?: (node: Node) => void;
+}
+
+export class Control {
+  readonly settings: ControlSettings;
+  readonly clock: Clock;
+  readonly fleet: Fleet;
+  readonly attempts: Attempts;
+  readonly waiting: WaitingRoom;
+  readonly budget: RetryBudget;
+  readonly throttle: AdaptiveThrottle | undefined;
+  readonly recovery: MeteredRecovery | undefined;
+  readonly counts = {
+    calls: 0,
+    pending: 0,
+    outcomes: zeroPerOutcome(),
+    refused: {} as Partial<Record<RefusalReason, number>>,
+    observed: {} as Partial<Record<RefusalReason | 'waiting', number>>,
+  };
+
+  readonly #random: Random;
+  readonly #heartbeats: Heartbeats | undefined;
+  /** Set once `close` has been called. */
+  #onClosed: (() => void) | undefined;
+
+  constructor(addresses: readonly Address[], settings: ControlSettings, world: World) {
+    const { clock, emit, prober } = world;
+    const serve = (): void => this.waiting.serve(clock.now());
+    this.settings = settings;
+    this.clock = clock;
+    this.#random = world.random;
+    this.fleet = new Fleet(addresses, settings, world, {
+      hasHeartbeat: (node) => this.#heartbeats?.covers(node) === true,
+      onRested: (node) => this.#heartbeats?.ask(node),
+      onOut: (node) => world.onOut?.(node),
+      onUsableChange: (now) => {
+        this.recovery?.setUsable(this.fleet.usable, now);
+        if (this.fleet.usable === 0 && this.waiting.length > 0) this.#heartbeats?.askAllNow(now);
+        serve();
+      },
+      onRoom: serve,
+    });
+    this.#heartbeats = prober && new Heartbeats(this.fleet, prober, clock, settings.timeoutMs, serve);
+    this.attempts = new Attempts(this.fleet, settings, emit);
+    this.waiting = new WaitingRoom(this.fleet, this.#heartbeats, settings, (what) => count(this.counts.observed, what));
+    this.budget = new RetryBudget(settings.retry || {});
+    if (settings.throttle) this.throttle = new AdaptiveThrottle(settings.throttle, (event) => emit('throttle', event));
+    if (settings.recovery) {
+      this.recovery = new MeteredRecovery(settings.recovery, (active) => emit('recovery', { active }));
+    }
+  }
+
+  /** The gates before the nodes. The throttle comes first so that its counts see all the demand. */
+  admit({ criticality, timeoutMs }: Call, now: number): RefusalReason | undefined {
+    const { observeOnly } = this.settings;
+    this.counts.calls++;
+    this.counts.pending++;
+    if (this.#onClosed !== undefined) return 'closed';
+    if (timeoutMs <= 0) return 'expired';
+
+    let refusal: RefusalReason | undefined;
+    if (this.throttle?.admits(criticality, now, this.#random) === false) {
+      refusal = 'throttled';
+      // When only observing, the call is sent, and its real outcome is counted instead.
+      if (!observeOnly) this.throttle.record(criticality, false, now);
+    } else {
+      refusal = this.recovery?.refusal(now, this.#random);
+      if (refusal !== undefined) this.#heartbeats?.noteShortage();
+    }
+    if (refusal !== undefined && !observeOnly) return refusal;
+    if (refusal !== undefined) count(this.counts.observed, refusal);
+    this.budget.noteCall(now);
+    return undefined;
+  }
+
+  settle(call: Call, attempt: Attempt, report: Report, now: number): void {
+    const { throttle } = EFFECTS[report.outcome];
+    if (throttle !== 'uncounted') this.throttle?.record(call.criticality, throttle === 'accepted', now);
+    this.attempts.settle(attempt, report, now);
+  }
+
+  /** Every call ends here once, with an outcome or else a refusal. */
+  noteEnd(outcome: Outcome | undefined, refusal: RefusalReason | undefined): void {
+    if (outcome !== undefined) this.counts.outcomes[outcome]++;
+    else if (refusal !== undefined) count(this.counts.refused, refusal);
+    this.counts.pending--;
+    this.#stopIfClosed();
+  }
+
+  /** Refuses new calls at once, and calls `done` when the pending ones have ended. */
+  close(done: () => void): void {
+    this.#onClosed = done;
+    this.#stopIfClosed();
+  }
+
+  #stopIfClosed(): void {
+    if (this.#onClosed === undefined || this.counts.pending > 0) return;
+    this.#heartbeats?.stop();
+    this.fleet.stop();
+    this.#onClosed();
+  }
+}
+
+function count<Key extends string>(counts: Partial<Record<Key, number>>, key: Key): void {
+  counts[key] = (counts[key] ?? 0) + 1;
+}

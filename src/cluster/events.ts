@@ -1,0 +1,45 @@
+import type { ThrottleEvent } from '../core/throttle.js';
+
+export type NodeState = 'in-service' | 'out' | 'trial' | 'ramping';
+
+/** Why a node is out. Later releases may add causes. */
+export type OutCause =
+  | 'failing'
+  | 'no-success'
+  | 'tripped'
+  | 'draining'
+  | 'starting'
+  | 'unreachable'
+  | 'silent'
+  | 'unready'
+  | 'other-service'
+  | 'unverified';
+
+export interface NodeEvent {
+  readonly address: string;
+  readonly from: NodeState;
+  readonly to: NodeState;
+  readonly cause: OutCause | 'heartbeat' | 'open-time-over' | 'successes';
+  /** While `ramping`, the share of the step that it has just reached. */
+  readonly share?: number;
+  /** When it goes `out`, the least time until its next trial. */
+  readonly openMs?: number;
+}
+
+export interface ClusterEvents {
+  /** A node changed state, or reached the next step of its ramp. */
+  node: NodeEvent;
+  /** No node is left. It fires once, however many trials fail afterwards. This is the one to alert on. */
+  unavailable: { readonly nodes: number };
+  /** After `unavailable`, a node is serving again. */
+  available: { readonly address: string };
+  /** A node's window began to limit calls, or was lifted (`null`). */
+  window: { readonly address: string; readonly window: number | null };
+  throttle: ThrottleEvent;
+  /** Metered recovery began or ended. */
+  recovery: { readonly active: boolean };
+}
+
+export const CLUSTER_EVENTS = ['node', 'unavailable', 'available', 'window', 'throttle', 'recovery'] as const;
+
+export type Emit = <Name extends keyof ClusterEvents>(name: Name, event: ClusterEvents[Name]) => void;

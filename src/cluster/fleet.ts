@@ -1,0 +1,199 @@
+/**
+ * The nodes of a cluster, and the life of each:
+ *
+ *   in service --> out --back-off, then a heartbeat--> trial --a success--> ramping --successes--> in service
+ *                   ^--------------------relapse---------'--------------------'
+ */
+import type { Address } from '../core/address.js';
+import type { Clock, Random } from '../core/clock.js';
+import { FleetRecord } from '../core/failure-judge.js';
+import { Ramp } from '../core/ramp.js';
+import { Balancer } from './balancer.js';
+import type { Emit, NodeEvent, OutCause } from './events.js';
+import { type Life, Node } from './node.js';
+import type { ControlSettings } from './settings.js';
+
+export interface FleetWatcher {
+  /** Whether a heartbeat can vouch for the node. Without one, back-off alone earns it a trial. */
+  hasHeartbeat(node: Node): boolean;
+  /** The node has sat out its back-off and now needs a heartbeat. */
+  onRested(node: Node): void;
+  onOut(node: Node): void;
+  onUsableChange(now: number): void;
+  /** Room has appeared for some reason other than an attempt ending. */
+  onRoom(): void;
+}
+
+const JITTER = 0.25;
+const BLAMED: ReadonlySet<OutCause> = new Set(['failing', 'no-success', 'tripped']);
+/** One address may hide many processes, and the others may be fine. So these never remove the last usable address. */
+const SPEAKS_FOR_ONE_PROCESS: ReadonlySet<OutCause> = new Set(['starting', 'draining', 'tripped']);
+
+export class Fleet {
+  readonly nodes: readonly Node[];
+  readonly balancer: Balancer;
+  readonly #settings: ControlSettings;
+  readonly #clock: Clock;
+  readonly #random: Random;
+  readonly #emit: Emit;
+  readonly #watcher: FleetWatcher;
+  #usable: number;
+  #available = true;
+
+  constructor(
+    addresses: readonly Address[],
+    settings: ControlSettings,
+    world: { readonly clock: Clock; readonly random: Random; readonly emit: Emit },
+    watcher: FleetWatcher,
+  ) {
+    const record = new FleetRecord();
+    this.nodes = addresses.map((address) => new Node(address, settings, record));
+    this.balancer = new Balancer(world.random);
+    this.#settings = settings;
+    this.#clock = world.clock;
+    this.#random = world.random;
+    this.#emit = world.emit;
+    this.#watcher = watcher;
+    this.#usable = this.nodes.length;
+    for (const node of this.nodes) this.balancer.refresh(node);
+  }
+
+  /** How many nodes are on trial or better. */
+  get usable(): number {
+    return this.#usable;
+  }
+
+  get available(): boolean {
+    return this.#available;
+  }
+
+  /** Before the first call: keeps a node out until a heartbeat has shown that it is the right service. */
+  holdUntilVerified(node: Node): void {
+    node.life = { state: 'out', cause: 'unverified', rest: undefined };
+    this.#usable--;
+    this.balancer.refresh(node);
+  }
+
+  takeOut(node: Node, cause: OutCause, now: number): void {
+    const { life } = node;
+    if (life.state === 'out') return this.#changeCause(node, life, cause);
+    if (SPEAKS_FOR_ONE_PROCESS.has(cause) && this.#usable === 1) return;
+
+    const openMs = this.#restMs(node, cause, now);
+    const out: Life = { state: 'out', cause, rest: undefined };
+    if (openMs > 0) {
+      out.rest = this.#clock.setBackgroundTimer(openMs, () => {
+        out.rest = undefined;
+        if (this.#watcher.hasHeartbeat(node)) this.#watcher.onRested(node);
+        else this.bringBack(node, 'open-time-over', this.#clock.now());
+      });
+    }
+    if (life.state !== 'trial') node.removals++;
+    node.generation++;
+    node.judge?.clear();
+    this.#enter(node, out, { cause, openMs });
+    this.#watcher.onOut(node);
+    this.#changeUsable(-1, now);
+  }
+
+  /** A heartbeat or the passing of time earns a trial and no more. */
+  bringBack(node: Node, cause: 'heartbeat' | 'open-time-over', now: number): void {
+    const { life } = node;
+    if (life.state !== 'out' || life.rest !== undefined) return;
+    if (life.cause === 'unverified') {
+      this.#serve(node, { state: 'in-service' }, cause);
+    } else {
+      if (this.#settings.windows && life.cause !== 'draining') this.#restartWindow(node, now);
+      if (node.judge === undefined) this.#serve(node, this.#afterTrial(now), cause);
+      else this.#enter(node, { state: 'trial' }, { cause });
+    }
+    this.#changeUsable(1, now);
+  }
+
+  /** Moves a node on trial or on its ramp one success further. */
+  advance(node: Node, now: number): void {
+    const { life } = node;
+    node.backoff.noteServing(now);
+    if (life.state === 'trial') this.#serve(node, this.#afterTrial(now), 'successes');
+    else if (life.state === 'ramping' && life.ramp.noteSuccess(now)) {
+      this.#enter(node, life.ramp.isDone ? { state: 'in-service' } : life, { cause: 'successes' });
+    }
+  }
+
+  /** Holds a node back for the pause that a window below 1 asks for. */
+  pause(node: Node, pauseMs: number): void {
+    node.pause?.cancel();
+    // Jitter keeps many callers from falling into step.
+    node.pause = this.#clock.setBackgroundTimer(pauseMs * (0.5 + this.#random()), () => {
+      node.pause = undefined;
+      this.balancer.refresh(node);
+      this.#watcher.onRoom();
+    });
+  }
+
+  stop(): void {
+    for (const { life, pause } of this.nodes) {
+      pause?.cancel();
+      if (life.state === 'out') life.rest?.cancel();
+    }
+  }
+
+  #restMs(node: Node, cause: OutCause, now: number): number {
+    const hasHeartbeat = this.#watcher.hasHeartbeat(node);
+    if (cause === 'draining') return hasHeartbeat ? 0 : this.#settings.backoff.openMs;
+    // A heartbeat tells when a dead node is back. If one has just misled us, it is not believed again at once.
+    const heartbeatMisled = cause === 'unreachable' && node.life.state === 'trial';
+    if (hasHeartbeat && !BLAMED.has(cause) && !heartbeatMisled) return 0;
+    const restMs = node.backoff.goOut(now, 1 + JITTER * this.#random());
+    this.balancer.deferTrial(node, node.backoff.inARow - 1);
+    return restMs;
+  }
+
+  #changeCause(node: Node, life: Life & { state: 'out' }, cause: OutCause): void {
+    const isNews = life.cause === 'unverified' || (cause === 'other-service' && life.cause !== cause);
+    if (!isNews || life.rest !== undefined) return;
+    this.#enter(node, { state: 'out', cause, rest: undefined }, { cause, openMs: 0 });
+    this.#raiseAlarmIfNoneLeft();
+  }
+
+  #restartWindow(node: Node, now: number): void {
+    const wasUnlimited = node.window.size === Infinity;
+    node.window.restart(now);
+    node.pause?.cancel();
+    node.pause = undefined;
+    if (wasUnlimited) this.#emit('window', { address: node.address.id, window: node.window.size });
+  }
+
+  #afterTrial(now: number): Life {
+    const { ramp } = this.#settings;
+    return ramp === false ? { state: 'in-service' } : { state: 'ramping', ramp: new Ramp(ramp, now) };
+  }
+
+  #serve(node: Node, life: Life, cause: NodeEvent['cause']): void {
+    this.#enter(node, life, { cause });
+    if (this.#available) return;
+    this.#available = true;
+    this.#emit('available', { address: node.address.id });
+  }
+
+  #enter(node: Node, life: Life, why: Pick<NodeEvent, 'cause' | 'openMs'>): void {
+    const from = node.life.state;
+    node.life = life;
+    this.balancer.refresh(node);
+    const share = life.state === 'ramping' ? { share: life.ramp.share } : {};
+    this.#emit('node', { address: node.address.id, from, to: life.state, ...why, ...share });
+  }
+
+  #changeUsable(by: number, now: number): void {
+    this.#usable += by;
+    this.#raiseAlarmIfNoneLeft();
+    this.#watcher.onUsableChange(now);
+  }
+
+  #raiseAlarmIfNoneLeft(): void {
+    if (this.#usable > 0 || !this.#available) return;
+    if (this.nodes.some(({ life }) => life.state === 'out' && life.cause === 'unverified')) return;
+    this.#available = false;
+    this.#emit('unavailable', { nodes: this.nodes.length });
+  }
+}

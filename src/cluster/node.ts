@@ -1,0 +1,70 @@
+/** Everything that one caller knows about one node. `Fleet` changes it. */
+import type { Address } from '../core/address.js';
+import { Backoff } from '../core/backoff.js';
+import type { Timer } from '../core/clock.js';
+import { FailureJudge, type FleetRecord } from '../core/failure-judge.js';
+import { type Outcome, OUTCOMES } from '../core/outcomes.js';
+import type { Ramp } from '../core/ramp.js';
+import { TripRule } from '../core/trip-rule.js';
+import { Window } from '../core/window.js';
+import type { OutCause } from './events.js';
+import type { ControlSettings } from './settings.js';
+
+export type Life =
+  | { readonly state: 'in-service' }
+  /** `rest` runs while the node sits out its back-off. */
+  | { readonly state: 'out'; readonly cause: OutCause; rest: Timer | undefined }
+  | { readonly state: 'trial' }
+  | { readonly state: 'ramping'; readonly ramp: Ramp };
+
+const TRIALS_AT_ONCE = 2;
+
+export function zeroPerOutcome(): Record<Outcome, number> {
+  return Object.fromEntries(OUTCOMES.map((outcome) => [outcome, 0])) as Record<Outcome, number>;
+}
+
+export class Node {
+  readonly address: Address;
+  readonly window: Window;
+  readonly judge: FailureJudge | TripRule | undefined;
+  readonly backoff: Backoff;
+  readonly outcomes = zeroPerOutcome();
+  life: Life = { state: 'in-service' };
+  /** Grows each time the node goes out, so that news from before can be told apart. */
+  generation = 0;
+  inFlight = 0;
+  /** Runs during the pause of a window below 1. */
+  pause: Timer | undefined;
+  removals = 0;
+  trials = 0;
+
+  lastSentAt = -Infinity;
+  /** When it last answered anything. */
+  lastAnswerAt = -Infinity;
+  /** When it last gave an answer that would have carried a notice, and so stands in for a heartbeat. */
+  lastNewsAt = -Infinity;
+  /** When the first attempt since its last answer was sent. */
+  owesAnswerSince = Infinity;
+
+  /** The balancer's own: the list that holds this node, its index there, and the pick at which a trial is due. */
+  shelf: Node[] | undefined;
+  slot = 0;
+  trialAtPick = 0;
+
+  constructor(address: Address, settings: ControlSettings, record: FleetRecord) {
+    const { trip } = settings;
+    this.address = address;
+    this.window = new Window(settings.timeoutMs);
+    this.judge = trip === 'peers' ? new FailureJudge(record) : trip === false ? undefined : new TripRule(trip);
+    this.backoff = new Backoff(settings.backoff);
+  }
+
+  get isUsable(): boolean {
+    return this.life.state !== 'out';
+  }
+
+  get hasRoom(): boolean {
+    if (!this.isUsable || this.pause !== undefined) return false;
+    return this.window.hasRoom(this.inFlight) && (this.life.state !== 'trial' || this.inFlight < TRIALS_AT_ONCE);
+  }
+}

@@ -1,0 +1,82 @@
+/** The options of the control itself, which are the same for every protocol. */
+import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../core/backoff.js';
+import { RECOVERY_RULE, type RecoverySettings } from '../core/metered-recovery.js';
+import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../core/options.js';
+import { RAMP_RULES, type RampSettings, resolveRamp } from '../core/ramp.js';
+import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../core/retry-budget.js';
+import { THROTTLE_RULES, type ThrottleSettings } from '../core/throttle.js';
+import { resolveTrip, TRIP_RULES, type TripSettings } from '../core/trip-rule.js';
+
+/** Setting any of the thresholds replaces the comparison with peers by the classic breaker's fixed test. */
+export interface NodeBreakerSettings extends BackoffSettings, TripSettings {}
+
+export interface RetrySettings extends RetryBudgetSettings {
+  /** The most attempts for one call, apart from those that made no connection. From 1 to 10. Default 3. */
+  attempts?: number;
+}
+
+export interface ControlOptions {
+  /** The time from a call to its response's headers, across waiting and all attempts. At least 1 ms. Default 10,000. */
+  timeoutMs?: number;
+  /** The most calls that may wait for room on a node. From 0 to 1,000,000. Default 10,000. */
+  maxWaiting?: number;
+  /** The breaker of each node. With `false`, failed calls take no node out. */
+  breaker?: NodeBreakerSettings | false;
+  /** How a returning node's share grows. With `false`, it gets its full share after its trial. */
+  ramp?: RampSettings | false;
+  /** Whether to learn how many attempts each node can take at once. Default `true`. */
+  windows?: boolean;
+  /** Metered recovery after every node broke. Off by default. */
+  recovery?: RecoverySettings | false;
+  /** The adaptive throttle. On by default. */
+  throttle?: ThrottleSettings | false;
+  /** Sending a call again where that is safe. With `false`, every call makes one attempt. */
+  retry?: RetrySettings | false;
+  /** Count the calls that would be held back or refused, and send them all the same. Default `false`. */
+  observeOnly?: boolean;
+}
+
+export const CONTROL_RULES: Rules<ControlOptions> = {
+  timeoutMs: milliseconds(1),
+  maxWaiting: integer(0, 1_000_000),
+  breaker: orFalse(section<NodeBreakerSettings>({ ...BACKOFF_RULES, ...TRIP_RULES })),
+  ramp: orFalse(section(RAMP_RULES)),
+  windows: flag,
+  recovery: orFalse(RECOVERY_RULE),
+  throttle: orFalse(section(THROTTLE_RULES)),
+  retry: orFalse(section<RetrySettings>({ ...RETRY_BUDGET_RULES, attempts: integer(1, 10) })),
+  observeOnly: flag,
+};
+
+export interface ControlSettings {
+  readonly timeoutMs: number;
+  readonly maxWaiting: number;
+  /** What takes a failing node out: its peers' record, fixed thresholds, or nothing. */
+  readonly trip: 'peers' | Required<TripSettings> | false;
+  readonly backoff: Required<BackoffSettings>;
+  readonly ramp: Required<RampSettings> | false;
+  readonly windows: boolean;
+  readonly recovery: RecoverySettings | false;
+  readonly throttle: ThrottleSettings | false;
+  readonly retry: (RetryBudgetSettings & { readonly attempts: number }) | false;
+  readonly observeOnly: boolean;
+}
+
+/** Fills in the defaults of options that have passed `CONTROL_RULES`. */
+export function resolveControl(options: ControlOptions, path: OptionPath = []): ControlSettings {
+  const { breaker = {}, ramp = {}, retry = {} } = options;
+  const breakerPath = [...path, 'breaker'];
+  const hasThresholds = breaker !== false && Object.keys(breaker).some((key) => key in TRIP_RULES);
+  return {
+    timeoutMs: options.timeoutMs ?? 10_000,
+    maxWaiting: options.maxWaiting ?? 10_000,
+    trip: breaker && (hasThresholds ? resolveTrip(breaker, breakerPath) : 'peers'),
+    backoff: resolveBackoff(breaker || {}, { openMs: 250, maxOpenMs: 5000 }, breakerPath),
+    ramp: ramp && resolveRamp(ramp, [...path, 'ramp']),
+    windows: options.windows ?? true,
+    recovery: options.recovery ?? false,
+    throttle: options.throttle ?? {},
+    retry: retry && { attempts: 3, ...retry },
+    observeOnly: options.observeOnly ?? false,
+  };
+}

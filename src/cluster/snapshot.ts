@@ -1,0 +1,82 @@
+import { type Criticality, perCriticality } from '../core/criticality.js';
+import type { RefusalReason } from '../core/errors.js';
+import type { Outcome } from '../core/outcomes.js';
+import type { Control } from './control.js';
+import type { NodeState, OutCause } from './events.js';
+import type { Node } from './node.js';
+
+export interface NodeSnapshot {
+  readonly address: string;
+  readonly state: NodeState;
+  /** Why it is out, or `null`. */
+  readonly cause: OutCause | null;
+  /** 1 in service, the step of its ramp while ramping, and otherwise 0. */
+  readonly share: number;
+  /** How many attempts it may have at once, or `null` for no limit. */
+  readonly window: number | null;
+  readonly inFlight: number;
+  /** A moving average over its last few answers. */
+  readonly latencyMs: number;
+  /** Its attempts, by outcome. */
+  readonly outcomes: Readonly<Record<Outcome, number>>;
+  /** How often it was taken out. A failed trial does not count again. */
+  readonly removals: number;
+  /** How many attempts it got while on trial. */
+  readonly trials: number;
+}
+
+/** Plain JSON. `calls` equals `pending` plus the sums of `outcomes` and `refused`. */
+export interface ControlSnapshot {
+  /** False from the `unavailable` event to the `available` event. */
+  readonly available: boolean;
+  readonly observeOnly: boolean;
+  readonly calls: number;
+  readonly pending: number;
+  /** The pending calls that wait for room. */
+  readonly waiting: number;
+  readonly outcomes: Readonly<Record<Outcome, number>>;
+  readonly refused: Readonly<Partial<Record<RefusalReason, number>>>;
+  /** What observe-only mode would have refused, by reason, or kept `waiting`. */
+  readonly observed: Readonly<Partial<Record<RefusalReason | 'waiting', number>>>;
+  /** The throttle's probability of a refusal. */
+  readonly refusalRate: Readonly<Record<Criticality, number>>;
+  /** The share of calls that metered recovery lets pass. */
+  readonly recoveryPassRate: number;
+  /** How many retries the budget would grant now. */
+  readonly retriesLeft: number;
+  readonly nodes: readonly NodeSnapshot[];
+}
+
+export function snapshotOf(control: Control): ControlSnapshot {
+  const { counts, fleet, settings } = control;
+  const now = control.clock.now();
+  return {
+    available: fleet.available,
+    observeOnly: settings.observeOnly,
+    calls: counts.calls,
+    pending: counts.pending,
+    waiting: control.waiting.length,
+    outcomes: { ...counts.outcomes },
+    refused: { ...counts.refused },
+    observed: { ...counts.observed },
+    refusalRate: perCriticality((criticality) => control.throttle?.refusalRate(criticality, now) ?? 0),
+    recoveryPassRate: control.recovery?.passRate(now) ?? 1,
+    retriesLeft: settings.retry === false ? 0 : control.budget.balance(now),
+    nodes: fleet.nodes.map(nodeSnapshot),
+  };
+}
+
+function nodeSnapshot({ address, life, window, inFlight, outcomes, removals, trials }: Node): NodeSnapshot {
+  return {
+    address: address.id,
+    state: life.state,
+    cause: life.state === 'out' ? life.cause : null,
+    share: life.state === 'ramping' ? life.ramp.share : life.state === 'in-service' ? 1 : 0,
+    window: window.size === Infinity ? null : window.size,
+    inFlight,
+    latencyMs: window.latencyMs,
+    outcomes: { ...outcomes },
+    removals,
+    trials,
+  };
+}

@@ -1,0 +1,128 @@
+/** Finds each call a node with room, or keeps it waiting until there is one. */
+import { CRITICALITIES } from '../core/criticality.js';
+import type { RefusalReason } from '../core/errors.js';
+import { type Place, WaitQueue } from '../core/wait-queue.js';
+import type { Call } from './call.js';
+import type { Fleet } from './fleet.js';
+import type { Heartbeats } from './heartbeats.js';
+import type { Node } from './node.js';
+import type { ControlSettings } from './settings.js';
+
+export class WaitingRoom {
+  readonly #queue = new WaitQueue<Call>();
+  readonly #fleet: Fleet;
+  readonly #heartbeats: Heartbeats | undefined;
+  readonly #settings: ControlSettings;
+  readonly #observe: (what: 'waiting' | RefusalReason) => void;
+  #isServing = false;
+
+  constructor(
+    fleet: Fleet,
+    heartbeats: Heartbeats | undefined,
+    settings: ControlSettings,
+    observe: (what: 'waiting' | RefusalReason) => void,
+  ) {
+    this.#fleet = fleet;
+    this.#heartbeats = heartbeats;
+    this.#settings = settings;
+    this.#observe = observe;
+  }
+
+  get length(): number {
+    return this.#queue.length;
+  }
+
+  /** The reason to give a call that can wait no longer. */
+  get shortage(): RefusalReason {
+    return this.#fleet.usable === 0 ? 'unavailable' : 'busy';
+  }
+
+  /** Sends the call, queues it or refuses it. */
+  place(call: Call, now: number): void {
+    const node = this.#pick(call, now);
+    if (node !== undefined) return call.sendTo(node, now);
+    this.#heartbeats?.noteShortage();
+    if (this.#settings.observeOnly) return this.#sendRegardless(call, now);
+    if (this.#fleet.usable === 0) this.#heartbeats?.askAllNow(now);
+    if (this.#isHopeless(call, now)) return call.refuse('unavailable');
+    if (call.waitsUntil <= now) return call.refuse(this.shortage);
+    if (this.#queue.length >= this.#settings.maxWaiting) {
+      const last = this.#queue.last();
+      const outranked = last === undefined || rank(last.item) < rank(call);
+      if (outranked) return call.refuse('queue-full');
+      last.item.refuse('queue-full');
+    }
+    call.wait(this.#queue.add(call, call.criticality), now);
+  }
+
+  remove(place: Place<Call>): void {
+    this.#queue.remove(place);
+  }
+
+  /** Hands out whatever room there is, and refuses the calls that have nothing left to wait for. */
+  serve(now: number): void {
+    if (this.#queue.length === 0 || this.#isServing) return;
+    this.#isServing = true;
+    try {
+      for (let place = this.#queue.next(); place !== undefined;) {
+        const call = place.item;
+        const node = this.#pick(call, now);
+        if (node !== undefined) call.sendTo(node, now);
+        else if (this.#isHopeless(call, now)) call.refuse('unavailable');
+        // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
+        else if (call.tried === undefined || !this.#fleet.balancer.hasRoom) break;
+        // Sending or refusing runs the edge's code, which may have changed the queue.
+        place = call.place === undefined ? this.#queue.next() : this.#queue.next(place);
+      }
+    } finally {
+      this.#isServing = false;
+    }
+  }
+
+  /** When a call that has been to some nodes could go to one again. `Infinity` if it has nowhere left to go. */
+  earliestChance({ tried }: Call, now: number): number {
+    const { usable, nodes } = this.#fleet;
+    if (tried === undefined || this.#hasUntried(tried)) return now;
+    if (usable === 0 && tried.size < nodes.length) return now;
+    let earliest = Infinity;
+    for (const [node, notBefore] of tried) if (node.isUsable) earliest = Math.min(earliest, notBefore);
+    return earliest;
+  }
+
+  #isHopeless(call: Call, now: number): boolean {
+    if (this.#fleet.usable === 0) return this.#heartbeats?.isAwaited !== true;
+    return this.earliestChance(call, now) > now;
+  }
+
+  /** A call goes back to a node only where there is no other. */
+  #pick({ tried }: Call, now: number): Node | undefined {
+    const { balancer } = this.#fleet;
+    if (tried === undefined) return balancer.pick(now);
+    return balancer.pick(now, this.#hasUntried(tried) ? [...tried.keys()] : barred(tried, now));
+  }
+
+  #hasUntried(tried: ReadonlyMap<Node, number>): boolean {
+    let untried = this.#fleet.usable;
+    for (const node of tried.keys()) if (node.isUsable) untried--;
+    return untried > 0;
+  }
+
+  #sendRegardless(call: Call, now: number): void {
+    const { balancer, nodes, usable } = this.#fleet;
+    const { tried = new Map<Node, number>() } = call;
+    const candidates = usable === 0 ? nodes : nodes.filter((node) => node.isUsable);
+    const allowed = candidates.filter(({ life }) => life.state !== 'out' || life.cause !== 'other-service');
+    const node = balancer.draw(allowed, [...tried.keys()]) ?? balancer.draw(allowed, barred(tried, now));
+    if (node === undefined) return call.refuse('unavailable');
+    this.#observe(usable === 0 ? 'unavailable' : 'waiting');
+    call.sendTo(node, now);
+  }
+}
+
+function rank(call: Call): number {
+  return CRITICALITIES.indexOf(call.criticality);
+}
+
+function barred(tried: ReadonlyMap<Node, number>, now: number): Node[] {
+  return [...tried].filter(([, notBefore]) => notBefore > now).map(([node]) => node);
+}

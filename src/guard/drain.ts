@@ -1,0 +1,144 @@
+/**
+ * The three phases in which a server leaves without losing a call. Nothing here waits for a registry.
+ *
+ *   notice: still serving, and telling every caller to go elsewhere
+ *   finish: no longer listening, refusing what still arrives, and completing what runs
+ *   stopped: whatever was left at the deadline has been cut
+ */
+import type { Clock } from '../core/clock.js';
+import { milliseconds, type OptionPath, requireOrder, type Rules } from '../core/options.js';
+
+export interface DrainSettings {
+  /** The shortest notice. At least 0 ms. Default 2000, and 10,000 inside Kubernetes. */
+  minNoticeMs?: number;
+  /** The longest notice, however long requests keep coming. Default 8000, and 15,000 inside Kubernetes. */
+  maxNoticeMs?: number;
+  /** When to cut what is left, from the start of the drain. At least `maxNoticeMs`. Default 25,000. */
+  deadlineMs?: number;
+}
+
+export const DRAIN_RULES: Rules<DrainSettings> = {
+  minNoticeMs: milliseconds(0),
+  maxNoticeMs: milliseconds(0),
+  deadlineMs: milliseconds(0),
+};
+
+/** Defaults give way to the options that were set, so that setting one alone never contradicts the others. */
+export function resolveDrain(given: DrainSettings, inKubernetes: boolean, path: OptionPath): Required<DrainSettings> {
+  // An ingress can hear this late even of a quiet pod.
+  const [usualMin, usualMax] = inKubernetes ? [10_000, 15_000] : [2000, 8000];
+  const noticeWithinDeadline = 0.6 * (given.deadlineMs ?? Infinity);
+  const maxNoticeMs = given.maxNoticeMs ?? Math.max(given.minNoticeMs ?? 0, Math.min(usualMax, noticeWithinDeadline));
+  const minNoticeMs = given.minNoticeMs ?? Math.min(usualMin, maxNoticeMs);
+  const deadlineMs = given.deadlineMs ?? Math.max(25_000, maxNoticeMs + 10_000);
+  requireOrder(path, ['minNoticeMs', minNoticeMs], ['maxNoticeMs', maxNoticeMs]);
+  requireOrder(
+    path,
+    [given.maxNoticeMs === undefined ? 'minNoticeMs' : 'maxNoticeMs', maxNoticeMs],
+    ['deadlineMs', deadlineMs],
+  );
+  return { minNoticeMs, maxNoticeMs, deadlineMs };
+}
+
+export type DrainPhase = 'serving' | 'notice' | 'finish' | 'stopped';
+
+export interface Cut {
+  /** Responses that had not been sent in full. */
+  readonly requests: number;
+  /** Upgraded connections, such as WebSockets, that were still open. */
+  readonly upgrades: number;
+}
+
+export interface DrainReport {
+  readonly durationMs: number;
+  readonly noticeMs: number;
+  /** Requests that came after the notice and were refused. */
+  readonly refused: number;
+  /** What was still open at the deadline. */
+  readonly cut: Cut;
+}
+
+/** What a drain needs from a server. */
+export interface Listener {
+  stopListening(): void;
+  /** Closes the connections that nothing more can be expected of. Returns whether none is left. */
+  closeIdle(now: number): boolean;
+  cutAll(): Cut;
+}
+
+/** The notice goes on until no request has come for this long, which is one period of a cluster's heartbeat. */
+const QUIET_MS = 1000;
+const POLL_MS = 25;
+
+export class Drain {
+  readonly #settings: Required<DrainSettings>;
+  readonly #clock: Clock;
+  readonly #listener: Listener;
+  readonly #onPhase: (phase: DrainPhase) => void;
+  #phase: DrainPhase = 'serving';
+  #lastRequestAt = -Infinity;
+  #refused = 0;
+  #skipsNotice = false;
+
+  constructor(
+    settings: Required<DrainSettings>,
+    clock: Clock,
+    listener: Listener,
+    onPhase: (phase: DrainPhase) => void,
+  ) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#listener = listener;
+    this.#onPhase = onPhase;
+  }
+
+  get phase(): DrainPhase {
+    return this.#phase;
+  }
+
+  /** Whether to serve a request that has just arrived. */
+  admits(): boolean {
+    if (this.#phase === 'serving') return true;
+    if (this.#phase === 'notice') this.#lastRequestAt = this.#clock.now();
+    else this.#refused++;
+    return this.#phase === 'notice';
+  }
+
+  skipNotice(): void {
+    this.#skipsNotice = true;
+  }
+
+  /** Call once. */
+  start(done: (report: DrainReport) => void): void {
+    const startedAt = this.#clock.now();
+    let noticeMs = 0;
+    const step = (): void => {
+      const now = this.#clock.now();
+      const durationMs = now - startedAt;
+      if (this.#phase === 'notice' && this.#isNoticeOver(durationMs, now)) {
+        noticeMs = durationMs;
+        this.#listener.stopListening();
+        this.#enter('finish');
+      }
+      if (this.#phase === 'finish' && (this.#listener.closeIdle(now) || durationMs >= this.#settings.deadlineMs)) {
+        const cut = this.#listener.cutAll();
+        this.#enter('stopped');
+        return done({ durationMs, noticeMs, refused: this.#refused, cut });
+      }
+      this.#clock.setTimer(POLL_MS, step);
+    };
+    this.#enter('notice');
+    step();
+  }
+
+  #isNoticeOver(elapsedMs: number, now: number): boolean {
+    const { minNoticeMs, maxNoticeMs } = this.#settings;
+    if (this.#skipsNotice || elapsedMs >= maxNoticeMs) return true;
+    return elapsedMs >= minNoticeMs && now - this.#lastRequestAt >= QUIET_MS;
+  }
+
+  #enter(phase: DrainPhase): void {
+    this.#phase = phase;
+    this.#onPhase(phase);
+  }
+}
