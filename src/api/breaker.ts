@@ -1,0 +1,126 @@
+import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../core/backoff.js';
+import { type BreakerEvent, type BreakerState, Circuit } from '../core/circuit.js';
+import { RefusedError } from '../core/errors.js';
+import { callback, integer, milliseconds, oneOf, section, text } from '../core/options.js';
+import { EFFECTS, type Outcome, type OutcomeOf } from '../core/outcomes.js';
+import { resolveTrip, TRIP_RULES, type TripSettings } from '../core/trip-rule.js';
+import { realClock } from '../runtime/clock.js';
+import { Emitter, type Listenable } from '../runtime/emitter.js';
+import { runOnce } from './run-once.js';
+import { orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
+
+export interface BreakerOptions extends TripSettings, BackoffSettings {
+  /** Names the dependency in errors. */
+  name?: string;
+  /** How many calls are tried while half-open, and judged together. From 1 to 10,000. Default 3. */
+  trials?: number;
+  /** Fails a call that takes longer. At least 1 ms. By default there is no timeout. */
+  timeoutMs?: number;
+  /** By default a value is a success and a throw a failure. Outcomes that say nothing of health are not counted. */
+  outcomeOf?: OutcomeOf;
+}
+
+export interface BreakerRunOptions<Result = never> extends RunOptions<Result> {
+  /** Replaces the breaker's own for this call. At least 1 ms. */
+  timeoutMs?: number;
+}
+
+export interface BreakerEvents {
+  state: BreakerEvent;
+}
+
+export interface BreakerSnapshot {
+  readonly state: BreakerState;
+  readonly forced: boolean;
+  /** The three counts cover the window, or the trials while half-open. */
+  readonly calls: number;
+  readonly failures: number;
+  readonly slow: number;
+}
+
+export interface Breaker extends Listenable<BreakerEvents> {
+  /** Runs `work`, or rejects with a `RefusedError` whose reason is `open`. */
+  run<Result, Other = never>(
+    work: (context: WorkContext) => Result | PromiseLike<Result>,
+    options?: BreakerRunOptions<Other>,
+  ): Promise<Result | Other>;
+  /** Holds the breaker open or closed. `auto` ends the hold and leaves it closed, with empty counts. */
+  force(state: 'open' | 'closed' | 'auto'): void;
+  snapshot(): BreakerSnapshot;
+}
+
+const OPTIONS = section<BreakerOptions>({
+  name: text(),
+  ...TRIP_RULES,
+  ...BACKOFF_RULES,
+  trials: integer(1, 10_000),
+  timeoutMs: milliseconds(1),
+  outcomeOf: callback(),
+});
+const CALL_OPTIONS = section<BreakerRunOptions<unknown>>({ ...RUN_RULES, timeoutMs: milliseconds(1) });
+const FORCED_STATES = oneOf(['open', 'closed', 'auto']);
+
+const TRIAL_PATIENCE_MS = 10_000;
+
+/** The classic three-state circuit breaker, for one dependency. */
+export function createBreaker(options: BreakerOptions = {}): Breaker {
+  const given = OPTIONS.read(options, []);
+  const policy = { name: given.name, outcomeOf: given.outcomeOf, thrown: 'failure' } as const;
+  const events = new Emitter<BreakerEvents>(['state']);
+  const circuit = new Circuit(
+    {
+      trip: resolveTrip(given, []),
+      backoff: resolveBackoff(given, { openMs: 1000, maxOpenMs: 30_000 }, []),
+      trials: given.trials ?? 3,
+      trialPatienceMs: Math.max(TRIAL_PATIENCE_MS, given.timeoutMs ?? 0, 2 * (given.slowMs ?? 0)),
+    },
+    (event) => events.emit('state', event),
+  );
+
+  function guarded<Result>(
+    work: (context: WorkContext) => Result | PromiseLike<Result>,
+    signal: AbortSignal | null | undefined,
+    timeoutMs: number | undefined,
+  ): Promise<Result> {
+    const startedAt = realClock.now();
+    const permit = circuit.acquire(startedAt);
+    if (permit === undefined) return Promise.reject(new RefusedError('open', { target: policy.name }));
+    return runOnce(policy, work, signal, timeoutMs, (outcome) => {
+      const now = realClock.now();
+      circuit.settle(permit, resultOf(outcome), now - startedAt, now);
+    });
+  }
+
+  return events.addTo<Omit<Breaker, 'on' | 'off'>>({
+    run(work, callOptions) {
+      try {
+        requireWork(work);
+        if (callOptions !== undefined) CALL_OPTIONS.read(callOptions, []);
+        callOptions?.signal?.throwIfAborted();
+      } catch (error) {
+        return Promise.reject(error as Error);
+      }
+      const signal = callOptions?.signal;
+      return orFallback(
+        guarded(work, signal, callOptions?.timeoutMs ?? given.timeoutMs),
+        callOptions?.fallback,
+        signal,
+      );
+    },
+    force(state) {
+      FORCED_STATES.read(state, ['state']);
+      if (state === 'auto') circuit.release();
+      else circuit.force(state);
+    },
+    snapshot() {
+      const now = realClock.now();
+      return { state: circuit.state(now), forced: circuit.forced, ...circuit.tally(now) };
+    },
+  });
+}
+
+function resultOf(outcome: Outcome): 'success' | 'failure' | 'ignored' {
+  const { health } = EFFECTS[outcome];
+  if (health === 'good') return 'success';
+  return health === 'unchanged' || health === 'draining' ? 'ignored' : 'failure';
+}

@@ -1,0 +1,64 @@
+/** A cluster's `heartbeat` option, and the prober that it asks for. */
+import type { Prober, Pulse } from '../cluster/heartbeats.js';
+import type { Node } from '../cluster/node.js';
+import type { Address } from '../core/address.js';
+import { callback, milliseconds, OptionError, type Rule, section, text } from '../core/options.js';
+import { askOverHttp } from '../http/heartbeat.js';
+import type { Pools } from '../http/pools.js';
+import { LazyNodeContext, type NodeWork } from './cluster-run.js';
+import { LazyContext, start } from './work.js';
+
+/** Set at most one of `path`, `service` and `check`. */
+export interface HeartbeatOptions {
+  /** The time between heartbeats. From 20 ms to an hour. Default 1000. */
+  intervalMs?: number;
+  /** A path of your own, from the root of each node's origin. It is always polled, and must answer 2xx. */
+  path?: string;
+  /** The name that each node's guard must give. Any other address is left out. */
+  service?: string;
+  /** A heartbeat of your own, in any protocol. It fails by throwing or by returning `false`. */
+  check?: NodeWork<unknown>;
+}
+
+export const HEARTBEAT_RULE: Rule<HeartbeatOptions> = section<HeartbeatOptions>({
+  intervalMs: milliseconds(20, 3_600_000),
+  path: text('a path that starts with a slash and has no spaces', /^\/[\x21-\x7e]*$/),
+  service: text(),
+  check: callback(),
+});
+
+export function createProber(
+  { intervalMs = 1000, path, service, check }: HeartbeatOptions,
+  addresses: readonly Address[],
+  http: { readonly pools: Pools; readonly sendHeaders: boolean; isUsed(): boolean },
+): Prober {
+  const chosen = Object.entries({ path, service, check }).flatMap(([key, value]) => (value === undefined ? [] : key));
+  if (chosen.length > 1) throw new OptionError(['heartbeat'], `can have only one of ${chosen.join(' and ')}`);
+  const timing = { intervalMs, isAlwaysDue: chosen.length > 0, verifiesFirst: service !== undefined };
+  if (check !== undefined) return { ...timing, canAsk: () => true, ask: (node, done) => askUser(check, node, done) };
+
+  const notHttp = addresses.find((address) => address.http === undefined);
+  if (notHttp !== undefined && chosen[0] !== undefined) {
+    throw new OptionError(['heartbeat', chosen[0]], `needs HTTP nodes, but ${notHttp.id} is none. Use heartbeat.check`);
+  }
+  return {
+    ...timing,
+    // A bare host:port may be a database, which must not be sent HTTP.
+    canAsk: ({ address }) =>
+      address.http !== undefined && (address.http.hasScheme || timing.isAlwaysDue || http.isUsed()),
+    ask: (node, done) => askOverHttp(http.pools, node, { path, service, sendHeaders: http.sendHeaders }, done),
+  };
+}
+
+function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => void): () => void {
+  const context = new LazyNodeContext(node);
+  let isGivenUp = false;
+  start(check, context).then(
+    (result) => isGivenUp || done(result === false ? 'unready' : 'ready'),
+    () => isGivenUp || done('unready'),
+  );
+  return () => {
+    isGivenUp = true;
+    LazyContext.abort(context, new Error('The heartbeat was given up'));
+  };
+}

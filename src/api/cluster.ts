@@ -1,0 +1,146 @@
+import type { Agent } from 'node:http';
+import { Control } from '../cluster/control.js';
+import { CLUSTER_EVENTS, type ClusterEvents } from '../cluster/events.js';
+import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
+import { type ControlSnapshot, snapshotOf } from '../cluster/snapshot.js';
+import { readAddresses } from '../core/address.js';
+import type { Criticality } from '../core/criticality.js';
+import { callback, either, flag, list, milliseconds, orFalse, section, text } from '../core/options.js';
+import type { OutcomeOf } from '../core/outcomes.js';
+import { ClusterAgent } from '../http/agent.js';
+import { HttpClient } from '../http/client.js';
+import { createDial } from '../http/dialer.js';
+import { type ClusterDispatcher, createDispatcher } from '../http/dispatcher.js';
+import { createFetch, type FetchInput } from '../http/fetch.js';
+import { HTTP_RULES, type HttpOptions } from '../http/options.js';
+import { Pools } from '../http/pools.js';
+import { realClock } from '../runtime/clock.js';
+import { Emitter, type Listenable } from '../runtime/emitter.js';
+import { observeOnlyByEnvironment } from '../runtime/environment.js';
+import { createProber, HEARTBEAT_RULE, type HeartbeatOptions } from './cluster-heartbeat.js';
+import { type NodeWork, runOnCluster } from './cluster-run.js';
+import { CRITICALITY_RULE, type Fallback, orFallback, requireWork, RUN_RULES, type RunOptions } from './work.js';
+
+export interface ClusterOptions<Default = never> extends ControlOptions, HttpOptions {
+  /** The nodes' addresses, as URLs or as `host:port`. From 1 to 100,000 of them. */
+  nodes: readonly string[] | string;
+  /** Names the cluster in errors and snapshots. */
+  name?: string;
+  /** With `false` there are no heartbeats, and back-off alone earns a node its trial. */
+  heartbeat?: HeartbeatOptions | false;
+  /** Your own mapping from answers to outcomes. It never makes a request safe to send again. */
+  outcomeOf?: OutcomeOf;
+  /** For `fetch` and `run`, where the call has no fallback of its own. */
+  fallback?: Fallback<Default>;
+}
+
+export interface CallOptions<Result = never> extends RunOptions<Result> {
+  /** Replaces the cluster's own for this call. At least 0 ms, which refuses the call as `expired`. */
+  timeoutMs?: number;
+  /** The lowest is refused first. Default `critical`. */
+  criticality?: Criticality;
+  /** Whether the call is safe to run twice. By default, HTTP's idempotent methods are and nothing else is. */
+  idempotent?: boolean;
+}
+
+export interface ClusterSnapshot extends ControlSnapshot {
+  readonly name: string | null;
+}
+
+export interface Cluster<Default = never> extends Listenable<ClusterEvents> {
+  /** As the global `fetch`, with a path for a URL. A handler's 500 is a `Response`. */
+  readonly fetch: <Other = Default>(
+    input: FetchInput,
+    init?: RequestInit & CallOptions<Other>,
+  ) => Promise<Response | Other>;
+  /** Calls `work` with a node's address, for any protocol. */
+  readonly run: <Result, Other = Default>(
+    work: NodeWork<Result>,
+    options?: CallOptions<Other>,
+  ) => Promise<Result | Other>;
+  /** For the global `fetch` and for undici. */
+  readonly dispatcher: ClusterDispatcher;
+  /** For `node:http`, `node:https` and the clients that are built on them. */
+  readonly agent: Agent;
+  snapshot(): ClusterSnapshot;
+  /** Refuses new calls, lets pending ones end, and closes every connection. */
+  close(): Promise<void>;
+}
+
+const OPTIONS = section<ClusterOptions<unknown>>(
+  {
+    nodes: either(list(text('an address', /^/), 1, 100_000), text('one address', /^/)),
+    name: text(),
+    ...CONTROL_RULES,
+    heartbeat: orFalse(HEARTBEAT_RULE),
+    outcomeOf: callback(),
+    fallback: callback(),
+    ...HTTP_RULES,
+  },
+  ['nodes'],
+);
+
+const CALL_OPTIONS = section<CallOptions<unknown>>({
+  ...RUN_RULES,
+  timeoutMs: milliseconds(0),
+  criticality: CRITICALITY_RULE,
+  idempotent: flag,
+});
+
+const NO_OPTIONS: CallOptions = {};
+
+/** The calling side: balances calls over a service's nodes, and keeps them serving. */
+export function createCluster<Default = never>(options: ClusterOptions<Default>): Cluster<Default> {
+  const given = OPTIONS.read(options, []);
+  const { name, outcomeOf, heartbeat = {}, sendHeaders = true, bodyIdleMs = 300_000, replayBytes = 2 ** 20 } = given;
+  const addresses = readAddresses([given.nodes].flat(), ['nodes']);
+  const settings = resolveControl({ ...given, observeOnly: observeOnlyByEnvironment() || given.observeOnly });
+
+  const events = new Emitter<ClusterEvents>(CLUSTER_EVENTS);
+  // Half the timeout leaves the other half for another node. Under a second, one lost packet would take a node out.
+  const pools = new Pools(createDial(given, Math.min(5000, Math.max(1500, settings.timeoutMs / 2))));
+  const control: Control = new Control(addresses, settings, {
+    clock: realClock,
+    random: Math.random,
+    emit: events.emit,
+    prober: heartbeat
+      ? createProber(heartbeat, addresses, { pools, sendHeaders, isUsed: () => http.isUsed })
+      : undefined,
+    onOut: (node) => pools.closeIdle(node),
+  });
+  const http = new HttpClient(control, pools, { name, outcomeOf, sendHeaders, bodyIdleMs, replayBytes });
+  const fetchThrough = createFetch(http);
+  const runner = { control, name, outcomeOf };
+  const fallbackFor = <Other>(own?: Fallback<Other>): Fallback<Other> | undefined =>
+    own ?? (given.fallback as Fallback<Other> | undefined);
+
+  let agent: Agent | undefined;
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closing ??= new Promise<void>((done) => control.close(done)).then(() => pools.close(settings.timeoutMs)));
+
+  return events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
+    async fetch(input, init) {
+      const { timeoutMs, criticality, idempotent, fallback } = init ?? NO_OPTIONS;
+      const terms = init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, fallback }, []) : NO_OPTIONS;
+      const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+      return orFallback(fetchThrough(input, init, terms), fallbackFor(fallback), signal);
+    },
+    run(work, callOptions) {
+      try {
+        requireWork(work);
+        if (callOptions !== undefined) CALL_OPTIONS.read(callOptions, []).signal?.throwIfAborted();
+      } catch (error) {
+        return Promise.reject(error as Error);
+      }
+      const { signal, fallback } = callOptions ?? NO_OPTIONS;
+      return orFallback(runOnCluster(runner, work, callOptions ?? NO_OPTIONS, signal), fallbackFor(fallback), signal);
+    },
+    dispatcher: createDispatcher(http, close),
+    get agent() {
+      return (agent ??= new ClusterAgent(http));
+    },
+    snapshot: () => ({ name: name ?? null, ...snapshotOf(control) }),
+    close,
+  });
+}

@@ -1,0 +1,121 @@
+import { setMaxListeners } from 'node:events';
+import { Server as HttpServer } from 'node:http';
+import { Server as HttpsServer } from 'node:https';
+import { callback, either, list, oneOf, rule, section, text } from '../core/options.js';
+import {
+  Drain,
+  DRAIN_RULES,
+  type DrainPhase,
+  type DrainReport,
+  type DrainSettings,
+  resolveDrain,
+} from '../guard/drain.js';
+import { ServerConnections } from '../http/server-connections.js';
+import { guardServer } from '../http/server-guard.js';
+import { realClock } from '../runtime/clock.js';
+import { Emitter, type Listenable } from '../runtime/emitter.js';
+import { isInKubernetes } from '../runtime/environment.js';
+import { warn } from '../runtime/hooks.js';
+import { joinShutdown } from '../runtime/shutdown.js';
+
+const SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT', 'SIGUSR2', 'SIGBREAK'] as const;
+
+export type DrainSignal = (typeof SIGNALS)[number];
+
+export interface GuardOptions {
+  /** The service's name, which heartbeats give. Up to 200 characters. Default `unnamed`. */
+  name?: string;
+  /** Signals on which to drain every guard in the process, run `cleanUp` and exit. By default, none. */
+  drainOn?: readonly DrainSignal[] | DrainSignal;
+  drain?: DrainSettings;
+  /** Runs between the drain and the exit that a signal began. It gets 4 s. */
+  cleanUp?: (report: DrainReport) => unknown;
+  /** The heartbeat says "starting" until this resolves. Requests are served all the same. */
+  ready?: PromiseLike<unknown>;
+}
+
+export interface GuardEvents {
+  /** The drain reached its next phase. */
+  phase: { readonly phase: DrainPhase };
+}
+
+export interface GuardSnapshot {
+  readonly name: string;
+  readonly phase: DrainPhase;
+  /** What the heartbeat says. */
+  readonly ready: boolean;
+}
+
+export interface Guard extends Listenable<GuardEvents> {
+  /** Aborts when the notice is over. Streams, long polls and WebSockets should end then. */
+  readonly signal: AbortSignal;
+  /** Drains the server, once however often it is called. It never exits the process. */
+  drain(): Promise<DrainReport>;
+  snapshot(): GuardSnapshot;
+}
+
+const OPTIONS = section<GuardOptions>({
+  name: text('text of 1 to 200 characters', /^(?=.*\S).{1,200}$/su),
+  drainOn: either(list(oneOf(SIGNALS), 0, SIGNALS.length), oneOf(SIGNALS)),
+  drain: section(DRAIN_RULES),
+  cleanUp: callback(),
+  ready: rule('a promise', (value) => typeof (value as Promise<unknown> | null)?.then === 'function'),
+});
+
+const GUARDED = Symbol.for('weirgate.guarded');
+
+/** The serving side: answers heartbeats, and lets the server leave without losing a call. */
+export function createGuard(server: HttpServer | HttpsServer, options: GuardOptions = {}): Guard {
+  requireUnguardedServer(server);
+  const { name = 'unnamed', drainOn = [], cleanUp, ready, ...given } = OPTIONS.read(options, []);
+  const settings = resolveDrain(given.drain ?? {}, isInKubernetes(), ['drain']);
+  Object.defineProperty(server, GUARDED, { value: true });
+
+  const events = new Emitter<GuardEvents>(['phase']);
+  const finishing = new AbortController();
+  // Every open stream may listen.
+  setMaxListeners(0, finishing.signal);
+  const connections = new ServerConnections(server, () => realClock.now());
+  const drain = new Drain(settings, realClock, connections, (phase) => {
+    events.emit('phase', { phase });
+    if (phase === 'finish') finishing.abort(new DOMException('The server is draining', 'AbortError'));
+  });
+
+  let isStarting = ready !== undefined;
+  ready?.then(
+    () => (isStarting = false),
+    (error: unknown) => warn('The promise in the option "ready" was rejected, so the server stays unready.', error),
+  );
+  guardServer(server, { name, drain, connections, isStarting: () => isStarting });
+
+  let draining: Promise<DrainReport> | undefined;
+  const drainOnce = (): Promise<DrainReport> => (draining ??= new Promise((done) => drain.start(done)));
+  const member = {
+    drain(skipNotice: boolean): Promise<DrainReport> {
+      if (skipNotice || !server.listening) drain.skipNotice();
+      return drainOnce();
+    },
+    cleanUp: async (): Promise<unknown> => cleanUp?.(await drainOnce()),
+  };
+  const signals = [drainOn].flat();
+  let leaveShutdown = joinShutdown(member, signals);
+  // A server that the application has closed no longer holds on to the signals, unless it listens again.
+  server.on('close', () => draining === undefined && leaveShutdown());
+  server.on('listening', () => (leaveShutdown = joinShutdown(member, signals)));
+
+  return events.addTo({
+    signal: finishing.signal,
+    drain: () => drainOnce().finally(leaveShutdown),
+    snapshot: () => ({ name, phase: drain.phase, ready: drain.phase === 'serving' && !isStarting }),
+  });
+}
+
+function requireUnguardedServer(server: unknown): void {
+  if (!(server instanceof HttpServer || server instanceof HttpsServer)) {
+    throw new TypeError(
+      'createGuard needs a node:http or node:https server. With Express or Koa that is what app.listen() returns, ' +
+        'with Fastify app.server, with Hono what serve() returns, and with Nest app.getHttpServer()',
+    );
+  }
+  if (GUARDED in server) throw new TypeError('This server already has a guard');
+}

@@ -1,0 +1,57 @@
+/** The one way in for every HTTP entry point: `fetch`, the dispatcher and the agent. */
+import type { CallTerms } from '../cluster/call.js';
+import type { Control } from '../cluster/control.js';
+import type { OutcomeOf } from '../core/outcomes.js';
+import { HttpExchange } from './exchange.js';
+import type { Pools } from './pools.js';
+import { Redirects } from './redirects.js';
+import { readRequest } from './request.js';
+import type { DispatchOptions, Handler } from './undici.js';
+
+export interface HttpSettings {
+  readonly name: string | undefined;
+  readonly bodyIdleMs: number;
+  readonly replayBytes: number;
+  readonly sendHeaders: boolean;
+  readonly outcomeOf: OutcomeOf | undefined;
+}
+
+export class HttpClient {
+  readonly control: Control;
+  readonly pools: Pools;
+  readonly settings: HttpSettings;
+  readonly redirects: Redirects;
+  /** The first address that is not HTTP, if there is one. */
+  readonly #otherProtocol: string | undefined;
+  #isUsed = false;
+
+  constructor(control: Control, pools: Pools, settings: HttpSettings) {
+    const addresses = control.fleet.nodes.map((node) => node.address);
+    this.control = control;
+    this.pools = pools;
+    this.settings = settings;
+    this.redirects = new Redirects(addresses.flatMap(({ http }) => http ?? []));
+    this.#otherProtocol = addresses.find(({ http }) => http === undefined)?.id;
+  }
+
+  /** Whether a call has shown that the nodes speak HTTP. */
+  get isUsed(): boolean {
+    return this.#isUsed;
+  }
+
+  /** Never throws: as with undici, every error goes to the handler. */
+  dispatch(options: DispatchOptions, handler: Handler, terms: CallTerms = {}): void {
+    let exchange: HttpExchange;
+    try {
+      if (this.#otherProtocol !== undefined) {
+        throw new TypeError(`${this.#otherProtocol} is not an HTTP address, so it can be called only with run()`);
+      }
+      this.redirects.checkRequest(options);
+      exchange = new HttpExchange(this, readRequest(options, terms, this.control.settings.timeoutMs), handler);
+    } catch (error) {
+      return handler.onError(error as Error);
+    }
+    this.#isUsed = true;
+    exchange.start();
+  }
+}

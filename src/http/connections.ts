@@ -1,0 +1,117 @@
+/**
+ * The connections to one node, each an undici client with one socket. undici's own pool cannot retire a given
+ * connection, promise a new one, or stop a request that is still connecting.
+ */
+import type { Socket } from 'node:net';
+import type { HttpAddress } from '../core/address.js';
+import type { Dial } from './dialer.js';
+import { Client, type DispatchOptions, type Handler } from './undici.js';
+import { CLUSTER_IDLE_MS } from './wire.js';
+
+export class Connection {
+  /** Set when no connection could be made. */
+  dialError: Error | undefined;
+  readonly #pool: ConnectionPool;
+  readonly #client: InstanceType<typeof Client>;
+  #socket: Socket | undefined;
+  #holdsProcess = true;
+  #isDestroyed = false;
+
+  constructor(pool: ConnectionPool, address: HttpAddress, dial: Dial) {
+    this.#pool = pool;
+    this.#client = new Client(address.origin, {
+      // The call's own timer is exact. undici's would fire up to a second late.
+      headersTimeout: 0,
+      keepAliveTimeout: CLUSTER_IDLE_MS,
+      keepAliveMaxTimeout: CLUSTER_IDLE_MS,
+      connect: (_, done) => {
+        const adopt = (socket: Socket): void => {
+          this.#socket = socket;
+          if (this.#isDestroyed) socket.destroy();
+          else if (!this.#holdsProcess) socket.unref();
+        };
+        dial(address, adopt, (error, socket) => {
+          if (socket !== undefined) return done(null, socket);
+          this.dialError = error!;
+          done(error!, null);
+        });
+      },
+    });
+    this.#client.on('disconnect', () => pool.dropIfIdle(this));
+  }
+
+  get bytesRead(): number {
+    return this.#socket?.bytesRead ?? 0;
+  }
+
+  dispatch(options: DispatchOptions, handler: Handler): void {
+    this.#client.dispatch(options, handler as object);
+  }
+
+  /** Heartbeats and bodies that nobody reads must not keep a finished script alive. */
+  holdProcess(holds: boolean): void {
+    // undici also refs and unrefs the socket, so letting go is never skipped.
+    if (!holds) this.#socket?.unref();
+    else if (!this.#holdsProcess) this.#socket?.ref();
+    this.#holdsProcess = holds;
+  }
+
+  release(): void {
+    if (!this.#isDestroyed) this.#pool.giveBack(this);
+  }
+
+  /** After an upgrade, the socket belongs to the caller. */
+  detach(): void {
+    this.#socket = undefined;
+    this.destroy();
+  }
+
+  destroy(error: Error | null = null): void {
+    if (this.#isDestroyed) return;
+    this.#isDestroyed = true;
+    this.#pool.forget(this);
+    this.#client.destroy(error, () => {});
+    this.#socket?.destroy();
+  }
+}
+
+export class ConnectionPool {
+  readonly address: HttpAddress;
+  readonly #dial: Dial;
+  /** The most recently used is taken first, so that spare connections go idle and close. */
+  readonly #idle: Connection[] = [];
+  readonly #busy = new Set<Connection>();
+
+  constructor(address: HttpAddress, dial: Dial) {
+    this.address = address;
+    this.#dial = dial;
+  }
+
+  get busy(): ReadonlySet<Connection> {
+    return this.#busy;
+  }
+
+  take(fresh: boolean): Connection {
+    const connection = (fresh ? undefined : this.#idle.pop()) ?? new Connection(this, this.address, this.#dial);
+    this.#busy.add(connection);
+    return connection;
+  }
+
+  giveBack(connection: Connection): void {
+    this.#busy.delete(connection);
+    this.#idle.push(connection);
+  }
+
+  forget(connection: Connection): void {
+    this.#busy.delete(connection);
+  }
+
+  dropIfIdle(connection: Connection): void {
+    const index = this.#busy.has(connection) ? -1 : this.#idle.indexOf(connection);
+    if (index >= 0) this.#idle.splice(index, 1)[0]!.destroy();
+  }
+
+  closeIdle(): void {
+    for (const connection of this.#idle.splice(0)) connection.destroy();
+  }
+}

@@ -1,0 +1,194 @@
+/** One HTTP call: sends its attempts, and gives the caller's handler the one result. */
+import { Call, type Exchange } from '../cluster/call.js';
+import type { Node } from '../cluster/node.js';
+import type { HttpAddress } from '../core/address.js';
+import { type RefusalReason, RefusedError, TimeoutError } from '../core/errors.js';
+import { reportOn } from './answer.js';
+import type { HttpClient } from './client.js';
+import { basicAuthorization } from './dialer.js';
+import type { OutgoingRequest } from './request.js';
+import { type Breakage, type Head, Transfer, type TransferOwner } from './transfer.js';
+import type { DispatchOptions, Handler } from './undici.js';
+import { isOneShot, Upload, type UploadWatcher } from './upload.js';
+import { ATTEMPT, CRITICALITY, freshToken, TIMEOUT } from './wire.js';
+
+/** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
+const SMALL_BODY_BYTES = 64 * 1024;
+
+export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
+  readonly #client: HttpClient;
+  readonly #request: OutgoingRequest;
+  readonly #handler: Handler;
+  #call: Call | undefined;
+  #body: DispatchOptions['body'];
+  #upload: Upload | undefined;
+  /** The attempt whose response has not begun, with what is needed to read it. */
+  #current: { readonly transfer: Transfer; readonly node: Node; readonly token: string | undefined } | undefined;
+  /** The result of the last attempt that may have run. */
+  #result: Transfer | Error | undefined;
+  #state: 'calling' | 'delivering' | 'failed' = 'calling';
+
+  constructor(client: HttpClient, request: OutgoingRequest, handler: Handler) {
+    this.#client = client;
+    this.#request = request;
+    this.#handler = handler;
+    this.#body = request.options.body;
+  }
+
+  start(): void {
+    const body = this.#body;
+    const { contentLength = Infinity } = this.#request;
+    if (isOneShot(body)) this.#upload = new Upload(body, this.#client.settings, this);
+    this.#handler.onConnect(this.#abort);
+    if (this.#upload === undefined || !(contentLength <= SMALL_BODY_BYTES)) return this.#startCall();
+    this.#upload.readAll(contentLength).then((whole) => {
+      this.#body = whole;
+      this.#upload?.close();
+      this.#upload = undefined;
+      this.#startCall();
+    }, this.#abort);
+  }
+
+  // What the call asks of us.
+
+  send(node: Node, timeLeftMs: number, fresh: boolean): void {
+    const { bodyIdleMs, sendHeaders } = this.#client.settings;
+    const { options } = this.#request;
+    const pool = this.#client.pools.of(node);
+    const token = sendHeaders ? freshToken() : undefined;
+    const transfer = new Transfer(pool.take(fresh), this, bodyIdleMs, false);
+    this.#current = { transfer, node, token };
+    transfer.start({
+      method: options.method,
+      path: pool.address.basePath + options.path,
+      query: options.query,
+      upgrade: options.upgrade,
+      reset: options.reset,
+      bodyTimeout: options.bodyTimeout ?? bodyIdleMs,
+      headers: this.#headersFor(pool.address, token, timeLeftMs) as string[],
+      body: (this.#upload?.read() ?? this.#body) as DispatchOptions['body'],
+    });
+  }
+
+  canResend(): boolean {
+    return this.#upload?.canReplay ?? true;
+  }
+
+  deliver(): void {
+    const result = this.#result!;
+    if (!(result instanceof Transfer)) return this.#failWith(result);
+    this.#state = 'delivering';
+    result.deliverTo(this.#upload === undefined ? this.#handler : closingAfterwards(this.#handler, this.#upload));
+  }
+
+  fail(reason: RefusalReason | 'timeout'): void {
+    const { name: target } = this.#client.settings;
+    if (reason === 'timeout') return this.#failWith(new TimeoutError(this.#call!.timeoutMs, { target }));
+    const cause = reason === 'unavailable' ? this.#client.pools.lastDialError : undefined;
+    this.#failWith(new RefusedError(reason, { target, cause }));
+  }
+
+  // What the transfer tells us.
+
+  onInformation({ status, headers, statusText }: Head): void {
+    this.#handler.onHeaders(status, headers, () => {}, statusText);
+  }
+
+  onHead(transfer: Transfer, head: Head): void {
+    const { node, token } = this.#current!;
+    const report = reportOn(head, token, this.#client.settings.outcomeOf);
+    this.#current = undefined;
+    this.#client.pools.lastDialError = undefined;
+    if (report.notice !== undefined || report.outcome === 'draining' || report.outcome === 'tripped') {
+      transfer.retireConnection();
+    }
+    if (report.mayHaveRun) {
+      this.#client.redirects.noteResponse(head, this.#request.options, node.address.http!);
+      this.#keep(transfer);
+    } else transfer.discard();
+    this.#call!.report(report);
+  }
+
+  onBroken(_: Transfer, breakage: Breakage, error: Error): void {
+    this.#current = undefined;
+    if (breakage === 'bad-request') return this.#abort(error);
+    if (breakage === 'lost') this.#keep(error);
+    else this.#client.pools.lastDialError = error;
+    this.#call!.report({
+      outcome: breakage === 'no-connection' ? 'unsent' : 'failure',
+      mayHaveRun: breakage === 'lost',
+    });
+  }
+
+  // What the upload tells us.
+
+  onStall(): void {
+    if (this.#current !== undefined) this.#call?.pause();
+  }
+
+  onProgress(): void {
+    if (this.#current !== undefined) this.#call?.resume();
+  }
+
+  onFault(error: Error): void {
+    this.#abort(error);
+  }
+
+  #startCall(): void {
+    if (this.#state === 'failed') return;
+    this.#call = new Call(this.#client.control, this, this.#request.terms);
+    this.#call.start();
+  }
+
+  #headersFor({ credentials }: HttpAddress, token: string | undefined, timeLeftMs: number): unknown[] {
+    const { headers, hasAuthorization, terms } = this.#request;
+    const all = headers.slice();
+    if (credentials !== undefined && !hasAuthorization) all.push('authorization', basicAuthorization(credentials));
+    if (token === undefined) return all;
+    all.push(ATTEMPT, token);
+    if (terms.criticality !== undefined) all.push(CRITICALITY, terms.criticality);
+    // The clock stands still during a streamed upload, so there is no true figure to send.
+    if (this.#upload === undefined) all.push(TIMEOUT, String(Math.max(1, Math.round(timeLeftMs))));
+    return all;
+  }
+
+  #keep(result: Transfer | Error | undefined): void {
+    if (this.#result instanceof Transfer) this.#result.discard();
+    this.#result = result;
+  }
+
+  readonly #abort = (error: Error = new DOMException('The call was aborted', 'AbortError')): void => {
+    if (this.#state === 'delivering') return (this.#result as Transfer).abort(error);
+    this.#call?.cancel();
+    this.#failWith(error);
+  };
+
+  #failWith(error: Error): void {
+    if (this.#state === 'failed') return;
+    this.#state = 'failed';
+    this.#current?.transfer.abort();
+    this.#current = undefined;
+    this.#keep(undefined);
+    this.#upload?.close();
+    this.#handler.onError(error);
+  }
+}
+
+/** An upload may go on while the response streams, but not after it has ended. */
+function closingAfterwards(handler: Handler, upload: Upload): Handler {
+  return {
+    onConnect: () => {},
+    onResponseStarted: () => handler.onResponseStarted?.(),
+    onHeaders: (...head) => handler.onHeaders(...head),
+    onUpgrade: (...upgrade) => handler.onUpgrade?.(...upgrade),
+    onData: (chunk) => handler.onData(chunk),
+    onComplete: (trailers) => {
+      upload.close();
+      handler.onComplete(trailers);
+    },
+    onError: (error) => {
+      upload.close();
+      handler.onError(error);
+    },
+  };
+}

@@ -1,0 +1,102 @@
+/** Passes a request that a `node:http` server has parsed on to a cluster, and the answer back. */
+import { type IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { type Duplex, pipeline } from 'node:stream';
+import type { HttpClient } from './client.js';
+import { decodeHeaders } from './raw-headers.js';
+import type { DispatchOptions, Handler } from './undici.js';
+
+/** RFC 9110, section 7.6.1. `Expect` is answered by the server that parsed the request. */
+const HOP_BY_HOP = ['connection', 'expect', 'keep-alive', 'proxy-connection', 'transfer-encoding', 'upgrade'];
+
+export function forward(
+  client: HttpClient,
+  request: IncomingMessage,
+  response: ServerResponse,
+  onError: (error: Error) => void,
+  upgrade?: { readonly protocol: string; readonly accept: NonNullable<Handler['onUpgrade']> },
+): void {
+  const { headers } = request;
+  const hasBody = headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
+  const options = {
+    origin: `http://${headers.host}`,
+    method: request.method!,
+    path: request.url!,
+    headers: endToEnd(request.rawHeaders),
+    upgrade: upgrade?.protocol,
+    // The request must outlive a refusal, or there would be no connection left to report it on.
+    body: hasBody ? request.iterator({ destroyOnReturn: false }) : null,
+  } as DispatchOptions;
+
+  let isOver = false;
+  client.dispatch(options, {
+    onConnect: (abort) => response.once('close', () => isOver || abort()),
+    onHeaders(status, raw, resume, statusText) {
+      if (status < 200) return;
+      response.sendDate = false;
+      response
+        .on('drain', resume)
+        .writeHead(status, statusText, endToEnd(decodeHeaders(raw)))
+        .flushHeaders();
+    },
+    onUpgrade(status, raw, socket) {
+      isOver = true;
+      upgrade!.accept(status, raw, socket);
+    },
+    onData: (chunk) => response.write(chunk),
+    onComplete(trailers) {
+      isOver = true;
+      const decoded = decodeHeaders(trailers);
+      response.addTrailers(
+        decoded.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, decoded[i + 1]!]] : [])),
+      );
+      response.end();
+      // The node may have answered without reading the whole upload, whose sender would then wait for good.
+      if (hasBody && !request.readableEnded) request.on('readable', () => discardReadable(request)).emit('readable');
+    },
+    onError(error) {
+      isOver = true;
+      onError(error);
+    },
+  });
+}
+
+export function forwardUpgrade(
+  client: HttpClient,
+  request: IncomingMessage,
+  socket: Duplex,
+  head: Buffer,
+  onError: (error: Error) => void,
+): void {
+  // For the case that the node declines, and gives an ordinary answer.
+  const response = new ServerResponse(request);
+  response.shouldKeepAlive = false;
+  response.assignSocket(socket as Socket);
+  response.on('finish', () => socket.end());
+  socket.on('drain', () => response.emit('drain')).on('error', () => socket.destroy());
+
+  forward(client, request, response, onError, {
+    protocol: request.headers.upgrade!,
+    accept(status, raw, node) {
+      const lines = decodeHeaders(raw).map((part, i) => (i % 2 === 0 ? `${part}: ` : `${part}\r\n`));
+      socket.write(`HTTP/1.1 ${status} Switching Protocols\r\n${lines.join('')}\r\n`, 'latin1');
+      node.write(head);
+      pipeline(socket, node, socket, () => {
+        socket.destroy();
+        node.destroy();
+      });
+    },
+  });
+}
+
+function discardReadable(request: IncomingMessage): void {
+  while (request.read() !== null);
+}
+
+function endToEnd(headers: readonly string[]): string[] {
+  const dropped = [...HOP_BY_HOP];
+  for (let i = 0; i < headers.length; i += 2) {
+    if (headers[i]!.toLowerCase() === 'connection') dropped.push(...headers[i + 1]!.toLowerCase().split(/\s*,\s*/));
+  }
+  return headers.filter((_, i) => !dropped.includes(headers[i - (i % 2)]!.toLowerCase()));
+}

@@ -1,0 +1,63 @@
+/** Heartbeats over HTTP, on the connections that calls use. */
+import type { Pulse } from '../cluster/heartbeats.js';
+import type { Node } from '../cluster/node.js';
+import { basicAuthorization } from './dialer.js';
+import type { Pools } from './pools.js';
+import { headerValue } from './raw-headers.js';
+import { type Head, Transfer } from './transfer.js';
+import { ATTEMPT, bareValue, freshToken, keyword, READY_PATH, REFUSED, SERVICE, serviceOnWire } from './wire.js';
+
+export interface HttpHeartbeat {
+  /** A path of the user's own, which must answer 2xx. */
+  readonly path?: string | undefined;
+  readonly service?: string | undefined;
+  readonly sendHeaders: boolean;
+}
+
+const BODY_IDLE_MS = 5000;
+
+export function askOverHttp(
+  pools: Pools,
+  node: Node,
+  heartbeat: HttpHeartbeat,
+  done: (pulse: Pulse) => void,
+): () => void {
+  const pool = pools.of(node);
+  const { credentials } = pool.address;
+  const headers = heartbeat.sendHeaders ? [ATTEMPT, freshToken()] : [];
+  if (credentials !== undefined) headers.push('authorization', basicAuthorization(credentials));
+  let isGivenUp = false;
+  // Outside undici's callbacks, since what follows may send calls on this very connection.
+  const finish = (pulse: Pulse): void => queueMicrotask(() => isGivenUp || done(pulse));
+
+  const owner = {
+    onHead(_: Transfer, head: Head): void {
+      const pulse = pulseOf(head, heartbeat);
+      if (pulse !== 'ready' && pulse !== 'unguarded') transfer.retireConnection();
+      transfer.discard();
+      finish(pulse);
+    },
+    onBroken(_: Transfer, breakage: string, error: Error): void {
+      if (breakage === 'no-connection') pools.lastDialError = error;
+      finish(breakage === 'no-connection' ? 'unreachable' : 'lost');
+    },
+  };
+  const transfer = new Transfer(pool.take(false), owner, BODY_IDLE_MS, true);
+  transfer.start({ method: 'GET', path: heartbeat.path ?? READY_PATH, headers, bodyTimeout: BODY_IDLE_MS });
+  return () => {
+    isGivenUp = true;
+    transfer.abort();
+  };
+}
+
+function pulseOf({ status, headers }: Head, { path, service }: HttpHeartbeat): Pulse {
+  const guardsName = headerValue(headers, SERVICE);
+  const isOk = status < 300;
+  if (guardsName === undefined) {
+    // A 5xx with no name may come from a balancer in front of the right service.
+    if (service !== undefined) return status >= 500 ? 'unready' : 'other-service';
+    return path === undefined ? 'unguarded' : isOk ? 'ready' : 'unready';
+  }
+  if (service !== undefined && bareValue(guardsName) !== serviceOnWire(service)) return 'other-service';
+  return isOk ? 'ready' : keyword(headerValue(headers, REFUSED)) === 'draining' ? 'draining' : 'starting';
+}

@@ -1,0 +1,50 @@
+/** The connections of a whole cluster, which calls and heartbeats share. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Node } from '../cluster/node.js';
+import { type Connection, ConnectionPool } from './connections.js';
+import type { Dial } from './dialer.js';
+
+/** On closing, a body that has not moved for this long is taken to have no reader. */
+const STALL_MS = 500;
+const POLL_MS = 10;
+
+export class Pools {
+  /** Why the last connection could not be made. It explains a refusal as `unavailable`. */
+  lastDialError: Error | undefined;
+  readonly #dial: Dial;
+  readonly #pools = new Map<Node, ConnectionPool>();
+
+  constructor(dial: Dial) {
+    this.#dial = dial;
+  }
+
+  of(node: Node): ConnectionPool {
+    let pool = this.#pools.get(node);
+    if (pool === undefined) this.#pools.set(node, (pool = new ConnectionPool(node.address.http!, this.#dial)));
+    return pool;
+  }
+
+  closeIdle(node: Node): void {
+    this.#pools.get(node)?.closeIdle();
+  }
+
+  /** Lets bodies that are being read go on for up to `graceMs`, and closes everything. */
+  async close(graceMs: number): Promise<void> {
+    const startedAt = performance.now();
+    const progress = new Map<Connection, { bytes: number; at: number }>();
+    for (;;) {
+      const now = performance.now();
+      const pools = [...this.#pools.values()];
+      for (const pool of pools) pool.closeIdle();
+      for (const connection of pools.flatMap((pool) => [...pool.busy])) {
+        const bytes = connection.bytesRead;
+        if (progress.get(connection)?.bytes !== bytes) progress.set(connection, { bytes, at: now });
+        if (now - progress.get(connection)!.at >= STALL_MS || now - startedAt >= graceMs) {
+          connection.destroy(new Error('The cluster was closed before the body had been read'));
+        }
+      }
+      if (pools.every((pool) => pool.busy.size === 0)) return;
+      await sleep(POLL_MS);
+    }
+  }
+}

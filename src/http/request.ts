@@ -1,0 +1,65 @@
+/** Reads what undici's `dispatch` is given into a request that can go to any node. */
+import type { CallTerms } from '../cluster/call.js';
+import { type Criticality, isCriticality } from '../core/criticality.js';
+import { shown } from '../core/options.js';
+import type { DispatchOptions } from './undici.js';
+import { ATTEMPT, CRITICALITY, keyword, readTimeoutMs, TIMEOUT } from './wire.js';
+
+/** RFC 9110, section 9.2.2, and QUERY. */
+const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
+
+export interface OutgoingRequest {
+  readonly options: DispatchOptions;
+  /** Names and values in turn, less the headers that each attempt writes anew. */
+  readonly headers: unknown[];
+  readonly contentLength: number | undefined;
+  readonly hasAuthorization: boolean;
+  readonly terms: CallTerms;
+}
+
+/** `given` outranks the request's own headers, through which a client with no other means can set the same things. */
+export function readRequest(options: DispatchOptions, given: CallTerms, clusterTimeoutMs: number): OutgoingRequest {
+  // A whole URL as the target would ask a node that is itself a proxy to call some other host.
+  if (typeof options.path !== 'string' || !options.path.startsWith('/')) {
+    throw new TypeError(`The path must start with a slash, but is ${shown(options.path)}`);
+  }
+  const headers: unknown[] = [];
+  let contentLength: number | undefined;
+  let hasAuthorization = false;
+  let criticality: Criticality | undefined;
+  let timeoutMs = given.timeoutMs ?? clusterTimeoutMs;
+
+  forEachHeader(options.headers, (name, value) => {
+    if (value === undefined) return;
+    const lowerCase = name.toLowerCase();
+    if (lowerCase === CRITICALITY) {
+      const word = keyword(String(value as string));
+      if (isCriticality(word)) criticality = word;
+    } else if (lowerCase === TIMEOUT) {
+      timeoutMs = Math.min(timeoutMs, readTimeoutMs(String(value as string)) ?? Infinity);
+    } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT) {
+      if (lowerCase === 'content-length') contentLength = Number(value);
+      hasAuthorization ||= lowerCase === 'authorization';
+      headers.push(name, value);
+    }
+  });
+
+  const terms = {
+    timeoutMs,
+    criticality: given.criticality ?? criticality,
+    idempotent: given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method),
+  };
+  return { options, headers, contentLength, hasAuthorization, terms };
+}
+
+function forEachHeader(headers: DispatchOptions['headers'], visit: (name: string, value: unknown) => void): void {
+  if (headers == null) return;
+  if (Array.isArray(headers) && !Array.isArray(headers[0])) {
+    if (headers.length % 2 !== 0) throw new TypeError('A list of headers must hold a value for each name');
+    for (let i = 0; i < headers.length; i += 2) visit(String(headers[i]), headers[i + 1]);
+  } else if (Symbol.iterator in headers) {
+    for (const [name, value] of headers as Iterable<[string, unknown]>) visit(name, value);
+  } else {
+    for (const name of Object.keys(headers)) visit(name, (headers as Record<string, unknown>)[name]);
+  }
+}

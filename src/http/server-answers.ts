@@ -1,0 +1,82 @@
+/** What a guard writes: its own answers, and its headers on the handler's. */
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { ATTEMPT, REFUSED, STATE } from './wire.js';
+
+const TOKEN = /^[\x21-\x7e]{1,128}$/;
+/** How long a refusal waits for the rest of an upload. */
+const LINGER_MS = 2000;
+
+/** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
+export function takeToken(request: IncomingMessage): string | undefined {
+  const { headers, rawHeaders } = request;
+  const token = headers[ATTEMPT];
+  if (token === undefined) return undefined;
+  // Node builds both views from rawHeaders on first use, by a count that we cannot change.
+  delete request.headersDistinct[ATTEMPT];
+  delete headers[ATTEMPT];
+  for (let i = rawHeaders.length - 2; i >= 0; i -= 2) {
+    if (rawHeaders[i]!.length === ATTEMPT.length && rawHeaders[i]!.toLowerCase() === ATTEMPT) rawHeaders.splice(i, 2);
+  }
+  return typeof token === 'string' && TOKEN.test(token) ? token : undefined;
+}
+
+export function withToken(headers: Record<string, string>, token: string | undefined): Record<string, string> {
+  return token === undefined ? headers : { ...headers, [ATTEMPT]: token };
+}
+
+export function answerPlainly(
+  request: IncomingMessage,
+  response: ServerResponse,
+  status: number,
+  word: string,
+  headers: Record<string, string>,
+): void {
+  const body = `${word}\n`;
+  const framing = { 'content-type': 'text/plain', 'content-length': body.length, 'cache-control': 'no-store' };
+  response.writeHead(status, { ...headers, ...framing });
+  const isUploading =
+    request.headers['transfer-encoding'] !== undefined || Number(request.headers['content-length']) > 0;
+  if (!isUploading) return void response.end(body);
+  // Closing on unread bytes sends a reset, which can overtake the answer. So send it now, and close after the upload.
+  response.write(body);
+  const timer = setTimeout(() => response.end(), LINGER_MS).unref();
+  response.once('close', () => clearTimeout(timer));
+  request.once('end', () => response.end()).resume();
+}
+
+type GivenHeaders = OutgoingHttpHeaders | unknown[] | undefined;
+
+const isOurs = (name: string): boolean => name === REFUSED || name === STATE || name === ATTEMPT;
+
+/**
+ * Makes the guard the only author of our answer headers. What a handler relays from another service is dropped: beside
+ * our echo of the token, a caller would believe it. `headersNow` is asked when the headers are written.
+ */
+export function ownAnswerHeaders(response: ServerResponse, headersNow: () => Record<string, string> | undefined): void {
+  const writeHead = response.writeHead.bind(response) as (...args: unknown[]) => ServerResponse;
+  response.writeHead = (status: number, second?: unknown, third?: unknown) => {
+    if (response.headersSent) return writeHead(status, second, third);
+    const added = headersNow();
+    const isDropped = (name: string): boolean => isOurs(name) || (added !== undefined && Object.hasOwn(added, name));
+    for (const name of response.getHeaderNames()) if (isDropped(name)) response.removeHeader(name);
+    const given = (typeof second === 'string' ? third : (third ?? second)) as GivenHeaders;
+    const headers = edited(given, (name) => isDropped(String(name).toLowerCase()), added);
+    return typeof second === 'string' ? writeHead(status, second, headers) : writeHead(status, headers);
+  };
+}
+
+/** Keeps the form in which the headers were given: an object, a flat list or a list of pairs. */
+function edited(
+  given: GivenHeaders,
+  isDropped: (name: unknown) => boolean,
+  added?: Record<string, string>,
+): GivenHeaders {
+  if (given == null) return added;
+  if (!Array.isArray(given)) {
+    if (added === undefined && !Object.keys(given).some(isDropped)) return given;
+    return { ...Object.fromEntries(Object.entries(given).filter(([name]) => !isDropped(name))), ...added };
+  }
+  const pairs = Object.entries(added ?? {});
+  if (Array.isArray(given[0])) return [...given.filter((pair) => !isDropped((pair as unknown[])[0])), ...pairs];
+  return [...given.filter((_, i) => !isDropped(given[i - (i % 2)])), ...pairs.flat()];
+}

@@ -1,0 +1,116 @@
+/** A request body that can be read only once, recorded up to a limit so that it can be sent again whole. */
+import { Readable } from 'node:stream';
+
+export type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
+
+export interface UploadWatcher {
+  /** The caller has nothing to send for now. */
+  onStall(): void;
+  onProgress(): void;
+  /** The caller's stream failed, or stood still too long. */
+  onFault(error: Error): void;
+}
+
+export function isOneShot(body: unknown): body is Source {
+  if (typeof body !== 'object' || body === null || ArrayBuffer.isView(body)) return false;
+  const isForm = (body as FormData)[Symbol.toStringTag as never] === 'FormData';
+  return !isForm && (Symbol.asyncIterator in body || Symbol.iterator in body);
+}
+
+export class Upload {
+  readonly #source: Source;
+  readonly #iterator: AsyncIterator<Uint8Array | string> | Iterator<Uint8Array | string>;
+  readonly #limits: { readonly replayBytes: number; readonly bodyIdleMs: number };
+  readonly #watcher: UploadWatcher;
+  #chunks: Uint8Array[] = [];
+  #bytes = 0;
+  #isWhole = true;
+  #isEnded = false;
+  #pulling: Promise<void> | undefined;
+  #idleTimer: NodeJS.Timeout | undefined;
+  #readers = 0;
+
+  constructor(source: Source, limits: { replayBytes: number; bodyIdleMs: number }, watcher: UploadWatcher) {
+    this.#source = source;
+    this.#iterator = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+    this.#limits = limits;
+    this.#watcher = watcher;
+    // A stream that fails while its call is still waiting has nobody else listening.
+    if (source instanceof Readable) source.on('error', (error) => watcher.onFault(error));
+  }
+
+  get canReplay(): boolean {
+    return this.#isWhole;
+  }
+
+  /** For a body that is declared small. Stops early if it outgrows `declaredBytes`, which undici then rejects. */
+  async readAll(declaredBytes: number): Promise<Uint8Array> {
+    while (!this.#isEnded && this.#bytes <= declaredBytes) await this.#pull();
+    return this.#chunks.length === 1 ? this.#chunks[0]! : Buffer.concat(this.#chunks);
+  }
+
+  /** The body from its start. Any earlier reader fails from now on: to end would pass off a part as the whole. */
+  read(): AsyncIterable<Uint8Array> {
+    return this.#readAs(++this.#readers);
+  }
+
+  /** Lets go of the caller's stream. */
+  close(): void {
+    this.#readers++;
+    this.#chunks = [];
+    this.#isWhole = false;
+    clearTimeout(this.#idleTimer);
+    if (this.#isEnded) return;
+    if (this.#source instanceof Readable) this.#source.destroy();
+    else
+      Promise.resolve()
+        .then(() => this.#iterator.return?.())
+        .catch(() => {});
+  }
+
+  async *#readAs(reader: number): AsyncGenerator<Uint8Array> {
+    for (let next = 0; ;) {
+      if (reader === this.#readers && next === this.#chunks.length && !this.#isEnded) {
+        const stall = setImmediate(() => reader === this.#readers && this.#watcher.onStall());
+        await this.#pull().finally(() => clearImmediate(stall));
+      }
+      if (reader !== this.#readers) throw new Error('The upload was stopped');
+      this.#watcher.onProgress();
+      const chunk = this.#chunks[next++];
+      if (chunk === undefined) return;
+      // The newest chunk is in memory anyway, so a body that comes in one piece is kept whatever its size.
+      if (next === this.#chunks.length && this.#bytes - chunk.length > this.#limits.replayBytes) {
+        this.#isWhole = false;
+        this.#chunks = [];
+        next = 0;
+      }
+      yield chunk;
+    }
+  }
+
+  #pull(): Promise<void> {
+    return (this.#pulling ??= this.#pullOnce().finally(() => (this.#pulling = undefined)));
+  }
+
+  async #pullOnce(): Promise<void> {
+    const { bodyIdleMs } = this.#limits;
+    this.#idleTimer = setTimeout(() => {
+      this.#watcher.onFault(new Error(`The request's body stood still for ${bodyIdleMs} ms`));
+    }, bodyIdleMs);
+    try {
+      const step = await this.#iterator.next();
+      if (step.done === true) this.#isEnded = true;
+      else {
+        // Copied, because a source may fill the same buffer again while we still hold it for a replay.
+        const chunk = Buffer.from(step.value);
+        this.#chunks.push(chunk);
+        this.#bytes += chunk.length;
+      }
+    } catch (error) {
+      this.#watcher.onFault(error as Error);
+      throw error;
+    } finally {
+      clearTimeout(this.#idleTimer);
+    }
+  }
+}

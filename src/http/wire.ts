@@ -1,0 +1,62 @@
+/** The headers and paths that clusters and guards exchange. docs/wire.md describes them. */
+import type { Outcome } from '../core/outcomes.js';
+
+export const REFUSED = 'weirgate-refused';
+export const STATE = 'weirgate-state';
+export const ATTEMPT = 'weirgate-attempt';
+export const CRITICALITY = 'weirgate-criticality';
+export const TIMEOUT = 'weirgate-timeout-ms';
+export const SERVICE = 'weirgate-service';
+
+export const READY_PATH = '/_weirgate/ready';
+export const LIVE_PATH = '/_weirgate/live';
+
+/** A cluster closes a connection that has been idle this long. A draining guard counts on it. */
+export const CLUSTER_IDLE_MS = 4000;
+
+/** A header's value without its parameters, which are kept for later releases. */
+export function bareValue(value: string): string {
+  const end = value.indexOf(';');
+  return (end < 0 ? value : value.slice(0, end)).trim();
+}
+
+export function keyword(value: string | undefined): string | undefined {
+  return value === undefined ? undefined : bareValue(value).toLowerCase();
+}
+
+export function readTimeoutMs(value: string): number | undefined {
+  const digits = bareValue(value);
+  return /^\d{1,15}(\.\d+)?$/.test(digits) ? Number(digits) : undefined;
+}
+
+/** `Retry-After` is in seconds or is a date. A date is set against the node's own `Date`, as clocks may differ. */
+export function readRetryAfterMs(value: string | undefined, date: string | undefined): number | undefined {
+  if (value === undefined) return undefined;
+  if (/^\s*\d+(\.\d+)?\s*$/.test(value)) return Number(value) * 1000;
+  if (!value.endsWith('GMT')) return undefined;
+  const delayMs = Date.parse(value) - (date === undefined ? Date.now() : Date.parse(date));
+  return Number.isNaN(delayMs) ? undefined : Math.max(0, delayMs);
+}
+
+export function outcomeOfRefusal(reason: string): Outcome {
+  if (reason === 'tripped' || reason === 'draining' || reason === 'degraded') return reason;
+  return reason === 'expired' ? 'cancelled' : 'overloaded';
+}
+
+export function outcomeOfStatus(status: number): Outcome {
+  return status >= 500 ? 'failure' : status === 429 ? 'over-quota' : 'success';
+}
+
+/** A service's name in the form that a header can carry, whatever characters it has. */
+export function serviceOnWire(name: string): string {
+  return encodeURIComponent(Buffer.from(name).toString());
+}
+
+let tokenPrefix: string | undefined;
+let tokens = 0;
+
+/** A token need only differ from those of other attempts, in this process and in any other. It is no secret. */
+export function freshToken(): string {
+  tokenPrefix ??= Buffer.from(crypto.getRandomValues(new Uint8Array(9))).toString('base64url');
+  return tokenPrefix + (tokens++).toString(36);
+}

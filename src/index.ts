@@ -1,0 +1,22 @@
+export { createBreaker } from './api/breaker.js';
+export { createCluster } from './api/cluster.js';
+export { createGuard } from './api/guard.js';
+export { createThrottle } from './api/throttle.js';
+export { RefusedError, TimeoutError } from './core/errors.js';
+
+export type { Breaker, BreakerEvents, BreakerOptions, BreakerRunOptions, BreakerSnapshot } from './api/breaker.js';
+export type { CallOptions, Cluster, ClusterOptions, ClusterSnapshot } from './api/cluster.js';
+export type { Guard, GuardEvents, GuardOptions, GuardSnapshot } from './api/guard.js';
+export type {
+  Throttle,
+  ThrottleEvents,
+  ThrottleOptions,
+  ThrottleRunOptions,
+  ThrottleSnapshot,
+} from './api/throttle.js';
+export type { ClusterEvents } from './cluster/events.js';
+export type { NodeSnapshot } from './cluster/snapshot.js';
+export type { Criticality } from './core/criticality.js';
+export type { RefusalReason } from './core/errors.js';
+export type { Answer, Outcome } from './core/outcomes.js';
+export type { DrainReport } from './guard/drain.js';
