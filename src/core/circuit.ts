@@ -4,7 +4,7 @@
  *   closed --trip--> open --time passes--> half-open --trials pass--> closed
  *                      ^------------trials fail----------'
  *
- * A permit is the state that issued it. A result from an earlier state is ignored, so a late success cannot close a
+ * A permit names the state that issued it. A result from an earlier state is ignored, so a late success cannot close a
  * breaker that has opened since.
  */
 import { Backoff, type BackoffSettings } from './backoff.js';
@@ -20,12 +20,16 @@ export interface BreakerEvent {
 
 interface HalfOpen {
   readonly name: 'half-open';
-  running: number;
+  readonly running: Set<CircuitPermit>;
   lastIssuedAt: number;
   readonly results: { calls: number; failures: number; slow: number };
 }
 
-export type CircuitPermit =
+export interface CircuitPermit {
+  readonly state: State;
+}
+
+type State =
   | { readonly name: 'closed'; readonly forced: boolean }
   | { readonly name: 'open'; readonly forced: boolean; readonly until: number }
   | HalfOpen;
@@ -43,7 +47,7 @@ export class Circuit {
   readonly #rule: TripRule;
   readonly #backoff: Backoff;
   readonly #onChange: (event: BreakerEvent) => void;
-  #state: CircuitPermit = { name: 'closed', forced: false };
+  #state: State = { name: 'closed', forced: false };
 
   constructor(settings: CircuitSettings, onChange: (event: BreakerEvent) => void) {
     this.#settings = settings;
@@ -67,22 +71,24 @@ export class Circuit {
 
   acquire(now: number): CircuitPermit | undefined {
     const state = this.#current(now);
-    if (state.name !== 'half-open') return state.name === 'closed' ? state : undefined;
-    if (now - state.lastIssuedAt >= this.#settings.trialPatienceMs) state.running = 0;
-    if (state.running + state.results.calls >= this.#settings.trials) return undefined;
-    state.running++;
+    if (state.name !== 'half-open') return state.name === 'closed' ? { state } : undefined;
+    if (now - state.lastIssuedAt >= this.#settings.trialPatienceMs) state.running.clear();
+    if (state.running.size + state.results.calls >= this.#settings.trials) return undefined;
+    const permit = { state };
+    state.running.add(permit);
     state.lastIssuedAt = now;
-    return state;
+    return permit;
   }
 
   /** Call once for each permit. An `ignored` result hands a trial's place back. */
   settle(permit: CircuitPermit, result: 'success' | 'failure' | 'ignored', latencyMs: number, now: number): void {
-    if (permit !== this.#state) return;
-    if (permit.name === 'half-open') permit.running = Math.max(0, permit.running - 1);
+    const { state } = permit;
+    if (state !== this.#state) return;
+    if (state.name === 'half-open') state.running.delete(permit);
     if (result === 'ignored') return;
-    if (permit.name === 'half-open') return this.#judgeTrial(permit, result === 'failure', latencyMs, now);
+    if (state.name === 'half-open') return this.#judgeTrial(state, result === 'failure', latencyMs, now);
     const cause = this.#rule.record(result === 'failure', latencyMs, now);
-    if (cause !== undefined && !permit.forced) this.#open(cause, now);
+    if (cause !== undefined && !state.forced) this.#open(cause, now);
   }
 
   force(name: 'open' | 'closed'): void {
@@ -93,10 +99,10 @@ export class Circuit {
     if (this.forced) this.#enter({ name: 'closed', forced: false }, 'released');
   }
 
-  #current(now: number): CircuitPermit {
+  #current(now: number): State {
     if (this.#state.name === 'open' && now >= this.#state.until) {
       const results = { calls: 0, failures: 0, slow: 0 };
-      this.#enter({ name: 'half-open', running: 0, lastIssuedAt: now, results }, 'open-time-over');
+      this.#enter({ name: 'half-open', running: new Set(), lastIssuedAt: now, results }, 'open-time-over');
     }
     return this.#state;
   }
@@ -115,7 +121,7 @@ export class Circuit {
     this.#enter({ name: 'open', forced: false, until: now + this.#backoff.goOut(now) }, cause);
   }
 
-  #enter(state: CircuitPermit, cause: BreakerEvent['cause']): void {
+  #enter(state: State, cause: BreakerEvent['cause']): void {
     const from = this.#state.name;
     this.#state = state;
     if (state.name === 'closed') this.#rule.clear();

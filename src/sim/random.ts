@@ -1,0 +1,21 @@
+import type { Random } from '../core/clock.js';
+
+/**
+ * A seeded source: a Weyl sequence through MurmurHash3's 32-bit finaliser. Each `stream` of a seed is independent, so
+ * that a policy which draws more numbers does not change the load that it is offered.
+ */
+export function seededRandom(seed: number, stream: number = 0): Random {
+  let state = scramble(scramble(seed) + stream);
+  // An odd step visits every state. A step of its own keeps one stream from being another one, shifted.
+  const step = scramble(state ^ 0x9e3779b9) | 1;
+  return () => {
+    state = (state + step) | 0;
+    return (scramble(state) >>> 0) / 2 ** 32;
+  };
+}
+
+function scramble(value: number): number {
+  let bits = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return bits ^ (bits >>> 16);
+}
