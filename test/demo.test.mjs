@@ -1,0 +1,87 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { describe, test } from 'vitest';
+
+const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+const PARENT_AND_NODES = 7;
+const PATIENCE = { timeout: 45_000, interval: 100 };
+
+/** Starts the demo in a process group of its own, which shows every process that it starts or leaves behind. */
+function startDemo(onTestFinished, env = {}) {
+  const child = spawn(process.execPath, [MAIN, 'demo'], { detached: true, env: { ...process.env, ...env } });
+  const demo = {
+    child,
+    stdout: '',
+    stderr: '',
+    exited: once(child, 'exit').then(([code, signal]) => code ?? signal),
+    outputEnded: once(child, 'close'),
+    processCount: () =>
+      execFileSync('ps', ['-A', '-o', 'pgid=', '-o', 'stat='], { encoding: 'utf8' })
+        .split('\n')
+        .map((line) => line.trim().split(/\s+/))
+        .filter(([group, state]) => Number(group) === child.pid && !state.startsWith('Z')).length,
+  };
+  child.stdout.setEncoding('utf8').on('data', (text) => (demo.stdout += text));
+  child.stderr.setEncoding('utf8').on('data', (text) => (demo.stderr += text));
+  onTestFinished(() => {
+    if (demo.processCount() > 0) process.kill(-child.pid, 'SIGKILL');
+  });
+  return demo;
+}
+
+function tableRow(stdout, part) {
+  const [, figures] = stdout.match(new RegExp(`^${part}((?: +\\d+){6})$`, 'm'));
+  const numbers = figures.trim().split(/ +/).map(Number);
+  const side = ([calls, failed, noCapacity]) => ({ calls, failed, noCapacity });
+  return { plain: side(numbers), weirgate: side(numbers.slice(3)) };
+}
+
+describe.concurrent('weirgate demo', () => {
+  test('tells the whole story, and leaves nothing behind', { timeout: 150_000 }, async ({ expect, onTestFinished }) => {
+    // Neither may reach the library: one is unreadable and would throw, and the other would outlast the deploy's grace.
+    const demo = startDemo(onTestFinished, { WEIRGATE_OBSERVE_ONLY: 'maybe', KUBERNETES_SERVICE_HOST: '127.0.0.1' });
+    const code = await demo.exited;
+    expect(demo.processCount()).toBe(0);
+    await demo.outputEnded;
+    const { stdout, stderr } = demo;
+    expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+
+    expect(stdout).not.toContain('\x1b');
+    expect(stdout).not.toMatch(/NaN|Infinity|undefined/);
+    expect(stdout.split('\n').filter((line) => line.length > 80)).toEqual([]);
+    expect(stdout).toMatch(/Every node is killed.*Node 3 comes back.*Rolling deploy.*Goodput.*Failed calls/s);
+    expect(stdout).toMatch(/^ *\d+ s +without: +\d+\/s served, +\d+ failed +with: +\d+\/s served, +\d+ failed$/m);
+    expect(stdout.match(/^ *\d+ s .*(?: +[█░·]{17} +\d+ \/ +\d+){2}$/gm).length).toBeGreaterThanOrEqual(12);
+
+    const parts = ['Steady load', 'Outage', 'Nodes return', 'Rolling deploy'].map((part) => tableRow(stdout, part));
+    const [, outage, , deploy] = parts;
+    for (const side of ['plain', 'weirgate']) {
+      const sum = (column) => parts.reduce((total, part) => total + part[side][column], 0);
+      expect(tableRow(stdout, 'Whole run')[side]).toMatchObject({ calls: sum('calls'), failed: sum('failed') });
+      expect(outage[side].failed).toBeGreaterThan(0);
+      expect(outage[side].noCapacity).toBeGreaterThan(0);
+    }
+    expect(deploy.weirgate.calls).toBeGreaterThan(0);
+    expect(deploy.weirgate.failed, stdout).toBe(0);
+  });
+
+  test.for([
+    { cause: 'Ctrl-C', interrupt: (child) => process.kill(-child.pid, 'SIGINT'), ending: 130 },
+    { cause: 'SIGTERM', interrupt: (child) => child.kill('SIGTERM'), ending: 143 },
+    { cause: 'a closed pipe', interrupt: (child) => child.stdout.destroy(), ending: 0 },
+    { cause: 'SIGKILL', interrupt: (child) => child.kill('SIGKILL'), ending: 'SIGKILL' },
+  ])('stops quietly on $cause, and so do its nodes', async ({ interrupt, ending }, { expect, onTestFinished }) => {
+    const demo = startDemo(onTestFinished);
+    await expect.poll(() => demo.stdout, PATIENCE).toContain('Steady load.');
+    await expect.poll(demo.processCount, PATIENCE).toBe(PARENT_AND_NODES);
+    interrupt(demo.child);
+    expect(await demo.exited).toBe(ending);
+    // A parent that was killed cannot wait for its nodes.
+    if (ending === 'SIGKILL') await expect.poll(demo.processCount, PATIENCE).toBe(0);
+    expect(demo.processCount()).toBe(0);
+    await demo.outputEnded;
+    expect(demo.stderr).toBe('');
+    expect(demo.stdout).not.toContain('Failed calls');
+  });
+});
