@@ -1,0 +1,218 @@
+// Uses the package as its users will: installed in an empty folder, once from `npm pack` and once from a git URL.
+// Both run `prepare`, which empties dist, so both start from a copy of the working tree.
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
+
+const ROOT = fileURLToPath(new URL('..', import.meta.url));
+const { version, devDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+// Users lag behind our own compiler, and the two differ in which types they load unasked.
+const TOOLS = ['jest@30', `typescript@${devDependencies.typescript}`, 'typescript-5@npm:typescript@5'];
+const COMMAND_TIMEOUT_MS = 240_000;
+
+const LOADS = `
+import assert from 'node:assert/strict';
+import { createRequire } from 'node:module';
+import { sep } from 'node:path';
+import * as imported from 'weirgate';
+
+const require = createRequire(import.meta.url);
+const required = require('weirgate');
+for (const name of ['createCluster', 'createGuard', 'createBreaker', 'createThrottle', 'RefusedError', 'TimeoutError']) {
+  assert.equal(typeof required[name], 'function', name + ' is missing');
+}
+for (const name of Object.keys(required)) assert.equal(imported[name], required[name], name + ' differs');
+
+const loadedFrom = (folder) => Object.keys(require.cache).filter((file) => file.includes(sep + folder + sep));
+assert.notDeepEqual(loadedFrom('weirgate'), []);
+assert.deepEqual([...loadedFrom('commander'), ...loadedFrom('dist' + sep + 'cli')], []);
+`;
+
+// Later versions of Node fill the slot themselves once node:http is imported, so this one is CommonJS.
+const LEAVES_GLOBALS_ALONE = `
+const assert = require('node:assert/strict');
+
+const dispatchers = () =>
+  Object.getOwnPropertySymbols(globalThis)
+    .filter((symbol) => symbol.description.startsWith('undici.globalDispatcher'))
+    .map((symbol) => globalThis[symbol]);
+const before = dispatchers();
+require('weirgate');
+assert.deepEqual(dispatchers(), before);
+`;
+
+const JEST_TEST = `
+const { once } = require('node:events');
+const { createServer } = require('node:http');
+const { createCluster, createGuard, RefusedError } = require('weirgate');
+
+test('calls a guarded server through a cluster', async () => {
+  const server = createServer((request, response) => response.end('saw ' + request.url));
+  createGuard(server);
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const orders = createCluster({ nodes: ['http://127.0.0.1:' + server.address().port] });
+  try {
+    expect(await (await orders.fetch('/orders/7')).text()).toBe('saw /orders/7');
+    const response = await fetch('http://orders/orders/8', { dispatcher: orders.dispatcher });
+    expect(await response.text()).toBe('saw /orders/8');
+  } finally {
+    await orders.close();
+    server.close();
+  }
+  await expect(orders.fetch('/orders/7')).rejects.toBeInstanceOf(RefusedError);
+}, 30_000);
+`;
+
+const TYPED_USE = `
+import * as http from 'node:http';
+import { request } from 'undici';
+import { type Cluster, createBreaker, createCluster, createGuard, createThrottle, RefusedError } from 'weirgate';
+
+declare const server: http.Server;
+declare const init: RequestInit;
+declare function query(node: string, signal: AbortSignal): Promise<number>;
+declare function work(signal: AbortSignal): Promise<string>;
+
+export async function use(): Promise<unknown> {
+  const nodes = ['http://10.0.0.1:8080', 'http://10.0.0.2:8080'];
+  const orders: Cluster = createCluster({ name: 'orders', nodes, timeoutMs: 500 });
+  const response: Response = await orders.fetch('/orders/7', init);
+  await fetch('http://orders/orders/7', { dispatcher: orders.dispatcher });
+  await request('http://orders/orders/7', { dispatcher: orders.dispatcher });
+  http.get('http://orders/orders/7', { agent: orders.agent });
+  const count: number = await orders.run(({ node, signal }) => query(node, signal));
+  orders.snapshot();
+  await orders.close();
+
+  const guard = createGuard(server, { drainOn: ['SIGTERM'] });
+  await guard.drain();
+
+  const first: string = await createBreaker().run(({ signal }) => work(signal));
+  const second: string = await createThrottle().run(({ signal }) => work(signal));
+
+  // @ts-expect-error A timeout is a number.
+  createCluster({ nodes, timeoutMs: '500' });
+  // @ts-expect-error The work's result keeps its type.
+  const mistyped: string = await orders.run(({ node, signal }) => query(node, signal));
+  // @ts-expect-error A dispatcher is no agent.
+  http.get('http://orders/orders/7', { agent: orders.dispatcher });
+
+  return [response, count, first, second, mistyped, (error: unknown) => error instanceof RefusedError && error.reason];
+}
+`;
+
+const CONSUMER_FILES = {
+  'package.json': JSON.stringify({ name: 'consumer', private: true }),
+  'loads.mjs': LOADS,
+  'globals.cjs': LEAVES_GLOBALS_ALONE,
+  'cluster.test.js': JEST_TEST,
+  'use.mts': TYPED_USE,
+  'use.cts': TYPED_USE,
+  'tsconfig.json': JSON.stringify({
+    compilerOptions: { module: 'nodenext', lib: ['es2023'], types: ['node'], strict: true, skipLibCheck: false },
+    files: ['use.mts', 'use.cts'],
+  }),
+};
+
+// `npm run` and git hooks export settings that point at this checkout, and the commands here must not see it.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(
+    ([name]) => !/^(GIT_(DIR|INDEX_FILE|WORK_TREE)|npm_config_local_prefix|npm_package_.*)$/.test(name),
+  ),
+);
+
+async function run(cwd, command, ...args) {
+  try {
+    return await promisify(execFile)(command, args, { cwd, env, timeout: COMMAND_TIMEOUT_MS });
+  } catch (error) {
+    const ending = error.killed ? 'did not exit by itself' : `failed (${error.code ?? error.signal})`;
+    throw new Error(`${command} ${args.join(' ')} ${ending}\n${error.stdout}${error.stderr}`, { cause: error });
+  }
+}
+
+const npm = (cwd, ...args) => run(cwd, 'npm', ...args, '--no-audit', '--no-fund', '--prefer-offline');
+
+async function copyWorkingTree(copy) {
+  const { stdout } = await run(ROOT, 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard');
+  for (const file of stdout.split('\0')) {
+    if (file !== '' && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(copy, file));
+  }
+  const author = ['-c', 'user.name=check', '-c', 'user.email=check@example.invalid'];
+  await run(copy, 'git', 'init');
+  await run(copy, 'git', 'add', '.');
+  await run(copy, 'git', ...author, 'commit', '--no-gpg-sign', '--no-verify', '--message=Copy');
+}
+
+async function pack(copy) {
+  await npm(copy, 'ci', '--include=dev', '--ignore-scripts');
+  await npm(copy, 'pack');
+  return join(copy, `weirgate-${version}.tgz`);
+}
+
+/** In order: the first checks show that the package needs nothing else installed. */
+function checksOf(folder, spec, tools) {
+  const node = (...args) => run(folder, process.execPath, ...args);
+  const tsc = (compiler) => node(join(tools, compiler, 'bin/tsc'), '--noEmit');
+  return {
+    async installs() {
+      mkdirSync(folder);
+      for (const [name, text] of Object.entries(CONSUMER_FILES)) writeFileSync(join(folder, name), text);
+      await npm(folder, 'install', spec);
+    },
+    'gives import and require the same classes, and loads no CLI code': () => node('loads.mjs'),
+    'installs no global dispatcher': () => node('globals.cjs'),
+    async 'makes a call under Jest, which then exits'() {
+      const { stderr } = await node(join(tools, 'jest/bin/jest.js'));
+      assert.match(stderr, /Tests: +1 passed/);
+      assert.doesNotMatch(stderr, /did not exit|failed to exit|Warning/);
+    },
+    async 'has types for .mts and .cts'() {
+      await npm(folder, 'install', `@types/node@${devDependencies['@types/node']}`);
+      await tsc('typescript');
+      await tsc('typescript-5');
+    },
+    async 'runs npx weirgate demo to its end'() {
+      const { stdout } = await run(folder, 'npx', '--no', 'weirgate', 'demo');
+      assert.match(stdout, /^Whole run( +\d+){6}$/m);
+    },
+  };
+}
+
+async function passesAll(source, checks) {
+  let hasPassed = true;
+  for (const [name, check] of Object.entries(checks)) {
+    try {
+      await check();
+      console.log(`ok      ${source}: ${name}`);
+    } catch (error) {
+      console.error(`FAILED  ${source}: ${name}\n${error.message}`);
+      if (check === checks.installs) return false;
+      hasPassed = false;
+    }
+  }
+  return hasPassed;
+}
+
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'weirgate-package-')));
+try {
+  const [copy, toolbox] = ['source', 'toolbox'].map((name) => join(scratch, name));
+  await copyWorkingTree(copy);
+  const tarball = await pack(copy);
+  // Kept apart from the consumers, so that their dependencies cannot stand in for one that the package forgot.
+  mkdirSync(toolbox);
+  writeFileSync(join(toolbox, 'package.json'), '{}');
+  await npm(toolbox, 'install', '--ignore-scripts', '--no-bin-links', ...TOOLS);
+
+  const tools = join(toolbox, 'node_modules');
+  const passed = await Promise.all([
+    passesAll('npm pack', checksOf(join(scratch, 'from-pack'), tarball, tools)),
+    passesAll('git URL', checksOf(join(scratch, 'from-git'), `git+${pathToFileURL(copy).href}`, tools)),
+  ]);
+  process.exitCode = passed.every(Boolean) ? 0 : 1;
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}
