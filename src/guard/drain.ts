@@ -32,11 +32,9 @@ export function resolveDrain(given: DrainSettings, inKubernetes: boolean, path: 
   const minNoticeMs = given.minNoticeMs ?? Math.min(usualMin, maxNoticeMs);
   const deadlineMs = given.deadlineMs ?? Math.max(25_000, maxNoticeMs + 10_000);
   requireOrder(path, ['minNoticeMs', minNoticeMs], ['maxNoticeMs', maxNoticeMs]);
-  requireOrder(
-    path,
-    [given.maxNoticeMs === undefined ? 'minNoticeMs' : 'maxNoticeMs', maxNoticeMs],
-    ['deadlineMs', deadlineMs],
-  );
+  // An error names an option that was set. A default maxNoticeMs passes the deadline only where it is minNoticeMs.
+  const longestNotice = given.maxNoticeMs === undefined ? 'minNoticeMs' : 'maxNoticeMs';
+  requireOrder(path, [longestNotice, maxNoticeMs], ['deadlineMs', deadlineMs]);
   return { minNoticeMs, maxNoticeMs, deadlineMs };
 }
 
@@ -61,8 +59,8 @@ export interface DrainReport {
 /** What a drain needs from a server. */
 export interface Listener {
   stopListening(): void;
-  /** Closes the connections that nothing more can be expected of. Returns whether none is left. */
-  closeIdle(now: number): boolean;
+  /** Closes the connections that had been silent for long enough by `heardUntil`. Returns whether none is left. */
+  closeIdle(heardUntil: number): boolean;
   cutAll(): Cut;
 }
 
@@ -112,29 +110,35 @@ export class Drain {
   start(done: (report: DrainReport) => void): void {
     const startedAt = this.#clock.now();
     let noticeMs = 0;
+    // After a stall, timers fire before waiting requests are read. So silence is only known up to the step before.
+    let heardUntil = startedAt;
     const step = (): void => {
       const now = this.#clock.now();
       const durationMs = now - startedAt;
-      if (this.#phase === 'notice' && this.#isNoticeOver(durationMs, now)) {
+      if (this.#phase === 'notice' && this.#isNoticeOver(startedAt, heardUntil, now)) {
         noticeMs = durationMs;
         this.#listener.stopListening();
         this.#enter('finish');
       }
-      if (this.#phase === 'finish' && (this.#listener.closeIdle(now) || durationMs >= this.#settings.deadlineMs)) {
+      if (
+        this.#phase === 'finish' &&
+        (this.#listener.closeIdle(heardUntil) || durationMs >= this.#settings.deadlineMs)
+      ) {
         const cut = this.#listener.cutAll();
         this.#enter('stopped');
         return done({ durationMs, noticeMs, refused: this.#refused, cut });
       }
+      heardUntil = now;
       this.#clock.setTimer(POLL_MS, step);
     };
     this.#enter('notice');
     step();
   }
 
-  #isNoticeOver(elapsedMs: number, now: number): boolean {
+  #isNoticeOver(startedAt: number, heardUntil: number, now: number): boolean {
     const { minNoticeMs, maxNoticeMs } = this.#settings;
-    if (this.#skipsNotice || elapsedMs >= maxNoticeMs) return true;
-    return elapsedMs >= minNoticeMs && now - this.#lastRequestAt >= QUIET_MS;
+    if (this.#skipsNotice || now - startedAt >= maxNoticeMs) return true;
+    return heardUntil - startedAt >= minNoticeMs && heardUntil - this.#lastRequestAt >= QUIET_MS;
   }
 
   #enter(phase: DrainPhase): void {

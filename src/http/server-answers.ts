@@ -3,8 +3,6 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:
 import { ATTEMPT, REFUSED, STATE } from './wire.js';
 
 const TOKEN = /^[\x21-\x7e]{1,128}$/;
-/** How long a refusal waits for the rest of an upload. */
-const LINGER_MS = 2000;
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
 export function takeToken(request: IncomingMessage): string | undefined {
@@ -25,7 +23,6 @@ export function withToken(headers: Record<string, string>, token: string | undef
 }
 
 export function answerPlainly(
-  request: IncomingMessage,
   response: ServerResponse,
   status: number,
   word: string,
@@ -33,15 +30,7 @@ export function answerPlainly(
 ): void {
   const body = `${word}\n`;
   const framing = { 'content-type': 'text/plain', 'content-length': body.length, 'cache-control': 'no-store' };
-  response.writeHead(status, { ...headers, ...framing });
-  const isUploading =
-    request.headers['transfer-encoding'] !== undefined || Number(request.headers['content-length']) > 0;
-  if (!isUploading) return void response.end(body);
-  // Closing on unread bytes sends a reset, which can overtake the answer. So send it now, and close after the upload.
-  response.write(body);
-  const timer = setTimeout(() => response.end(), LINGER_MS).unref();
-  response.once('close', () => clearTimeout(timer));
-  request.once('end', () => response.end()).resume();
+  response.writeHead(status, { ...headers, ...framing }).end(body);
 }
 
 type GivenHeaders = OutgoingHttpHeaders | unknown[] | undefined;
@@ -63,6 +52,8 @@ export function ownAnswerHeaders(response: ServerResponse, headersNow: () => Rec
     const headers = edited(given, (name) => isDropped(String(name).toLowerCase()), added);
     return typeof second === 'string' ? writeHead(status, second, headers) : writeHead(status, headers);
   };
+  // Node's old name for the same method would go round ours.
+  if ('writeHeader' in response) response.writeHeader = response.writeHead.bind(response);
 }
 
 /** Keeps the form in which the headers were given: an object, a flat list or a list of pairs. */
