@@ -4,6 +4,7 @@ import { isatty } from 'node:tty';
 import { warn } from './hooks.js';
 
 export interface Drainable {
+  /** Drains once, however often it is called. */
   drain(skipNotice: boolean): Promise<unknown>;
   /** Runs after every guard has drained. */
   cleanUp(): Promise<unknown>;
@@ -38,6 +39,8 @@ export function joinShutdown(member: Drainable, signals: readonly NodeJS.Signals
   const isWanted = (signal: NodeJS.Signals): boolean => [...members.values()].some((each) => each.includes(signal));
   for (const signal of new Set(signals)) if (!isWanted(signal)) process.on(signal, listener);
   members.set(member, signals);
+  // The signal came while the application was still starting.
+  if (shutdown.startedAt !== undefined) void member.drain(false);
   return () => {
     // Without our listener, a second signal would kill the process in the middle of its clean-up.
     if (shutdown.startedAt !== undefined) return;
@@ -51,15 +54,17 @@ function onSignal(signal: NodeJS.Signals): void {
   const byHand = signal === 'SIGINT' && (isatty(STDIN) || isatty(STDERR));
   if (shutdown.startedAt === undefined) {
     shutdown.startedAt = performance.now();
-    void drainAndExit([...shutdown.members.keys()], byHand);
+    void drainAndExit(shutdown.members, byHand);
   } else if (byHand && performance.now() - shutdown.startedAt > ECHO_MS) {
     process.exit(INTERRUPTED);
   }
 }
 
-async function drainAndExit(members: readonly Drainable[], skipNotice: boolean): Promise<void> {
-  await Promise.all(members.map((member) => member.drain(skipNotice)));
-  const cleanUps = Promise.allSettled(members.map((member) => member.cleanUp()));
+async function drainAndExit(members: Shutdown['members'], skipNotice: boolean): Promise<void> {
+  for (const member of members.keys()) void member.drain(skipNotice);
+  // Going through the map itself also meets the guards that join meanwhile.
+  for (const member of members.keys()) await member.drain(skipNotice);
+  const cleanUps = Promise.allSettled([...members.keys()].map((member) => member.cleanUp()));
   const results = await Promise.race([cleanUps, sleep(CLEAN_UP_MS)]);
   const faults = results?.flatMap((result) => (result.status === 'rejected' ? [result.reason as unknown] : []));
   for (const fault of faults ?? [`It took more than ${CLEAN_UP_MS} ms`]) {
