@@ -170,7 +170,9 @@ describe.concurrent('a response that is still on its way out', () => {
 
   async function pausedDownload(t, options) {
     const { at, guard } = await guarded(t, { handler: (_, response) => response.end(Buffer.alloc(SIZE)), options });
-    const [response] = await once(http.get({ ...at, agent: new http.Agent({ keepAlive: true }) }), 'response');
+    // A reset can be reported on the request as well as on the response, where the tests look for it.
+    const request = http.get({ ...at, agent: new http.Agent({ keepAlive: true }) }).on('error', () => {});
+    const [response] = await once(request, 'response');
     return { guard, readAll: () => response.reduce((bytes, chunk) => bytes + chunk.length, 0) };
   }
 
