@@ -1,4 +1,5 @@
 /** One HTTP call: sends its attempts, and gives the caller's handler the one result. */
+import type { Report } from '../cluster/attempts.js';
 import { Call, type Exchange } from '../cluster/call.js';
 import type { Node } from '../cluster/node.js';
 import type { HttpAddress } from '../core/address.js';
@@ -9,7 +10,7 @@ import { basicAuthorization } from './dialer.js';
 import type { OutgoingRequest } from './request.js';
 import { type Breakage, type Head, Transfer, type TransferOwner } from './transfer.js';
 import type { DispatchOptions, Handler } from './undici.js';
-import { isOneShot, Upload, type UploadWatcher } from './upload.js';
+import { oneShotSource, Upload, type UploadWatcher } from './upload.js';
 import { ATTEMPT, CRITICALITY, freshToken, TIMEOUT } from './wire.js';
 
 /** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
@@ -36,9 +37,9 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
   }
 
   start(): void {
-    const body = this.#body;
+    const source = oneShotSource(this.#body);
     const { contentLength = Infinity } = this.#request;
-    if (isOneShot(body)) this.#upload = new Upload(body, this.#client.settings, this);
+    if (source !== undefined) this.#upload = new Upload(source, this.#client.settings, this);
     this.#handler.onConnect(this.#abort);
     if (this.#upload === undefined || !(contentLength <= SMALL_BODY_BYTES)) return this.#startCall();
     this.#upload.readAll(contentLength).then((whole) => {
@@ -106,7 +107,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
       this.#client.redirects.noteResponse(head, this.#request.options, node.address.http!);
       this.#keep(transfer);
     } else transfer.discard();
-    this.#call!.report(report);
+    this.#report(report);
   }
 
   onBroken(_: Transfer, breakage: Breakage, error: Error): void {
@@ -114,7 +115,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     if (breakage === 'bad-request') return this.#abort(error);
     if (breakage === 'lost') this.#keep(error);
     else this.#client.pools.lastDialError = error;
-    this.#call!.report({
+    this.#report({
       outcome: breakage === 'no-connection' ? 'unsent' : 'failure',
       mayHaveRun: breakage === 'lost',
     });
@@ -138,6 +139,12 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     if (this.#state === 'failed') return;
     this.#call = new Call(this.#client.control, this, this.#request.terms);
     this.#call.start();
+  }
+
+  #report(report: Report): void {
+    this.#call!.report(report);
+    const waitsToBeSentAgain = this.#state === 'calling' && this.#current === undefined;
+    if (waitsToBeSentAgain) this.#upload?.stopReader();
   }
 
   #headersFor({ credentials }: HttpAddress, token: string | undefined, timeLeftMs: number): unknown[] {

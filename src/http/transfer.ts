@@ -4,7 +4,7 @@
  */
 import type { Duplex } from 'node:stream';
 import type { Connection } from './connections.js';
-import type { RawHeaders } from './raw-headers.js';
+import { headerValue, type RawHeaders } from './raw-headers.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
 export interface Head {
@@ -45,7 +45,7 @@ export class Transfer implements Handler {
   #resumeParser: (() => void) | undefined;
   #receiver: Handler | 'nobody' | undefined;
   #kept: Buffer[] | undefined;
-  #unwantedBytes = 0;
+  #bodyBytes = 0;
   #ending: Ending | undefined;
   #unreadTimer: NodeJS.Timeout | undefined;
   #retires = false;
@@ -80,10 +80,11 @@ export class Transfer implements Handler {
       for (const chunk of this.#kept ?? [])
         if (this.#receiver === receiver) wantsMore = receiver.onData(chunk) !== false;
       this.#kept = undefined;
-      if (ending !== undefined) this.#passOn(ending);
-      else if (!wantsMore) this.#pause();
-      // Not at once: we may be inside another response's callback, and undici's parser cannot be entered twice.
-      else if (this.#unreadTimer !== undefined) queueMicrotask(this.#resume);
+      // fetch misses an error that comes in the same turn as the headers, and its reader would wait for good.
+      if (ending !== undefined && 'error' in ending) setImmediate(() => this.#passOn(ending));
+      else if (ending !== undefined) this.#passOn(ending);
+      else if (wantsMore) this.#resume();
+      else this.#pause();
     } catch (error) {
       this.abort(error as Error);
     }
@@ -137,11 +138,11 @@ export class Transfer implements Handler {
 
   onData(chunk: Buffer): boolean {
     const receiver = this.#receiver;
-    if (typeof receiver === 'object') return receiver.onData(chunk) !== false || this.#pause();
-    this.#unwantedBytes += chunk.length;
+    this.#bodyBytes += chunk.length;
+    if (typeof receiver === 'object') return receiver.onData(chunk) !== false || !this.#pause();
     if (receiver === undefined) (this.#kept ??= []).push(chunk);
-    if (this.#unwantedBytes <= UNWANTED_BYTES) return true;
-    if (receiver === undefined) return this.#pause();
+    if (this.#bodyBytes <= UNWANTED_BYTES) return true;
+    if (receiver === undefined) return !this.#pause();
     this.abort();
     return false;
   }
@@ -166,6 +167,8 @@ export class Transfer implements Handler {
   #breakageOf(error: Error): Breakage {
     if (this.#connection.dialError !== undefined) return 'no-connection';
     if (CALLERS_MISTAKES.has((error as NodeJS.ErrnoException).code ?? '')) return 'bad-request';
+    // Sockets and parsers raise neither of these. They come from reading a body, such as a form or a file's Blob.
+    if (error instanceof TypeError || error instanceof DOMException) return 'bad-request';
     return this.#isSent ? 'lost' : this.#isDispatching ? 'bad-request' : 'not-sent';
   }
 
@@ -178,25 +181,35 @@ export class Transfer implements Handler {
     const receiver = this.#receiver;
     if (typeof receiver !== 'object') return;
     this.#receiver = 'nobody';
-    if ('trailers' in ending) receiver.onComplete(ending.trailers);
-    else if ('error' in ending) receiver.onError(ending.error);
+    if ('error' in ending) return receiver.onError(ending.error);
+    try {
+      if ('trailers' in ending) receiver.onComplete(ending.trailers);
+    } catch (error) {
+      // undici's retry interceptor throws here on purpose, and acts when the error comes back.
+      receiver.onError(error as Error);
+    }
   }
 
-  #pause(): false {
+  /** Returns whether it paused. */
+  #pause(): boolean {
     if (this.#ending !== undefined) return false;
+    // Paused on its last byte, a whole body would count as broken if the node then closed the idle connection.
+    if (this.#bodyBytes === Number(headerValue(this.#head!.headers, 'content-length'))) return false;
     this.#connection.holdProcess(false);
     this.#unreadTimer ??= setTimeout(() => {
       this.abort(new Error(`The response's body was not read for ${this.#idleMs} ms`));
     }, this.#idleMs).unref();
-    return false;
+    return true;
   }
 
   readonly #resume = (): void => {
-    // Once this response is over, the parser may be working for another.
     if (this.#unreadTimer === undefined) return;
     this.#stopUnreadTimer();
     this.#connection.holdProcess(true);
-    this.#resumeParser!();
+    // Not at once: we may be inside another response's callback, and undici's parser cannot be entered twice.
+    queueMicrotask(() => {
+      if (this.#ending === undefined && this.#unreadTimer === undefined) this.#resumeParser!();
+    });
   };
 
   #stopUnreadTimer(): void {

@@ -1,7 +1,8 @@
 /** A request body that can be read only once, recorded up to a limit so that it can be sent again whole. */
-import { Readable } from 'node:stream';
+import { PassThrough, Readable, Stream } from 'node:stream';
+import { isUint8Array } from 'node:util/types';
 
-export type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
+type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
 
 export interface UploadWatcher {
   /** The caller has nothing to send for now. */
@@ -11,10 +12,17 @@ export interface UploadWatcher {
   onFault(error: Error): void;
 }
 
-export function isOneShot(body: unknown): body is Source {
-  if (typeof body !== 'object' || body === null || ArrayBuffer.isView(body)) return false;
+/** The body as a source of chunks, if it can be read only once. */
+export function oneShotSource(body: unknown): Source | undefined {
+  if (typeof body !== 'object' || body === null || ArrayBuffer.isView(body)) return undefined;
+  if (Symbol.asyncIterator in body) return body as Source;
+  if (body instanceof Stream) {
+    // An old-style stream, such as the form-data package's, can only be piped.
+    const piped = new PassThrough();
+    return body.on('error', (error: Error) => piped.destroy(error)).pipe(piped);
+  }
   const isForm = (body as FormData)[Symbol.toStringTag as never] === 'FormData';
-  return !isForm && (Symbol.asyncIterator in body || Symbol.iterator in body);
+  return !isForm && Symbol.iterator in body ? (body as Source) : undefined;
 }
 
 export class Upload {
@@ -43,9 +51,12 @@ export class Upload {
     return this.#isWhole;
   }
 
-  /** For a body that is declared small. Stops early if it outgrows `declaredBytes`, which undici then rejects. */
+  /** For a body that is declared small. */
   async readAll(declaredBytes: number): Promise<Uint8Array> {
     while (!this.#isEnded && this.#bytes <= declaredBytes) await this.#pull();
+    if (this.#bytes !== declaredBytes) {
+      throw new TypeError(`The request's body does not have the ${declaredBytes} bytes that its content-length gives`);
+    }
     return this.#chunks.length === 1 ? this.#chunks[0]! : Buffer.concat(this.#chunks);
   }
 
@@ -54,9 +65,14 @@ export class Upload {
     return this.#readAs(++this.#readers);
   }
 
+  /** Fails the current reader, so that it cannot read on past what is kept for the next. */
+  stopReader(): void {
+    this.#readers++;
+  }
+
   /** Lets go of the caller's stream. */
   close(): void {
-    this.#readers++;
+    this.stopReader();
     this.#chunks = [];
     this.#isWhole = false;
     clearTimeout(this.#idleTimer);
@@ -100,7 +116,9 @@ export class Upload {
     try {
       const step = await this.#iterator.next();
       if (step.done === true) this.#isEnded = true;
-      else {
+      else if (typeof step.value !== 'string' && !isUint8Array(step.value)) {
+        throw new TypeError("The request's body must yield strings or bytes");
+      } else {
         // Copied, because a source may fill the same buffer again while we still hold it for a replay.
         const chunk = Buffer.from(step.value);
         this.#chunks.push(chunk);
