@@ -33,6 +33,7 @@ export class ClusterAgent extends Agent {
 
   override createConnection(): MemorySocket {
     const [callersEnd, parsersEnd] = MemorySocket.pair();
+    callersEnd.allowHalfOpen = false;
     this.#parser.emit('connection', parsersEnd);
     return callersEnd;
   }

@@ -9,6 +9,9 @@ import type { DispatchOptions, Handler } from './undici.js';
 /** RFC 9110, section 7.6.1. `Expect` is answered by the server that parsed the request. */
 const HOP_BY_HOP = ['connection', 'expect', 'keep-alive', 'proxy-connection', 'transfer-encoding', 'upgrade'];
 
+const UNWANTED_UPLOAD_IDLE_MS = 2000;
+
+/** `onError` hears of a call that failed before any answer. A body that breaks later cuts the connection. */
 export function forward(
   client: HttpClient,
   request: IncomingMessage,
@@ -34,10 +37,10 @@ export function forward(
     onHeaders(status, raw, resume, statusText) {
       if (status < 200) return;
       response.sendDate = false;
-      response
-        .on('drain', resume)
-        .writeHead(status, statusText, endToEnd(decodeHeaders(raw)))
-        .flushHeaders();
+      response.on('drain', resume);
+      response.writeHead(status, Buffer.from(statusText).toString('latin1'), endToEnd(decodeHeaders(raw)));
+      // Sends the headers now. `flushHeaders` would encode their bytes a second time, as UTF-8.
+      response.write('', 'latin1');
     },
     onUpgrade(status, raw, socket) {
       isOver = true;
@@ -51,12 +54,12 @@ export function forward(
         decoded.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, decoded[i + 1]!]] : [])),
       );
       response.end();
-      // The node may have answered without reading the whole upload, whose sender would then wait for good.
-      if (hasBody && !request.readableEnded) request.on('readable', () => discardReadable(request)).emit('readable');
+      if (hasBody && !request.readableEnded) discardRest(request);
     },
     onError(error) {
       isOver = true;
-      onError(error);
+      if (response.headersSent) response.destroy();
+      else onError(error);
     },
   });
 }
@@ -89,8 +92,17 @@ export function forwardUpgrade(
   });
 }
 
-function discardReadable(request: IncomingMessage): void {
-  while (request.read() !== null);
+/** The node answered without reading the whole upload, whose sender would otherwise wait for good. */
+function discardRest(request: IncomingMessage): void {
+  const { socket } = request;
+  const discard = (): void => {
+    while (request.read() !== null);
+  };
+  request.on('readable', discard);
+  discard();
+  if (request.complete) return;
+  // Node's client stops feeding a piped upload once it has its answer, and only a close then releases the two.
+  request.setTimeout(UNWANTED_UPLOAD_IDLE_MS, () => socket.end()).once('end', () => socket.setTimeout(0));
 }
 
 function endToEnd(headers: readonly string[]): string[] {

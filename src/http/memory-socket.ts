@@ -47,11 +47,11 @@ export class MemorySocket extends Duplex {
     clearTimeout(this.#idleTimer);
     this.#idleTimer = undefined;
     this._read();
-    // The peer still reads what was sent, then sees the end, as it would after a FIN.
+    // After an orderly end the peer still reads what was sent. Otherwise it must hear at once, even if it is paused.
     const peer = this.#peer;
     process.nextTick(() => {
-      if (peer.readableEnded) peer.destroy();
-      else peer.once('end', () => peer.destroy()).push(null);
+      if (peer.readableEnded || !this.writableFinished) peer.destroy();
+      else peer.once('end', () => peer.destroy());
     });
     done(error);
   }
