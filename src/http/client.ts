@@ -5,7 +5,7 @@ import type { OutcomeOf } from '../core/outcomes.js';
 import { HttpExchange } from './exchange.js';
 import type { Pools } from './pools.js';
 import { Redirects } from './redirects.js';
-import { readRequest } from './request.js';
+import { readRequest, TargetError } from './request.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
 export interface HttpSettings {
@@ -44,7 +44,7 @@ export class HttpClient {
     let exchange: HttpExchange;
     try {
       if (this.#otherProtocol !== undefined) {
-        throw new TypeError(`${this.#otherProtocol} is not an HTTP address, so it can be called only with run()`);
+        throw new TargetError(`${this.#otherProtocol} is not an HTTP address, so it can be called only with run()`);
       }
       this.redirects.checkRequest(options);
       exchange = new HttpExchange(this, readRequest(options, terms, this.control.settings.timeoutMs), handler);

@@ -2,7 +2,7 @@
 import type { CallTerms } from '../cluster/call.js';
 import { RefusedError, TimeoutError } from '../core/errors.js';
 import type { HttpClient } from './client.js';
-import { ForeignRedirectError } from './redirects.js';
+import { TargetError } from './request.js';
 import { asHandler, type DispatchOptions } from './undici.js';
 
 export type FetchInput = string | URL | Request;
@@ -16,37 +16,38 @@ export function createFetch(client: HttpClient): Fetch {
   const host = /^[a-z][a-z0-9-]*$/i.test(name) && URL.canParse(`http://${name}`) ? name.toLowerCase() : 'cluster';
   const origin = `http://${host}`;
 
-  function urlFor(target: string): string {
-    if (!ABSOLUTE.test(target)) return target.startsWith('/') ? origin + target : `${origin}/${target}`;
+  function pathOf(target: string): string {
+    if (!ABSOLUTE.test(target)) return target.startsWith('/') ? target : `/${target}`;
     const url = new URL(target);
     const isOurs = url.host === host || url.host === name.toLowerCase();
     const path = client.redirects.pathWithin(url) ?? (isOurs ? url.pathname + url.search : undefined);
-    if (path === undefined)
-      throw new TypeError(`${url.origin} is not in this cluster. Give a path, such as "/orders/7"`);
-    return origin + path;
-  }
-
-  function resourceFor(input: FetchInput): string | Request {
-    if (typeof input === 'string' || input instanceof URL) return urlFor(String(input));
-    if (!(input instanceof Request)) throw new TypeError('fetch needs a path, a URL or a Request');
-    const url = urlFor(input.url);
-    return url === input.url ? input : new Request(url, input);
+    if (path !== undefined) return path;
+    throw new TargetError(`${url.origin}${url.pathname} is not in this cluster. Give a path, such as "/orders/7"`);
   }
 
   return async (input, init, terms) => {
+    const isRequest = input instanceof Request;
+    if (!isRequest && typeof input !== 'string' && !(input instanceof URL)) {
+      throw new TypeError('fetch needs a path, a URL or a Request');
+    }
+    const path = pathOf(isRequest ? input.url : String(input));
     let requests = 0;
     const dispatch = (options: DispatchOptions, handler: object): boolean => {
-      requests++;
-      client.dispatch(options, asHandler(handler), terms);
+      // A Request keeps its URL and has its path replaced here, because a copy would lose the length of its body.
+      client.dispatch(++requests === 1 && isRequest ? { ...options, path } : options, asHandler(handler), terms);
       return true;
     };
+    const resource = isRequest ? input : origin + path;
+    const dispatcher = { dispatch } as never;
     try {
-      return await fetch(resourceFor(input), { ...init, dispatcher: { dispatch } as never });
+      // A Request can stand for the options too, and spreading it would give none of them.
+      if (init instanceof Request) return await fetch(new Request(resource, init), { dispatcher });
+      return await fetch(resource, { ...init, dispatcher });
     } catch (error) {
       const cause = (error as Error | undefined)?.cause;
       // After a redirect a handler has run, and a RefusedError would promise that none had.
       if (cause instanceof RefusedError && requests === 1) throw cause;
-      throw cause instanceof TimeoutError || cause instanceof ForeignRedirectError ? cause : error;
+      throw cause instanceof TimeoutError || cause instanceof TargetError ? cause : error;
     }
   };
 }

@@ -5,13 +5,12 @@
  */
 import type { HttpAddress } from '../core/address.js';
 import { indexOfHeader } from './raw-headers.js';
+import { TargetError } from './request.js';
 import type { Head } from './transfer.js';
 import type { DispatchOptions } from './undici.js';
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const MOST_REMEMBERED = 1000;
-
-export class ForeignRedirectError extends TypeError {}
 
 export class Redirects {
   readonly #nodes: readonly HttpAddress[];
@@ -35,7 +34,8 @@ export class Redirects {
     if (!URL.canParse(location, requested)) return;
     const target = new URL(location, requested);
     const path = this.pathWithin(target);
-    if (path === undefined && target.host === hostOf(request)) return;
+    const namesTheCluster = target.host === hostOf(request) && target.host !== new URL(node.origin).host;
+    if (path === undefined && namesTheCluster) return;
     if (path === undefined) this.#remember(target);
     // A path that starts with two slashes would be read as a host.
     const rewritten = path === undefined ? target.href : path.replace(/^\/\//, '/.//') + target.hash;
@@ -44,7 +44,7 @@ export class Redirects {
 
   checkRequest(request: DispatchOptions): void {
     if (this.#foreign.size === 0 || !this.#foreign.has(hostOf(request) + request.path)) return;
-    throw new ForeignRedirectError(
+    throw new TargetError(
       `A node redirected to ${hostOf(request)}, outside the cluster's addresses. ` +
         `To follow it yourself, turn off the client's redirects (for fetch, redirect: 'manual')`,
     );

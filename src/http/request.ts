@@ -8,6 +8,9 @@ import { ATTEMPT, CRITICALITY, keyword, readTimeoutMs, TIMEOUT } from './wire.js
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
 
+/** The request is for somewhere that this cluster cannot send it. */
+export class TargetError extends TypeError {}
+
 export interface OutgoingRequest {
   readonly options: DispatchOptions;
   /** Names and values in turn, less the headers that each attempt writes anew. */
@@ -21,7 +24,7 @@ export interface OutgoingRequest {
 export function readRequest(options: DispatchOptions, given: CallTerms, clusterTimeoutMs: number): OutgoingRequest {
   // A whole URL as the target would ask a node that is itself a proxy to call some other host.
   if (typeof options.path !== 'string' || !options.path.startsWith('/')) {
-    throw new TypeError(`The path must start with a slash, but is ${shown(options.path)}`);
+    throw new TargetError(`The path must start with a slash, but is ${shown(options.path)}`);
   }
   const headers: unknown[] = [];
   let contentLength: number | undefined;
