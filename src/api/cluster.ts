@@ -1,4 +1,5 @@
 import type { Agent } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Control } from '../cluster/control.js';
 import { CLUSTER_EVENTS, type ClusterEvents } from '../cluster/events.js';
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
@@ -116,14 +117,19 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
 
   let agent: Agent | undefined;
   let closing: Promise<void> | undefined;
+  // An HTTP call that was made just before reaches the control only once its body has been read. So closing waits a
+  // turn, and the calls that come after it wait a turn too, to be refused.
   const close = (): Promise<void> =>
-    (closing ??= new Promise<void>((done) => control.close(done)).then(() => pools.close(settings.timeoutMs)));
+    (closing ??= nextTurn()
+      .then(() => new Promise<void>((done) => control.close(done)))
+      .then(() => pools.close(settings.timeoutMs)));
 
   return events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
       const { timeoutMs, criticality, idempotent, fallback } = init ?? NO_OPTIONS;
       const terms = init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, fallback }, []) : NO_OPTIONS;
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
+      if (closing !== undefined) await nextTurn();
       return orFallback(fetchThrough(input, init, terms), fallbackFor(fallback), signal);
     },
     run(work, callOptions) {
@@ -133,8 +139,13 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
       } catch (error) {
         return Promise.reject(error as Error);
       }
-      const { signal, fallback } = callOptions ?? NO_OPTIONS;
-      return orFallback(runOnCluster(runner, work, callOptions ?? NO_OPTIONS, signal), fallbackFor(fallback), signal);
+      const terms = callOptions ?? NO_OPTIONS;
+      const { signal, fallback } = terms;
+      const result =
+        closing === undefined
+          ? runOnCluster(runner, work, terms, signal)
+          : nextTurn().then(() => runOnCluster(runner, work, terms, signal));
+      return orFallback(result, fallbackFor(fallback), signal);
     },
     dispatcher: createDispatcher(http, close),
     get agent() {
