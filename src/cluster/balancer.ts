@@ -3,7 +3,7 @@
  * costs the same however large the fleet is.
  */
 import type { Random } from '../core/clock.js';
-import type { Node } from './node.js';
+import { type Node, TRIALS_AT_ONCE } from './node.js';
 
 /** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
 const MOST_CALLS_BETWEEN_TRIALS = 100;
@@ -70,7 +70,11 @@ export class Balancer {
     if (returning === 0) return undefined;
     const node = this.draw(this.#returning, avoid);
     if (node === undefined) return undefined;
-    if (node.life.state !== 'ramping') return this.#picks >= node.trialAtPick ? node : undefined;
+    if (node.life.state !== 'ramping') {
+      if (this.#picks < node.trialAtPick) return undefined;
+      const fairShare = returning / (returning + this.#inService.length);
+      return node.inFlight < TRIALS_AT_ONCE || this.#random() < fairShare ? node : undefined;
+    }
     const { ramp } = node.life;
     const chance = (ramp.share * returning) / (returning + this.#inService.length);
     return this.#random() < chance || ramp.isStarved(node.lastSentAt, now) ? node : undefined;

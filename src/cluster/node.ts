@@ -17,7 +17,7 @@ export type Life =
   | { readonly state: 'trial' }
   | { readonly state: 'ramping'; readonly ramp: Ramp };
 
-const TRIALS_AT_ONCE = 2;
+export const TRIALS_AT_ONCE = 2;
 
 export function zeroPerOutcome(): Record<Outcome, number> {
   return Object.fromEntries(OUTCOMES.map((outcome) => [outcome, 0])) as Record<Outcome, number>;
@@ -28,6 +28,7 @@ export class Node {
   readonly window: Window;
   readonly judge: FailureJudge | TripRule | undefined;
   readonly backoff: Backoff;
+  readonly #mostTrials: number;
   readonly outcomes = zeroPerOutcome();
   life: Life = { state: 'in-service' };
   /** Grows each time the node goes out, so that news from before can be told apart. */
@@ -54,6 +55,8 @@ export class Node {
   constructor(address: Address, settings: ControlSettings, record: FleetRecord) {
     const { trip } = settings;
     this.address = address;
+    // Metered recovery counts a node on trial as a whole node, and admits calls for it.
+    this.#mostTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
     this.window = new Window(settings.timeoutMs);
     this.judge = trip === 'peers' ? new FailureJudge(record) : trip === false ? undefined : new TripRule(trip);
     this.backoff = new Backoff(settings.backoff);
@@ -65,6 +68,6 @@ export class Node {
 
   get hasRoom(): boolean {
     if (!this.isUsable || this.pause !== undefined) return false;
-    return this.window.hasRoom(this.inFlight) && (this.life.state !== 'trial' || this.inFlight < TRIALS_AT_ONCE);
+    return this.window.hasRoom(this.inFlight) && (this.life.state !== 'trial' || this.inFlight < this.#mostTrials);
   }
 }
