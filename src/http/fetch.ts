@@ -32,9 +32,14 @@ export function createFetch(client: HttpClient): Fetch {
     }
     const path = pathOf(isRequest ? input.url : String(input));
     let requests = 0;
-    const dispatch = (options: DispatchOptions, handler: object): boolean => {
+    let cause: unknown;
+    const dispatch = (options: DispatchOptions, fetchesHandler: object): boolean => {
+      // Under Jest, fetch belongs to another realm. It does not take ours for errors, and keeps only their text.
+      const handler = asHandler(fetchesHandler);
+      const onError = handler.onError.bind(handler);
+      handler.onError = (error) => onError((cause = error));
       // A Request keeps its URL and has its path replaced here, because a copy would lose the length of its body.
-      client.dispatch(++requests === 1 && isRequest ? { ...options, path } : options, asHandler(handler), terms);
+      client.dispatch(++requests === 1 && isRequest ? { ...options, path } : options, handler, terms);
       return true;
     };
     const resource = isRequest ? input : origin + path;
@@ -44,7 +49,6 @@ export function createFetch(client: HttpClient): Fetch {
       if (init instanceof Request) return await fetch(new Request(resource, init), { dispatcher });
       return await fetch(resource, { ...init, dispatcher });
     } catch (error) {
-      const cause = (error as Error | undefined)?.cause;
       // After a redirect a handler has run, and a RefusedError would promise that none had.
       if (cause instanceof RefusedError && requests === 1) throw cause;
       throw cause instanceof TimeoutError || cause instanceof TargetError ? cause : error;

@@ -29,7 +29,8 @@ const SHARED = Symbol.for('weirgate.shutdown.v1');
 
 function sharedShutdown(): Shutdown {
   const holder = globalThis as { [SHARED]?: Shutdown };
-  return (holder[SHARED] ??= { members: new Map(), listener: onSignal, startedAt: undefined });
+  // Sealed, because Jest deletes the properties of a test's globals, and a server may close after that.
+  return (holder[SHARED] ??= Object.seal({ members: new Map(), listener: onSignal, startedAt: undefined }));
 }
 
 /** Returns the function that leaves again. */
