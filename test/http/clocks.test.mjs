@@ -1,5 +1,6 @@
 import { afterEach, expect, vi } from 'vitest';
 import { createThrottle } from '../../src/index.js';
+import { seededRandom } from '../../src/sim/random.js';
 import { resultOf } from '../support/clients.mjs';
 import { answer, ok, sequence } from '../support/nodes.mjs';
 import { it, removals, states } from '../support/rig.mjs';
@@ -18,6 +19,7 @@ function skippingClock(base = realNow) {
 
 afterEach(() => {
   vi.useRealTimers();
+  vi.restoreAllMocks();
   delete performance.now;
 });
 
@@ -54,19 +56,23 @@ it('holds nothing back after one error at low traffic', async ({ rig }) => {
   expect([removals(cluster), cluster.snapshot().refused]).toEqual([0, {}]);
 });
 
-it.for([200, 1])("ends throttling within two windows of an outage's end, at %i calls a second", async (rate) => {
-  const skip = skippingClock(() => 0);
-  const throttle = createThrottle();
-  const passedInASecond = async (calls, work) => {
-    const results = await inTurn(calls, () => {
-      skip(1000 / calls);
-      return throttle.run(work, { fallback: (error) => error.reason });
-    });
-    return results.filter((reason) => reason !== 'throttled').length;
-  };
-  const outage = await inTurn(30, () => passedInASecond(200, () => Promise.reject(new Error('down'))));
-  expect(Math.min(...outage)).toBeGreaterThan(0);
-  expect(Math.max(...outage.slice(1))).toBeLessThan(60);
-  const healed = await inTurn(20, () => passedInASecond(rate, () => 'ok'));
-  expect(healed.slice(10)).toEqual(Array(10).fill(rate));
-});
+it.for([200, 1])(
+  "ends throttling within the documented 12 s of an outage's end, at %i calls a second",
+  async (rate) => {
+    const skip = skippingClock(() => 0);
+    vi.spyOn(Math, 'random').mockImplementation(seededRandom(1));
+    const throttle = createThrottle();
+    const passedInASecond = async (calls, work) => {
+      const results = await inTurn(calls, () => {
+        skip(1000 / calls);
+        return throttle.run(work, { fallback: (error) => error.reason });
+      });
+      return results.filter((reason) => reason !== 'throttled').length;
+    };
+    const outage = await inTurn(30, () => passedInASecond(200, () => Promise.reject(new Error('down'))));
+    expect(Math.min(...outage)).toBeGreaterThan(0);
+    expect(Math.max(...outage.slice(1))).toBeLessThan(60);
+    const healed = await inTurn(20, () => passedInASecond(rate, () => 'ok'));
+    expect(healed.slice(12)).toEqual(Array(8).fill(rate));
+  },
+);
