@@ -25,7 +25,7 @@ function startDemo(onTestFinished, env = {}) {
   child.stdout.setEncoding('utf8').on('data', (text) => (demo.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (demo.stderr += text));
   onTestFinished(() => {
-    if (demo.processCount() > 0) process.kill(-child.pid, 'SIGKILL');
+    if (demo.processCount() > 0) process.kill(-Number(child.pid), 'SIGKILL');
   });
   return demo;
 }
@@ -67,7 +67,7 @@ describe.concurrent('weirgate demo', () => {
   });
 
   test.for([
-    { cause: 'Ctrl-C', interrupt: (child) => process.kill(-child.pid, 'SIGINT'), ending: 130 },
+    { cause: 'Ctrl-C', interrupt: (child) => process.kill(-Number(child.pid), 'SIGINT'), ending: 130 },
     { cause: 'SIGTERM', interrupt: (child) => child.kill('SIGTERM'), ending: 143 },
     { cause: 'a closed pipe', interrupt: (child) => child.stdout.destroy(), ending: 0 },
     { cause: 'SIGKILL', interrupt: (child) => child.kill('SIGKILL'), ending: 'SIGKILL' },

@@ -15,6 +15,11 @@ export interface RetrySettings extends RetryBudgetSettings {
   attempts?: number;
 }
 
+export interface ClusterThrottleSettings extends ThrottleSettings {
+  /** Count a timeout as a call that was not accepted, for nodes that never say no. Default `false`. */
+  countsTimeouts?: boolean;
+}
+
 export interface ControlOptions {
   /** The time from a call to its response's headers, across waiting and all attempts. At least 1 ms. Default 10,000. */
   timeoutMs?: number;
@@ -29,7 +34,7 @@ export interface ControlOptions {
   /** Metered recovery after every node broke. Off by default. */
   recovery?: RecoverySettings | false;
   /** The adaptive throttle. On by default. */
-  throttle?: ThrottleSettings | false;
+  throttle?: ClusterThrottleSettings | false;
   /** Sending a call again where that is safe. With `false`, every call makes one attempt. */
   retry?: RetrySettings | false;
   /** Count the calls that would be held back or refused, and send them all the same. Default `false`. */
@@ -43,7 +48,7 @@ export const CONTROL_RULES: Rules<ControlOptions> = {
   ramp: orFalse(section(RAMP_RULES)),
   windows: flag,
   recovery: orFalse(RECOVERY_RULE),
-  throttle: orFalse(section(THROTTLE_RULES)),
+  throttle: orFalse(section<ClusterThrottleSettings>({ ...THROTTLE_RULES, countsTimeouts: flag })),
   retry: orFalse(section<RetrySettings>({ ...RETRY_BUDGET_RULES, attempts: integer(1, 10) })),
   observeOnly: flag,
 };
@@ -57,7 +62,7 @@ export interface ControlSettings {
   readonly ramp: Required<RampSettings> | false;
   readonly windows: boolean;
   readonly recovery: RecoverySettings | false;
-  readonly throttle: ThrottleSettings | false;
+  readonly throttle: ClusterThrottleSettings | false;
   readonly retry: (RetryBudgetSettings & { readonly attempts: number }) | false;
   readonly observeOnly: boolean;
 }

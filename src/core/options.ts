@@ -80,7 +80,7 @@ export const text = (allowed: string = 'text that is not empty', pattern: RegExp
 
 export const callback = <T>(): Rule<T> => rule('a function', (value) => typeof value === 'function');
 
-export const oneOf = <T extends string>(choices: readonly T[]): Rule<T> =>
+export const oneOf = <const T extends string>(choices: readonly T[]): Rule<T> =>
   rule(`one of ${choices.join(', ')}`, (value) => choices.includes(value as T));
 
 export function list<T>(item: Rule<T>, min: number, max: number): Rule<readonly T[]> {

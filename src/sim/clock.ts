@@ -32,11 +32,18 @@ export class SimulatedClock implements Clock {
     return this.#heap.length;
   }
 
+  /** When the next timer is due. */
+  get nextAt(): number {
+    return this.#heap[0]?.at ?? Infinity;
+  }
+
   now(): number {
     return this.#now;
   }
 
   setTimer(delayMs: number, fire: () => void): Timer {
+    // It would sit at the top of the heap, and silently stop every other timer.
+    if (Number.isNaN(delayMs)) throw new RangeError('A timer was set for NaN ms');
     const timer = new SimulatedTimer(this, this.#now + Math.max(0, delayMs), this.#timersSet++, fire);
     this.#siftUp(timer, this.#heap.length);
     return timer;
@@ -47,7 +54,10 @@ export class SimulatedClock implements Clock {
   }
 
   advance(byMs: number): void {
-    const until = this.#now + byMs;
+    this.advanceTo(this.#now + byMs);
+  }
+
+  advanceTo(until: number): void {
     for (let next = this.#heap[0]; next !== undefined && next.at <= until; next = this.#heap[0]) {
       this.remove(next);
       this.#now = next.at;

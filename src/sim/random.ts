@@ -19,3 +19,28 @@ function scramble(value: number): number {
   bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
   return bits ^ (bits >>> 16);
 }
+
+export function exponential(random: Random): number {
+  return -Math.log(1 - random());
+}
+
+/** A standard normal value, by the Box-Muller transform. */
+export function normal(random: Random): number {
+  return Math.sqrt(2 * exponential(random)) * Math.cos(2 * Math.PI * random());
+}
+
+/** Returns a function that draws one of `items`, each as often as its weight says. */
+export function weightedChoice<T>(items: readonly T[], weightOf: (item: T) => number): (random: Random) => T {
+  let total = 0;
+  const bounds = items.map((item) => (total += weightOf(item)));
+  return (random) => {
+    const drawn = random() * total;
+    let [low, high] = [0, items.length - 1];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (drawn < bounds[middle]!) high = middle;
+      else low = middle + 1;
+    }
+    return items[low]!;
+  };
+}

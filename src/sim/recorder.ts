@@ -1,0 +1,162 @@
+/** Counts what happens in a run: figures for the judged span, and series for the plots. */
+import type { Control } from '../cluster/control.js';
+import type { NodeState } from '../cluster/events.js';
+import type { Ending, Offer } from './caller.js';
+import { Histogram } from './histogram.js';
+import type { Scenario } from './scenario.js';
+
+/** `limited` is in service with a window that limits it. */
+export type NodeView = NodeState | 'limited';
+
+export interface Figures {
+  /** Goodput over the ideal, or `null` where nothing could have been served. */
+  readonly shareOfIdeal: number | null;
+  readonly calls: number;
+  readonly good: number;
+  readonly failed: number;
+  readonly timedOut: number;
+  readonly refused: number;
+  /** The attempts that reached a node. */
+  readonly attempts: number;
+  /** Of the good calls. */
+  readonly medianMs: number | null;
+  readonly p99Ms: number | null;
+  readonly goodByCaller: readonly number[];
+}
+
+/** One value for each step of time. Rates are in calls a second, and a call counts in the step in which it was made. */
+export interface Series {
+  readonly stepMs: number;
+  readonly offered: readonly number[];
+  readonly capacity: readonly number[];
+  readonly goodput: readonly number[];
+  readonly attempts: readonly number[];
+  readonly medianMs: readonly (number | null)[];
+  readonly p99Ms: readonly (number | null)[];
+  /** What most callers thought of each node. `node` counts from 1. */
+  readonly nodes: readonly { readonly node: number; readonly views: readonly NodeView[] }[];
+}
+
+interface Step {
+  offered: number;
+  capacity: number;
+  good: number;
+  attempts: number;
+  readonly latency: Histogram;
+}
+
+const MOST_STEPS = 240;
+const MOST_PLOTTED_NODES = 40;
+const STEPS_MS = [10, 20, 50, 100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 300_000, 900_000, 3_600_000];
+
+export class Recorder {
+  readonly stepMs: number;
+  readonly #scenario: Scenario;
+  readonly #steps: Step[];
+  readonly #nodes: { node: number; views: NodeView[] }[];
+  readonly #endings: Record<Ending, number> = { good: 0, failed: 0, 'timed-out': 0, refused: 0 };
+  readonly #goodByCaller: number[];
+  readonly #latency = new Histogram();
+  #calls = 0;
+  #attempts = 0;
+  #ideal = 0;
+
+  constructor(scenario: Scenario) {
+    const { durationMs, nodes, callers } = scenario;
+    const plotted = Math.min(nodes.length, MOST_PLOTTED_NODES);
+    this.#scenario = scenario;
+    this.stepMs = STEPS_MS.find((stepMs) => durationMs / stepMs <= MOST_STEPS)!;
+    this.#steps = Array.from({ length: Math.ceil(durationMs / this.stepMs) }, () => {
+      return { offered: 0, capacity: 0, good: 0, attempts: 0, latency: new Histogram() };
+    });
+    this.#nodes = Array.from({ length: plotted }, (_, i) => ({
+      node: 1 + Math.floor((i * nodes.length) / plotted),
+      views: [],
+    }));
+    this.#goodByCaller = callers.map(() => 0);
+  }
+
+  /** `ideal` is the chance that a perfect policy would serve this call. */
+  noteOffer({ madeAt }: Offer, ideal: number): void {
+    this.#stepAt(madeAt).offered++;
+    if (!this.#isJudged(madeAt)) return;
+    this.#calls++;
+    this.#ideal += ideal;
+  }
+
+  noteRun({ madeAt }: Offer): void {
+    this.#stepAt(madeAt).attempts++;
+    if (this.#isJudged(madeAt)) this.#attempts++;
+  }
+
+  noteEnd({ madeAt, caller }: Offer, ending: Ending, now: number): void {
+    const isJudged = this.#isJudged(madeAt);
+    if (isJudged) this.#endings[ending]++;
+    if (ending !== 'good') return;
+    const step = this.#stepAt(madeAt);
+    step.good++;
+    step.latency.add(now - madeAt);
+    if (!isJudged) return;
+    this.#goodByCaller[caller]!++;
+    this.#latency.add(now - madeAt);
+  }
+
+  /** Call once in each step. */
+  sample(now: number, capacity: number, controls: readonly Control[]): void {
+    this.#stepAt(now).capacity = capacity;
+    for (const { node, views } of this.#nodes) {
+      const votes = new Map<NodeView, number>();
+      for (const { fleet } of controls) {
+        const { life, window } = fleet.nodes[node - 1]!;
+        const view = life.state === 'in-service' && window.size < Infinity ? 'limited' : life.state;
+        votes.set(view, (votes.get(view) ?? 0) + 1);
+      }
+      views.push([...votes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? 'in-service');
+    }
+  }
+
+  figures(): Figures {
+    const { good, failed, refused, 'timed-out': timedOut } = this.#endings;
+    return {
+      shareOfIdeal: this.#ideal === 0 ? null : rounded(good / this.#ideal, 4),
+      calls: this.#calls,
+      good,
+      failed,
+      timedOut,
+      refused,
+      attempts: this.#attempts,
+      medianMs: this.#latency.quantile(0.5),
+      p99Ms: this.#latency.quantile(0.99),
+      goodByCaller: this.#goodByCaller,
+    };
+  }
+
+  series(): Series {
+    const { stepMs } = this;
+    const steps = this.#steps;
+    const perSecond = (count: number, i: number): number =>
+      rounded((count * 1000) / Math.min(stepMs, this.#scenario.durationMs - i * stepMs), 3);
+    return {
+      stepMs,
+      offered: steps.map(({ offered }, i) => perSecond(offered, i)),
+      capacity: steps.map(({ capacity }) => rounded(capacity, 3)),
+      goodput: steps.map(({ good }, i) => perSecond(good, i)),
+      attempts: steps.map(({ attempts }, i) => perSecond(attempts, i)),
+      medianMs: steps.map(({ latency }) => latency.quantile(0.5)),
+      p99Ms: steps.map(({ latency }) => latency.quantile(0.99)),
+      nodes: this.#nodes,
+    };
+  }
+
+  #stepAt(time: number): Step {
+    return this.#steps[Math.floor(time / this.stepMs)]!;
+  }
+
+  #isJudged(time: number): boolean {
+    return time >= this.#scenario.judge.fromMs && time < this.#scenario.judge.toMs;
+  }
+}
+
+function rounded(value: number, digits: number): number {
+  return Number(value.toFixed(digits));
+}

@@ -1,0 +1,222 @@
+/** Checks what a scenario file holds, and fills in the defaults. */
+import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
+import { CRITICALITIES, DEFAULT_CRITICALITY } from '../core/criticality.js';
+import { formatDuration, parseDurationMs } from '../core/duration.js';
+import {
+  either,
+  flag,
+  integer,
+  list,
+  number,
+  oneOf,
+  OptionError,
+  type OptionPath,
+  rule,
+  type Rule,
+  section,
+  text,
+} from '../core/options.js';
+import {
+  type CallSpec,
+  capacityOf,
+  type Fault,
+  type LoadStep,
+  meanCost,
+  type NodeSpec,
+  type Scenario,
+  sumOf,
+} from './scenario.js';
+import { MOST, requireRunnable } from './scenario-size.js';
+
+const WEEK_MS = 7 * 86_400_000;
+
+function duration(minMs: number): Rule<number> {
+  const read = (value: unknown): number =>
+    (typeof value === 'string' || typeof value === 'number' ? parseDurationMs(String(value)) : undefined) ?? NaN;
+  return rule(
+    `a duration with its unit, such as 500ms or 1m30s, from ${formatDuration(minMs)} to 7d`,
+    (value) => read(value) >= minMs && read(value) <= WEEK_MS,
+    read,
+  );
+}
+
+const PERCENT = /^\s*(\d+(?:\.\d+)?|\.\d+)\s*%\s*$/;
+const PER_SECOND = /^\s*(\d+(?:\.\d+)?|\.\d+)\s*\/\s*s\s*$/i;
+const amountIn = (value: unknown, form: RegExp): number =>
+  Number(typeof value === 'string' ? form.exec(value)?.[1] : NaN);
+
+const percentage = rule(
+  'a percentage from 0% to 100%',
+  (value) => amountIn(value, PERCENT) <= 100,
+  (value) => amountIn(value, PERCENT) / 100,
+);
+
+/** Takes the fleet's capacity, and gives calls a second. */
+type Rate = (capacity: number) => number;
+
+const rate = rule<Rate>(
+  "a share of the fleet's capacity, such as 70%, or calls a second, such as 420/s",
+  (value) => amountIn(value, PERCENT) >= 0 || amountIn(value, PER_SECOND) >= 0,
+  (value) => (capacity) =>
+    amountIn(value, PER_SECOND) >= 0 ? amountIn(value, PER_SECOND) : (amountIn(value, PERCENT) / 100) * capacity,
+);
+
+/** One entry may stand where a list may. */
+function oneOrMore<T>(entry: Rule<T>, most: number): Rule<readonly T[]> {
+  const several = list(entry, 1, most);
+  return rule(
+    `${entry.allowed}, or a list of 1 to ${most} such`,
+    (value) => several.accepts(value) || entry.accepts(value),
+    (value, path) => (Array.isArray(value) ? several.read(value, path) : [entry.read(value, path)]),
+  );
+}
+
+/** The keys of `rules` are optional, apart from those that are `required`. */
+function keys<R extends Record<string, Rule<unknown>>, Needed extends keyof R & string = never>(
+  rules: R,
+  required: readonly Needed[] = [],
+): Rule<{ [K in keyof R]?: ReturnType<R[K]['read']> } & { [K in Needed]: ReturnType<R[K]['read']> }> {
+  return section<Record<string, unknown>>(rules, required) as never;
+}
+
+const NODES = keys({
+  count: integer(1, MOST.nodes),
+  workers: integer(1, 100_000),
+  serviceTime: duration(0.01),
+  spread: number(0, 3),
+  roundTrip: duration(0),
+  whenFull: oneOf(['queue', 'share', 'cliff']),
+});
+
+const CALLERS = keys({ count: integer(1, MOST.callers), weight: number(0.001, 1e6), startAt: duration(0) });
+
+const CALLS = keys({
+  weight: number(0.001, 1e6),
+  cost: number(0.001, 1e6),
+  answer: oneOf(['normal', 'error', 'never']),
+  criticality: oneOf(CRITICALITIES),
+  idempotent: flag,
+});
+
+const FAULT = keys(
+  {
+    at: duration(0),
+    do: oneOf(['kill', 'start', 'freeze', 'slow', 'fail', 'heal']),
+    nodes: either(oneOf(['all']), oneOrMore(integer(1, MOST.nodes), MOST.nodes)),
+    factor: number(0.001, 1000),
+    share: percentage,
+    stagger: duration(0),
+    for: duration(1),
+    every: duration(1),
+  },
+  ['at', 'do'],
+);
+
+const { timeoutMs: _, ...CLUSTER_RULES } = CONTROL_RULES;
+
+const FILE = keys(
+  {
+    version: rule('1, the only format that this release reads', (value) => value === 1),
+    description: text(),
+    duration: duration(1000),
+    timeout: duration(1),
+    nodes: oneOrMore(NODES, MOST.nodes),
+    callers: either(integer(1, MOST.callers), oneOrMore(CALLERS, MOST.callers)),
+    calls: oneOrMore(CALLS, 100),
+    load: either(rate, list(keys({ at: duration(0), rate }, ['at', 'rate']), 1, 10_000)),
+    faults: either(list(FAULT, 0, 10_000), FAULT),
+    judge: keys({ from: duration(0), to: duration(0) }),
+    cluster: section<Omit<ControlOptions, 'timeoutMs'>>(CLUSTER_RULES),
+  },
+  ['nodes', 'load'],
+);
+
+type Given = ReturnType<typeof FILE.read>;
+
+/** Throws an `OptionError`, whose path leads to the mistake. */
+export function readScenario(data: unknown, name: string): Scenario {
+  const given = FILE.read(data, []);
+  const { duration: durationMs = 60_000, timeout: timeoutMs = 10_000, description = '', cluster } = given;
+  const groups = typeof given.callers === 'number' ? [{ count: given.callers }] : (given.callers ?? [{}]);
+  const nodes = spelledOut(given.nodes, 'nodes').map(nodeFrom);
+  const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0 }) => ({ weight, startMs: startAt }));
+  const calls = (given.calls ?? [{}]).map(callFrom);
+  if (meanCost(calls) === 0) throw new OptionError(['calls'], 'must hold a kind of call whose answer is normal');
+  if (cluster !== undefined) resolveControl(cluster, ['cluster']);
+
+  const { from: fromMs = 0, to: toMs = durationMs } = given.judge ?? {};
+  if (toMs > durationMs) throw pastTheEnd(['judge', 'to'], durationMs);
+  if (fromMs >= toMs) throw new OptionError(['judge', 'from'], `must be before ${formatDuration(toMs)}`);
+
+  const load = loadFrom(given.load, sumOf(nodes, capacityOf) / meanCost(calls), durationMs);
+  const faults = [given.faults ?? []]
+    .flat()
+    .map((fault, i) => faultFrom(fault, ['faults', i], nodes.length, durationMs));
+  const scenario = {
+    name,
+    description,
+    durationMs,
+    timeoutMs,
+    nodes,
+    callers,
+    calls,
+    load,
+    faults,
+    judge: { fromMs, toMs },
+    cluster,
+  };
+  requireRunnable(scenario);
+  return scenario;
+}
+
+function spelledOut<Group extends { count?: number }>(groups: readonly Group[], key: 'nodes' | 'callers'): Group[] {
+  const total = sumOf(groups, ({ count = 1 }) => count);
+  if (total > MOST[key]) throw new OptionError([key], `adds up to ${total}, and the limit is ${MOST[key]}`);
+  return groups.flatMap((group) => Array.from({ length: group.count ?? 1 }, () => group));
+}
+
+function nodeFrom(given: ReturnType<typeof NODES.read>): NodeSpec {
+  const { workers = 4, serviceTime = 40, spread = 0.4, roundTrip = 0.5, whenFull = 'queue' } = given;
+  return { workers, serviceMs: serviceTime, spread, roundTripMs: roundTrip, whenFull };
+}
+
+function callFrom(given: ReturnType<typeof CALLS.read>): CallSpec {
+  return { weight: 1, cost: 1, answer: 'normal', criticality: DEFAULT_CRITICALITY, idempotent: false, ...given };
+}
+
+function loadFrom(given: Given['load'], capacity: number, durationMs: number): LoadStep[] {
+  const steps = typeof given === 'function' ? [{ at: 0, rate: given }] : given;
+  return steps.map((step, i) => {
+    const before = steps[i - 1]?.at ?? -1;
+    if (step.at <= before)
+      throw new OptionError(['load', i, 'at'], `must be after ${formatDuration(before)}, the step before`);
+    if (step.at >= durationMs) throw pastTheEnd(['load', i, 'at'], durationMs);
+    return { atMs: step.at, perSecond: step.rate(capacity) };
+  });
+}
+
+function faultFrom(
+  given: ReturnType<typeof FAULT.read>,
+  path: OptionPath,
+  nodeCount: number,
+  durationMs: number,
+): Fault {
+  const { at, do: action, nodes = 'all', factor, share, stagger = 0, for: forMs, every } = given;
+  const reject = (key: string, problem: string): never => {
+    throw new OptionError([...path, key], problem);
+  };
+  if (at >= durationMs) throw pastTheEnd([...path, 'at'], durationMs);
+  if (nodes !== 'all' && Math.max(...nodes) > nodeCount)
+    reject('nodes', `must name nodes from 1 to ${nodeCount}, or be all`);
+  if ((action === 'slow') !== (factor !== undefined)) reject('factor', 'is needed by "do: slow", and by nothing else');
+  if (action !== 'fail' && share !== undefined) reject('share', 'goes only with "do: fail"');
+  if ((action === 'start' || action === 'heal') && forMs !== undefined)
+    reject('for', `does not go with "do: ${action}"`);
+  if (every !== undefined && every <= (forMs ?? 0)) reject('every', 'must be longer than "for"');
+  const indices = nodes === 'all' ? Array.from({ length: nodeCount }, (_, i) => i) : nodes.map((each) => each - 1);
+  return { atMs: at, action, nodes: indices, amount: factor ?? share ?? 1, staggerMs: stagger, forMs, everyMs: every };
+}
+
+function pastTheEnd(path: OptionPath, durationMs: number): OptionError {
+  return new OptionError(path, `must lie within the scenario's duration, which is ${formatDuration(durationMs)}`);
+}
