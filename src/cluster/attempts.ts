@@ -1,7 +1,7 @@
 /** Books attempts on nodes, and applies the outcome table to what each one showed. */
 import { TripRule } from '../core/trip-rule.js';
 import { type Effects, EFFECTS, type Outcome } from '../core/outcomes.js';
-import type { Emit } from './events.js';
+import type { Flight } from '../core/window.js';
 import type { Fleet } from './fleet.js';
 import type { Node } from './node.js';
 import type { ControlSettings } from './settings.js';
@@ -10,7 +10,7 @@ import type { ControlSettings } from './settings.js';
 export interface Attempt {
   readonly node: Node;
   readonly generation: number;
-  sentAt: number;
+  readonly flight: Flight;
   /** False while the attempt waits for its caller's upload. */
   holdsPlace: boolean;
 }
@@ -28,28 +28,27 @@ export interface Report {
 
 /** A node in service must be without any success for this long before that alone takes it out. */
 const NO_SUCCESS_MS = 2000;
-const TYPICAL_WEIGHT = 0.05;
+const ROUND_WEIGHT = 0.05;
 
 export class Attempts {
   readonly #fleet: Fleet;
   readonly #settings: ControlSettings;
-  readonly #emit: Emit;
-  #typicalTargetMs: number;
+  #roundMs: number;
 
-  constructor(fleet: Fleet, settings: ControlSettings, emit: Emit) {
+  constructor(fleet: Fleet, settings: ControlSettings) {
     this.#fleet = fleet;
     this.#settings = settings;
-    this.#emit = emit;
-    this.#typicalTargetMs = fleet.nodes[0]?.window.targetMs ?? 0;
+    this.#roundMs = fleet.nodes[0]?.window.queueingMs ?? 0;
   }
 
-  /** The latency that the windows aim to stay under, averaged over the nodes that answered lately. */
-  get typicalTargetMs(): number {
-    return this.#typicalTargetMs;
+  /** The longest that an answer should take, averaged over the nodes that answered lately. */
+  get roundMs(): number {
+    return this.#roundMs;
   }
 
   begin(node: Node, now: number): Attempt {
-    const attempt = { node, generation: node.generation, sentAt: now, holdsPlace: false };
+    const flight = node.window.noteSent(node.inFlight + 1, now);
+    const attempt = { node, generation: node.generation, flight, holdsPlace: false };
     if (node.life.state === 'trial') node.trials++;
     node.lastSentAt = now;
     if (node.owesAnswerSince === Infinity) node.owesAnswerSince = now;
@@ -65,10 +64,11 @@ export class Attempts {
   }
 
   /** Call once for each attempt. */
-  settle(attempt: Attempt, report: Report, now: number): void {
+  settle(attempt: Attempt, report: Report, shortForMs: number, now: number): void {
     const { node } = attempt;
     const effects = EFFECTS[report.outcome];
-    const latencyMs = now - attempt.sentAt;
+    const latencyMs = now - attempt.flight.sentAt;
+    node.window.noteEnded(attempt.flight);
     node.outcomes[report.outcome]++;
     if (effects.answered) {
       node.lastAnswerAt = now;
@@ -78,30 +78,27 @@ export class Attempts {
     // A result from before the node last went out says nothing about the node as it is now.
     const isCurrent = attempt.generation === node.generation && node.isUsable;
     const wasAtFloor = !this.#settings.windows || node.window.isAtFloor;
-    if (isCurrent && this.#settings.windows) this.#teachWindow(node, effects.window, latencyMs, now);
+    if (isCurrent && this.#settings.windows) this.#teachWindow(attempt, effects.window, shortForMs, now);
     this.setHoldsPlace(attempt, false);
     if (!isCurrent) return;
     this.#judgeHealth(node, effects.health, wasAtFloor, latencyMs, now);
     if (report.notice !== undefined) this.#fleet.takeOut(node, report.notice, now);
   }
 
-  #teachWindow(node: Node, effect: Effects['window'], latencyMs: number, now: number): void {
+  #teachWindow({ node, flight }: Attempt, effect: Effects['window'], shortForMs: number, now: number): void {
     const { window, inFlight } = node;
-    const wasUnlimited = window.size === Infinity;
-    if (effect === 'cut') window.noteRefusal(latencyMs, inFlight, now);
-    else if (effect === 'cut-hard') window.noteTimeout(latencyMs, inFlight, now);
-    else if (effect === 'sample' || (effect === 'sample-if-slow' && latencyMs > window.targetMs)) {
+    const latencyMs = now - flight.sentAt;
+    if (effect === 'cut') window.noteRefusal(flight, inFlight, now);
+    else if (effect === 'cut-hard') window.noteTimeout(flight, inFlight, now);
+    else if (effect === 'sample' || (effect === 'sample-if-slow' && latencyMs > window.queueingMs)) {
       // Only a call that was given a longer timeout gets here so late, and that one was expected to be slow.
       if (latencyMs > this.#settings.timeoutMs) return;
-      window.noteLatency(latencyMs, inFlight, now);
-      this.#typicalTargetMs += TYPICAL_WEIGHT * (window.targetMs - this.#typicalTargetMs);
+      window.noteAnswer(flight, inFlight, shortForMs, now);
+      this.#roundMs += ROUND_WEIGHT * (Math.max(window.queueingMs, window.latencyMs) - this.#roundMs);
     } else return;
 
     const pauseMs = window.pauseMs(effect === 'cut' ? window.latencyMs : latencyMs);
     if (pauseMs > 0) this.#fleet.pause(node, pauseMs);
-    if (wasUnlimited !== (window.size === Infinity)) {
-      this.#emit('window', { address: node.address.id, window: wasUnlimited ? window.size : null });
-    }
   }
 
   #judgeHealth(node: Node, effect: Effects['health'], atFloor: boolean, latencyMs: number, now: number): void {

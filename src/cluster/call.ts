@@ -77,6 +77,8 @@ export class Call {
     const now = this.#control.clock.now();
     if (!attempt.holdsPlace) this.#restartClock(attempt, now);
     this.#settle(attempt, report, now);
+    const wasPaidRetry = this.#lastOutcome !== undefined && EFFECTS[this.#lastOutcome].resend === 'from-budget';
+    if (wasPaidRetry && report.outcome !== 'success') this.#control.budget.noteRetryInVain(now);
     this.#lastOutcome = report.outcome;
     if (report.mayHaveRun) this.#ranOutcome = report.outcome;
     if (!this.#resend(attempt.node, report, now)) this.refuse(REFUSAL_FOR[report.outcome] ?? 'unavailable');
@@ -110,15 +112,14 @@ export class Call {
 
   /** When to stop waiting: while there is still time for an attempt to succeed. */
   get waitsUntil(): number {
-    return this.#deadline - Math.min(0.8 * this.timeoutMs, 2 * this.#control.attempts.typicalTargetMs);
+    return this.#deadline - Math.min(0.8 * this.timeoutMs, 2 * this.#control.attempts.roundMs);
   }
 
   wait(place: Place<Call>, now: number): void {
     this.place = place;
     this.#clearTimer();
-    this.#timer = this.#control.clock.setTimer(this.waitsUntil - now, () =>
-      this.refuse(this.#control.waiting.shortage),
-    );
+    const { clock, waiting } = this.#control;
+    this.#timer = clock.setTimer(this.waitsUntil - now, () => waiting.turnAway(this, 'busy', clock.now()));
   }
 
   sendTo(node: Node, now: number): void {
@@ -166,8 +167,8 @@ export class Call {
   }
 
   #restartClock(attempt: Attempt, now: number): void {
-    this.#deadline += now - attempt.sentAt;
-    attempt.sentAt = now;
+    this.#deadline += now - attempt.flight.sentAt;
+    attempt.flight.sentAt = now;
     this.#control.attempts.setHoldsPlace(attempt, true);
   }
 

@@ -65,8 +65,10 @@ export class Control {
       onRoom: serve,
     });
     this.#heartbeats = prober && new Heartbeats(this.fleet, prober, clock, settings.timeoutMs, serve);
-    this.attempts = new Attempts(this.fleet, settings, emit);
-    this.waiting = new WaitingRoom(this.fleet, this.#heartbeats, settings, (what) => count(this.counts.observed, what));
+    this.attempts = new Attempts(this.fleet, settings);
+    this.waiting = new WaitingRoom(this.fleet, this.attempts, this.#heartbeats, settings, (what) =>
+      count(this.counts.observed, what),
+    );
     this.budget = new RetryBudget(settings.retry || {});
     if (settings.throttle) this.throttle = new AdaptiveThrottle(settings.throttle, (event) => emit('throttle', event));
     if (settings.recovery) {
@@ -99,8 +101,11 @@ export class Control {
 
   settle(call: Call, attempt: Attempt, report: Report, now: number): void {
     const { throttle } = EFFECTS[report.outcome];
-    if (throttle !== 'uncounted') this.throttle?.record(call.criticality, throttle === 'accepted', now);
-    this.attempts.settle(attempt, report, now);
+    const timeoutCounts =
+      report.outcome === 'timeout' && this.settings.throttle && this.settings.throttle.countsTimeouts;
+    if (throttle !== 'uncounted' || timeoutCounts)
+      this.throttle?.record(call.criticality, throttle === 'accepted', now);
+    this.attempts.settle(attempt, report, this.waiting.shortForMs(now), now);
   }
 
   /** Every call ends here once, with an outcome or else a refusal. */

@@ -47,7 +47,7 @@ export class Fleet {
     watcher: FleetWatcher,
   ) {
     const record = new FleetRecord();
-    this.nodes = addresses.map((address) => new Node(address, settings, record));
+    this.nodes = addresses.map((address) => new Node(address, settings, record, world.emit));
     this.balancer = new Balancer(world.random);
     this.#settings = settings;
     this.#clock = world.clock;
@@ -157,11 +157,9 @@ export class Fleet {
   }
 
   #restartWindow(node: Node, now: number): void {
-    const wasUnlimited = node.window.size === Infinity;
     node.window.restart(now);
     node.pause?.cancel();
     node.pause = undefined;
-    if (wasUnlimited) this.#emit('window', { address: node.address.id, window: node.window.size });
   }
 
   #afterTrial(now: number): Life {

@@ -7,7 +7,7 @@ import { type Outcome, OUTCOMES } from '../core/outcomes.js';
 import type { Ramp } from '../core/ramp.js';
 import { TripRule } from '../core/trip-rule.js';
 import { Window } from '../core/window.js';
-import type { OutCause } from './events.js';
+import type { Emit, OutCause } from './events.js';
 import type { ControlSettings } from './settings.js';
 
 export type Life =
@@ -52,12 +52,14 @@ export class Node {
   slot = 0;
   trialAtPick = 0;
 
-  constructor(address: Address, settings: ControlSettings, record: FleetRecord) {
+  constructor(address: Address, settings: ControlSettings, record: FleetRecord, emit: Emit) {
     const { trip } = settings;
     this.address = address;
     // Metered recovery counts a node on trial as a whole node, and admits calls for it.
     this.#mostTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
-    this.window = new Window(settings.timeoutMs);
+    this.window = new Window(settings.timeoutMs, (size) => {
+      emit('window', { address: address.id, window: size === Infinity ? null : size });
+    });
     this.judge = trip === 'peers' ? new FailureJudge(record) : trip === false ? undefined : new TripRule(trip);
     this.backoff = new Backoff(settings.backoff);
   }

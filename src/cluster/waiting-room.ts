@@ -1,7 +1,9 @@
 /** Finds each call a node with room, or keeps it waiting until there is one. */
 import { CRITICALITIES } from '../core/criticality.js';
 import type { RefusalReason } from '../core/errors.js';
+import { Shortage } from '../core/shortage.js';
 import { type Place, WaitQueue } from '../core/wait-queue.js';
+import type { Attempts } from './attempts.js';
 import type { Call } from './call.js';
 import type { Fleet } from './fleet.js';
 import type { Heartbeats } from './heartbeats.js';
@@ -10,7 +12,9 @@ import type { ControlSettings } from './settings.js';
 
 export class WaitingRoom {
   readonly #queue = new WaitQueue<Call>();
+  readonly #shortage = new Shortage();
   readonly #fleet: Fleet;
+  readonly #attempts: Attempts;
   readonly #heartbeats: Heartbeats | undefined;
   readonly #settings: ControlSettings;
   readonly #observe: (what: 'waiting' | RefusalReason) => void;
@@ -18,11 +22,13 @@ export class WaitingRoom {
 
   constructor(
     fleet: Fleet,
+    attempts: Attempts,
     heartbeats: Heartbeats | undefined,
     settings: ControlSettings,
     observe: (what: 'waiting' | RefusalReason) => void,
   ) {
     this.#fleet = fleet;
+    this.#attempts = attempts;
     this.#heartbeats = heartbeats;
     this.#settings = settings;
     this.#observe = observe;
@@ -32,9 +38,15 @@ export class WaitingRoom {
     return this.#queue.length;
   }
 
-  /** The reason to give a call that can wait no longer. */
-  get shortage(): RefusalReason {
-    return this.#fleet.usable === 0 ? 'unavailable' : 'busy';
+  /** How long calls have been finding no room, or 0 if they find it. */
+  shortForMs(now: number): number {
+    return this.#shortage.forMs(this.#queue.length > 0, this.#attempts.roundMs, now);
+  }
+
+  /** Refuses a call for which there is no room. */
+  turnAway(call: Call, reason: 'busy' | 'queue-full', now: number): void {
+    this.#shortage.noteRefused(now);
+    call.refuse(this.#fleet.usable === 0 ? 'unavailable' : reason);
   }
 
   /** Sends the call, queues it or refuses it. */
@@ -45,13 +57,14 @@ export class WaitingRoom {
     if (this.#settings.observeOnly) return this.#sendRegardless(call, now);
     if (this.#fleet.usable === 0) this.#heartbeats?.askAllNow(now);
     if (this.#isHopeless(call, now)) return call.refuse('unavailable');
-    if (call.waitsUntil <= now) return call.refuse(this.shortage);
+    if (call.waitsUntil <= now) return this.turnAway(call, 'busy', now);
     if (this.#queue.length >= this.#settings.maxWaiting) {
       const last = this.#queue.last();
       const outranked = last === undefined || rank(last.item) < rank(call);
-      if (outranked) return call.refuse('queue-full');
-      last.item.refuse('queue-full');
+      if (outranked) return this.turnAway(call, 'queue-full', now);
+      this.turnAway(last.item, 'queue-full', now);
     }
+    this.#shortage.noteJoined(this.#queue.length === 0, now);
     call.wait(this.#queue.add(call, call.criticality), now);
   }
 
@@ -63,16 +76,20 @@ export class WaitingRoom {
   serve(now: number): void {
     if (this.#queue.length === 0 || this.#isServing) return;
     this.#isServing = true;
+    // When some must be refused, the newest has the most time left to succeed.
+    const first = this.#shortage.canServeAll(this.#attempts.roundMs, now) ? 'oldest' : 'newest';
     try {
-      for (let place = this.#queue.next(); place !== undefined;) {
+      for (let place = this.#queue.next(first); place !== undefined;) {
         const call = place.item;
         const node = this.#pick(call, now);
-        if (node !== undefined) call.sendTo(node, now);
-        else if (this.#isHopeless(call, now)) call.refuse('unavailable');
+        if (node !== undefined) {
+          this.#shortage.noteServed();
+          call.sendTo(node, now);
+        } else if (this.#isHopeless(call, now)) call.refuse('unavailable');
         // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
         else if (call.tried === undefined || !this.#fleet.balancer.hasRoom) break;
         // Sending or refusing runs the edge's code, which may have changed the queue.
-        place = call.place === undefined ? this.#queue.next() : this.#queue.next(place);
+        place = call.place === undefined ? this.#queue.next(first) : this.#queue.next(first, place);
       }
     } finally {
       this.#isServing = false;
@@ -114,6 +131,7 @@ export class WaitingRoom {
     const allowed = candidates.filter(({ life }) => life.state !== 'out' || life.cause !== 'other-service');
     const node = balancer.draw(allowed, [...tried.keys()]) ?? balancer.draw(allowed, barred(tried, now));
     if (node === undefined) return call.refuse('unavailable');
+    this.#shortage.noteRefused(now);
     this.#observe(usable === 0 ? 'unavailable' : 'waiting');
     call.sendTo(node, now);
   }

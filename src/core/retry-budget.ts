@@ -1,6 +1,9 @@
 /**
  * Keeps retries from multiplying the load on a backend that is already failing (SRE book, chapter 21). Within the
  * window, retries <= ratio * calls + minPerSecond * seconds. The floor is for callers with little traffic.
+ *
+ * A full window's savings could be spent in one moment, doubling the load just as every node breaks. So retries that
+ * were in vain are held to the same bound within each second. Retries that succeed may use all the savings.
  */
 import { milliseconds, number, type Rules } from './options.js';
 import { RollingCounts } from './rolling-counts.js';
@@ -22,20 +25,30 @@ export const RETRY_BUDGET_RULES: Rules<RetryBudgetSettings> = {
 
 const CALLS = 0;
 const RETRIES = 1;
+const SECOND_MS = 1000;
 
 export class RetryBudget {
   readonly #ratio: number;
   readonly #floor: number;
+  readonly #minPerSecond: number;
   readonly #counts: RollingCounts;
+  /** Its second counter holds only the retries that were in vain. */
+  readonly #lastSecond = new RollingCounts(SECOND_MS, 2);
 
   constructor({ ratio = 0.1, minPerSecond = 2, windowMs = 10_000 }: RetryBudgetSettings) {
     this.#ratio = ratio;
-    this.#floor = (minPerSecond * windowMs) / 1000;
+    this.#floor = (minPerSecond * windowMs) / SECOND_MS;
+    this.#minPerSecond = minPerSecond;
     this.#counts = new RollingCounts(windowMs, 2);
   }
 
   noteCall(now: number): void {
     this.#counts.add(CALLS, now);
+    this.#lastSecond.add(CALLS, now);
+  }
+
+  noteRetryInVain(now: number): void {
+    this.#lastSecond.add(RETRIES, now);
   }
 
   balance(now: number): number {
@@ -44,7 +57,9 @@ export class RetryBudget {
   }
 
   trySpend(now: number): boolean {
-    if (this.balance(now) < 1) return false;
+    const mostInVain = this.#minPerSecond + this.#ratio * this.#lastSecond.total(CALLS, now);
+    const inVain = this.#lastSecond.total(RETRIES, now);
+    if (this.balance(now) < 1 || (inVain > 0 && inVain + 1 > mostInVain)) return false;
     this.#counts.add(RETRIES, now);
     return true;
   }

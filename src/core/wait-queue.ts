@@ -1,7 +1,4 @@
-/**
- * Calls that wait for room. They leave by criticality, and within one the newest first: under lasting overload some
- * must be refused, and the newest has the most time left to succeed. Adding and removing cost O(1).
- */
+/** Calls that wait for room. They leave by criticality, and within one by age. Adding and removing cost O(1). */
 import { CRITICALITIES, type Criticality, perCriticality } from './criticality.js';
 
 export interface Place<T> {
@@ -45,20 +42,18 @@ export class WaitQueue<T> {
   }
 
   /** The place that leaves next, or the one that leaves after `place`. */
-  next(place?: Place<T>): Place<T> | undefined {
-    if (place?.older !== undefined) return place.older;
-    for (
-      let i = place === undefined ? 0 : CRITICALITIES.indexOf(place.criticality) + 1;
-      i < CRITICALITIES.length;
-      i++
-    ) {
-      const { newest } = this.#lines[CRITICALITIES[i]!];
-      if (newest !== undefined) return newest;
+  next(first: 'newest' | 'oldest', place?: Place<T>): Place<T> | undefined {
+    const neighbour = first === 'newest' ? place?.older : place?.newer;
+    if (neighbour !== undefined) return neighbour;
+    const from = place === undefined ? 0 : CRITICALITIES.indexOf(place.criticality) + 1;
+    for (let i = from; i < CRITICALITIES.length; i++) {
+      const head = this.#lines[CRITICALITIES[i]!][first];
+      if (head !== undefined) return head;
     }
     return undefined;
   }
 
-  /** The place that would leave last. */
+  /** The oldest of the least critical. */
   last(): Place<T> | undefined {
     const lowest = CRITICALITIES.findLast((criticality) => this.#lines[criticality].oldest !== undefined);
     return lowest === undefined ? undefined : this.#lines[lowest].oldest;
