@@ -1,0 +1,25 @@
+// Prints every built-in scenario under every policy, as the worst of three seeds, and the simulator's speed.
+import { optionsOf, policiesOf, POLICY_TITLES } from '../dist/sim/policies.js';
+import { builtInNames, loadScenario } from '../dist/sim/scenario-file.js';
+import { expectedCalls } from '../dist/sim/scenario-size.js';
+import { Simulation } from '../dist/sim/simulation.js';
+
+const SEEDS = [1, 2, 3];
+const printRow = (cells) => console.log(`| ${cells.join(' | ')} |`);
+
+const scenarios = builtInNames().map(loadScenario);
+const policies = policiesOf(scenarios[0]);
+printRow(['Scenario', ...policies.map((policy) => POLICY_TITLES[policy])]);
+printRow(['---', ...policies.map(() => '---')]);
+
+const startedAt = performance.now();
+let calls = 0;
+for (const scenario of scenarios) {
+  const worstShare = (policy) => {
+    const runs = SEEDS.map((seed) => new Simulation(scenario, optionsOf(policy, scenario), seed).finish());
+    calls += SEEDS.length * expectedCalls(scenario);
+    return Math.min(...runs.map((run) => run.shareOfIdeal)).toFixed(3);
+  };
+  printRow([scenario.name, ...policies.map(worstShare)]);
+}
+console.log(`\n${Math.round(calls / (performance.now() - startedAt))},000 simulated calls a second`);

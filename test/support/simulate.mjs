@@ -1,0 +1,23 @@
+// From the build, which runs several times faster than source that the test runner has rewritten.
+import { optionsOf } from '../../dist/sim/policies.js';
+import { loadScenario } from '../../dist/sim/scenario-file.js';
+import { readScenario } from '../../dist/sim/scenario-rules.js';
+import { Simulation } from '../../dist/sim/simulation.js';
+
+export const SEEDS = [1, 2, 3];
+
+/** `scenario` is a built-in name, or what a scenario file would hold. */
+export function simulationOf(scenario, policy = 'default', seed = 1) {
+  const read = typeof scenario === 'string' ? loadScenario(scenario) : readScenario(scenario, 'test');
+  return new Simulation(read, optionsOf(policy, read), seed);
+}
+
+export const simulate = (...args) => simulationOf(...args).finish();
+
+export const sum = (values) => values.reduce((total, each) => total + each, 0);
+
+/** A series' mean for each whole second. */
+export function bySecond(values, stepMs) {
+  const steps = 1000 / stepMs;
+  return Array.from({ length: values.length / steps }, (_, i) => sum(values.slice(i * steps, (i + 1) * steps)) / steps);
+}
