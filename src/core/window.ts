@@ -61,6 +61,8 @@ export class Window {
   #keptRate = 0;
   /** The latency up to which `#keptRate` holds. */
   #keptUpToMs = Infinity;
+  /** The mean number in flight when there last was no queue. */
+  #usualLoad = 0;
   #rebasedAt = -Infinity;
 
   /** `onLimit` hears when the window begins to limit, and when it is lifted. */
@@ -135,6 +137,8 @@ export class Window {
     const targetMs =
       this.#size === Infinity ? queueingMs : Math.max(latency.targetMs(this.#size), isShort ? 0 : queueingMs);
     this.#throughput.noteAnswer(latencyMs, this.#horizonMs, now);
+    // The backlog is gone. However slow the node now is, it has run this many of our attempts side by side before.
+    if (this.#timeoutsInARow > 1) this.#resize(Math.max(this.#size, this.#usualLoad));
     this.#timeoutsInARow = 0;
     if (isFull && (this.#size >= 1 || isShort)) this.#fullAt = now;
     if (latencyMs <= Math.max(queueingMs, targetMs)) this.#quickSentAt = Math.max(this.#quickSentAt, sentAt);
@@ -214,6 +218,7 @@ export class Window {
     }
     if (isShort || latency.levelMs >= queueingMs / 2) return;
     this.#usualRate = latency.trust === 'confirmed' ? this.#throughput.perMs : this.#throughput.provenPerMs;
+    this.#usualLoad = this.#usualRate * latency.baseMs;
   }
 
   #isSlowNotFull({ latencyMs, load, sameAtLoad }: Round, targetMs: number): boolean {
