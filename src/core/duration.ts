@@ -1,15 +1,15 @@
-/** Durations as people write them in files: `500ms`, `0.5s`, `1m30s`. */
+/** Durations as people write them in files: `500ms`, `0.5s`, `1m30s`, `2 hours`. */
 
-const UNIT_MS: Readonly<Record<string, number>> = {
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  min: 60_000,
-  h: 3_600_000,
-  d: 86_400_000,
-};
+const UNITS: readonly (readonly [ms: number, ...names: string[]])[] = [
+  [0.001, 'us', 'µs', 'μs', 'microsecond', 'microseconds'],
+  [1, 'ms', 'msec', 'millisecond', 'milliseconds'],
+  [1000, 's', 'sec', 'secs', 'second', 'seconds'],
+  [60_000, 'm', 'min', 'mins', 'minute', 'minutes'],
+  [3_600_000, 'h', 'hr', 'hrs', 'hour', 'hours'],
+  [86_400_000, 'd', 'day', 'days'],
+];
 
-const PART = /(\d+(?:\.\d+)?|\.\d+) ?(ms|s|min|m|h|d) ?/gy;
+const PART = /(\d+(?:\.\d+)?|\.\d+) ?(\p{L}+) ?/guy;
 
 /** A number with no unit is no duration: 30 is as likely to mean seconds as milliseconds. Zero needs none. */
 export function parseDurationMs(typed: string): number | undefined {
@@ -17,11 +17,22 @@ export function parseDurationMs(typed: string): number | undefined {
   if (text === '0') return 0;
   const parts = [...text.matchAll(PART)];
   if (parts.length === 0 || parts.map(([whole]) => whole).join('') !== text) return undefined;
+  let totalMs = 0;
+  let lastUnitMs = Infinity;
+  for (const [, count, name] of parts) {
+    const unitMs = UNITS.find((unit) => unit.includes(name!))?.[0];
+    // Units must fall: `1s 5s` is a slip or a range, and hardly means six seconds.
+    if (unitMs === undefined || unitMs >= lastUnitMs) return undefined;
+    totalMs += Number(count) * unitMs;
+    lastUnitMs = unitMs;
+  }
   // Rounded to the nanosecond, or 1.1s would be 1100.0000000000002.
-  return parts.reduce((sum, [, count, unit]) => sum + Math.round(Number(count) * UNIT_MS[unit!]! * 1e6) / 1e6, 0);
+  return Number(totalMs.toFixed(6));
 }
 
+/** Exact, and in a form that `parseDurationMs` reads. One minute stays `60s`, to match the `55s` beside it. */
 export function formatDuration(ms: number): string {
-  const [unit, unitMs] = Object.entries(UNIT_MS).findLast(([, each]) => ms >= each && ms % each === 0) ?? ['ms', 1];
-  return `${ms / unitMs}${unit}`;
+  if (ms > 0 && ms < 1000) return `${ms}ms`;
+  const whole = ms > 60_000 ? UNITS.findLast(([unitMs]) => unitMs > 1000 && ms % unitMs === 0) : undefined;
+  return whole === undefined ? `${Number((ms / 1000).toFixed(9))}s` : `${ms / whole[0]}${whole[1]}`;
 }
