@@ -1,4 +1,7 @@
-/** Checks what a scenario file holds, and fills in the defaults. */
+/**
+ * Checks what a scenario file holds, and fills in the defaults. Users keep these files, so within a version keys may be
+ * added, but no key may go, and no meaning or default may change.
+ */
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../core/criticality.js';
 import { formatDuration, parseDurationMs } from '../core/duration.js';
@@ -14,7 +17,6 @@ import {
   rule,
   type Rule,
   section,
-  text,
 } from '../core/options.js';
 import {
   type CallSpec,
@@ -29,6 +31,7 @@ import {
 import { MOST, requireRunnable } from './scenario-size.js';
 
 const WEEK_MS = 7 * 86_400_000;
+const LONGEST_DESCRIPTION = 2000;
 
 function duration(minMs: number): Rule<number> {
   const read = (value: unknown): number =>
@@ -61,11 +64,22 @@ const rate = rule<Rate>(
     amountIn(value, PER_SECOND) >= 0 ? amountIn(value, PER_SECOND) : (amountIn(value, PERCENT) / 100) * capacity,
 );
 
-/** One entry may stand where a list may. */
-function oneOrMore<T>(entry: Rule<T>, most: number): Rule<readonly T[]> {
-  const several = list(entry, 1, most);
+/** One of `choices`, in capitals or not. */
+function word<const T extends string>(choices: readonly T[]): Rule<T> {
+  const find = (value: unknown): T | undefined =>
+    choices.find((choice) => typeof value === 'string' && choice === value.toLowerCase());
   return rule(
-    `${entry.allowed}, or a list of 1 to ${most} such`,
+    oneOf(choices).allowed,
+    (value) => find(value) !== undefined,
+    (value) => find(value)!,
+  );
+}
+
+/** One entry may stand where a list may. */
+function oneOrMore<T>(entry: Rule<T>, most: number, least: number = 1): Rule<readonly T[]> {
+  const several = list(entry, least, most);
+  return rule(
+    `${entry.allowed}, or a list of ${least} to ${most} such`,
     (value) => several.accepts(value) || entry.accepts(value),
     (value, path) => (Array.isArray(value) ? several.read(value, path) : [entry.read(value, path)]),
   );
@@ -76,7 +90,12 @@ function keys<R extends Record<string, Rule<unknown>>, Needed extends keyof R & 
   rules: R,
   required: readonly Needed[] = [],
 ): Rule<{ [K in keyof R]?: ReturnType<R[K]['read']> } & { [K in Needed]: ReturnType<R[K]['read']> }> {
-  return section<Record<string, unknown>>(rules, required) as never;
+  const map = section<Record<string, unknown>>(rules, required);
+  return rule(
+    `a map of keys (${Object.keys(rules).join(', ')})`,
+    (value) => map.accepts(value),
+    (value, path) => map.read(value, path) as never,
+  );
 }
 
 const NODES = keys({
@@ -85,7 +104,7 @@ const NODES = keys({
   serviceTime: duration(0.01),
   spread: number(0, 3),
   roundTrip: duration(0),
-  whenFull: oneOf(['queue', 'share', 'cliff']),
+  whenFull: word(['queue', 'share', 'cliff']),
 });
 
 const CALLERS = keys({ count: integer(1, MOST.callers), weight: number(0.001, 1e6), startAt: duration(0) });
@@ -93,17 +112,19 @@ const CALLERS = keys({ count: integer(1, MOST.callers), weight: number(0.001, 1e
 const CALLS = keys({
   weight: number(0.001, 1e6),
   cost: number(0.001, 1e6),
-  answer: oneOf(['normal', 'error', 'never']),
-  criticality: oneOf(CRITICALITIES),
+  answer: word(['normal', 'error', 'never']),
+  criticality: word(CRITICALITIES),
   idempotent: flag,
 });
+
+const FACTOR = number(0.001, 1000);
 
 const FAULT = keys(
   {
     at: duration(0),
-    do: oneOf(['kill', 'start', 'freeze', 'slow', 'fail', 'heal']),
-    nodes: either(oneOf(['all']), oneOrMore(integer(1, MOST.nodes), MOST.nodes)),
-    factor: number(0.001, 1000),
+    do: word(['kill', 'start', 'freeze', 'slow', 'fail', 'heal']),
+    nodes: either(word(['all']), oneOrMore(integer(1, MOST.nodes), MOST.nodes)),
+    factor: FACTOR,
     share: percentage,
     stagger: duration(0),
     for: duration(1),
@@ -114,17 +135,24 @@ const FAULT = keys(
 
 const { timeoutMs: _, ...CLUSTER_RULES } = CONTROL_RULES;
 
+/** A file that names no version is version 1, in every release. */
+const VERSION = rule('1, the only format that this release of weirgate reads', (value) => value === 1);
+
 const FILE = keys(
   {
-    version: rule('1, the only format that this release reads', (value) => value === 1),
-    description: text(),
+    version: VERSION,
+    description: rule<string>(
+      `text of up to ${LONGEST_DESCRIPTION} characters`,
+      (value) => typeof value === 'string' && value.length <= LONGEST_DESCRIPTION,
+      (value: string) => value.trim(),
+    ),
     duration: duration(1000),
     timeout: duration(1),
     nodes: oneOrMore(NODES, MOST.nodes),
     callers: either(integer(1, MOST.callers), oneOrMore(CALLERS, MOST.callers)),
     calls: oneOrMore(CALLS, 100),
-    load: either(rate, list(keys({ at: duration(0), rate }, ['at', 'rate']), 1, 10_000)),
-    faults: either(list(FAULT, 0, 10_000), FAULT),
+    load: either(rate, oneOrMore(keys({ at: duration(0), rate }, ['at', 'rate']), 10_000)),
+    faults: oneOrMore(FAULT, 10_000, 0),
     judge: keys({ from: duration(0), to: duration(0) }),
     cluster: section<Omit<ControlOptions, 'timeoutMs'>>(CLUSTER_RULES),
   },
@@ -135,11 +163,19 @@ type Given = ReturnType<typeof FILE.read>;
 
 /** Throws an `OptionError`, whose path leads to the mistake. */
 export function readScenario(data: unknown, name: string): Scenario {
+  const unchecked = data as { version?: unknown; cluster?: { timeoutMs?: unknown } } | undefined;
+  // First, or a file from a later release would be blamed for the keys that this one does not know.
+  VERSION.read(unchecked?.version ?? 1, ['version']);
+  if (unchecked?.cluster?.timeoutMs !== undefined)
+    throw new OptionError(['cluster', 'timeoutMs'], 'is the same for every policy: set "timeout" at the top level');
   const given = FILE.read(data, []);
   const { duration: durationMs = 60_000, timeout: timeoutMs = 10_000, description = '', cluster } = given;
-  const groups = typeof given.callers === 'number' ? [{ count: given.callers }] : (given.callers ?? [{}]);
+  const groups: readonly ReturnType<typeof CALLERS.read>[] =
+    typeof given.callers === 'number' ? [{ count: given.callers }] : (given.callers ?? [{}]);
   const nodes = spelledOut(given.nodes, 'nodes').map(nodeFrom);
   const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0 }) => ({ weight, startMs: startAt }));
+  const late = groups.findIndex(({ startAt = 0 }) => startAt >= durationMs);
+  if (late >= 0) throw pastTheEnd(['callers', late, 'startAt'], durationMs);
   const calls = (given.calls ?? [{}]).map(callFrom);
   if (meanCost(calls) === 0) throw new OptionError(['calls'], 'must hold a kind of call whose answer is normal');
   if (cluster !== undefined) resolveControl(cluster, ['cluster']);
@@ -149,9 +185,8 @@ export function readScenario(data: unknown, name: string): Scenario {
   if (fromMs >= toMs) throw new OptionError(['judge', 'from'], `must be before ${formatDuration(toMs)}`);
 
   const load = loadFrom(given.load, sumOf(nodes, capacityOf) / meanCost(calls), durationMs);
-  const faults = [given.faults ?? []]
-    .flat()
-    .map((fault, i) => faultFrom(fault, ['faults', i], nodes.length, durationMs));
+  const everyNode = [...nodes.keys()];
+  const faults = (given.faults ?? []).map((fault, i) => faultFrom(fault, ['faults', i], everyNode, durationMs));
   const scenario = {
     name,
     description,
@@ -198,7 +233,7 @@ function loadFrom(given: Given['load'], capacity: number, durationMs: number): L
 function faultFrom(
   given: ReturnType<typeof FAULT.read>,
   path: OptionPath,
-  nodeCount: number,
+  everyNode: readonly number[],
   durationMs: number,
 ): Fault {
   const { at, do: action, nodes = 'all', factor, share, stagger = 0, for: forMs, every } = given;
@@ -206,14 +241,17 @@ function faultFrom(
     throw new OptionError([...path, key], problem);
   };
   if (at >= durationMs) throw pastTheEnd([...path, 'at'], durationMs);
-  if (nodes !== 'all' && Math.max(...nodes) > nodeCount)
-    reject('nodes', `must name nodes from 1 to ${nodeCount}, or be all`);
-  if ((action === 'slow') !== (factor !== undefined)) reject('factor', 'is needed by "do: slow", and by nothing else');
+  if (nodes !== 'all' && Math.max(...nodes) > everyNode.length)
+    reject('nodes', `must name nodes from 1 to ${everyNode.length}, or be all`);
+  if (action === 'slow' && factor === undefined)
+    reject('factor', `is required by "do: slow", and must be ${FACTOR.allowed}`);
+  if (action !== 'slow' && factor !== undefined) reject('factor', 'goes only with "do: slow"');
   if (action !== 'fail' && share !== undefined) reject('share', 'goes only with "do: fail"');
   if ((action === 'start' || action === 'heal') && forMs !== undefined)
     reject('for', `does not go with "do: ${action}"`);
-  if (every !== undefined && every <= (forMs ?? 0)) reject('every', 'must be longer than "for"');
-  const indices = nodes === 'all' ? Array.from({ length: nodeCount }, (_, i) => i) : nodes.map((each) => each - 1);
+  if (every !== undefined && every <= (forMs ?? 0))
+    reject('every', `must be longer than "for", which is ${formatDuration(forMs ?? 0)}`);
+  const indices = nodes === 'all' ? everyNode : nodes.map((each) => each - 1);
   return { atMs: at, action, nodes: indices, amount: factor ?? share ?? 1, staggerMs: stagger, forMs, everyMs: every };
 }
 

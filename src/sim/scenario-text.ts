@@ -1,0 +1,183 @@
+/**
+ * Turns YAML or JSON into plain data, and remembers the line of every key. It walks the syntax tree itself, because the
+ * parser's own conversion reports a bad alias with no line, and its search for repeated keys takes quadratic time.
+ */
+import { type Alias, type Document, isAlias, isMap, isNode, isScalar, isSeq, type YAMLMap } from 'yaml';
+import { LineCounter, parseDocument, visit } from 'yaml';
+import { parseDurationMs } from '../core/duration.js';
+import { type OptionPath, shown } from '../core/options.js';
+
+const DEEPEST = 10;
+/** Counted with every alias spelled out. */
+const MOST_VALUES = 250_000;
+const LONGEST_KEY = 80;
+const LONGEST_QUOTE = 300;
+
+export class ScenarioSyntaxError extends Error {
+  readonly line: number;
+
+  constructor(line: number, message: string) {
+    super(message);
+    this.line = line;
+  }
+}
+
+interface Entry {
+  readonly value: unknown;
+  readonly line: number;
+}
+
+export class ScenarioText {
+  readonly data: unknown;
+  readonly #lines = new LineCounter();
+  readonly #targets: Map<Alias, unknown>;
+  /** Of each map and list in `data`. */
+  readonly #entries = new Map<unknown, Map<string | number, Entry>>();
+  readonly #firstLine: number;
+  #values = 0;
+
+  constructor(text: string) {
+    const document = this.#parse(tidied(text));
+    this.#firstLine = this.#lineAt(document.contents);
+    if (!isMap(document.contents))
+      throw this.#mistake(document.contents, 'A scenario is a map of keys, with at least "nodes" and "load"');
+    this.#targets = aliasTargets(document);
+    this.data = this.#read(document.contents, '', 0);
+  }
+
+  /** Where the key stands, or else the nearest key above it that the file has. */
+  lineOf(path: OptionPath): number {
+    let found: Entry = { value: this.data, line: this.#firstLine };
+    for (const key of path) {
+      // One entry may stand where a list may.
+      if (typeof key === 'number' && !Array.isArray(found.value)) continue;
+      const entry = this.#entries.get(found.value)?.get(key);
+      if (entry === undefined) break;
+      found = entry;
+    }
+    return found.line;
+  }
+
+  #parse(text: string): Document {
+    if (text.includes('\0')) throw new ScenarioSyntaxError(1, 'This is not text. A scenario is a YAML or JSON file');
+    const document = parseDocument(text, {
+      lineCounter: this.#lines,
+      // Whatever the file declares, it holds only maps, lists, text, numbers and truth values.
+      schema: 'core',
+      resolveKnownTags: false,
+      merge: false,
+      uniqueKeys: false,
+      prettyErrors: false,
+      logLevel: 'error',
+    });
+    const fault = document.errors[0] ?? document.warnings[0];
+    if (fault === undefined) return document;
+    const explained: Record<string, string> = {
+      MULTIPLE_DOCS: 'A file holds one scenario, and a second begins here',
+      RESOURCE_EXHAUSTION: `This is nested more deeply than the limit of ${DEEPEST} levels`,
+    };
+    const line = this.#lines.linePos(fault.pos[0]).line || 1;
+    const typed = text.split('\n')[line - 1]?.trim();
+    const hint =
+      fault.code === 'BLOCK_AS_IMPLICIT_KEY' ? '. Check the indentation, and quote text that has a colon' : '';
+    const problem = `This is not valid YAML or JSON: ${fault.message.slice(0, LONGEST_QUOTE)}${hint}`;
+    throw new ScenarioSyntaxError(
+      line,
+      explained[fault.code] ?? (typed ? `${problem}. The line is ${shown(typed)}` : problem),
+    );
+  }
+
+  #read(node: unknown, key: string, depth: number): unknown {
+    if (depth > DEEPEST)
+      throw this.#mistake(node, `This is nested more deeply than the limit of ${DEEPEST} levels, or contains itself`);
+    if (++this.#values > MOST_VALUES) {
+      const limit = MOST_VALUES.toLocaleString('en-US');
+      throw this.#mistake(node, `With its aliases spelled out, the file passes the limit of ${limit} values`);
+    }
+    if (isAlias(node)) {
+      const target = this.#targets.get(node);
+      if (target === undefined) throw this.#mistake(node, `The alias ${shown(node.source)} has no anchor before it`);
+      return this.#read(target, key, depth);
+    }
+    if (isScalar(node)) return key === 'description' && node.value !== null ? node.source : asMeant(node.value, key);
+    if (isMap(node)) {
+      const entries = this.#readEntries(node, depth + 1);
+      return this.#noted(Object.fromEntries([...entries].map(([name, { value }]) => [name, value])), entries);
+    }
+    if (!isSeq(node)) return undefined;
+    const items = node.items.map((item) => ({ value: this.#read(item, key, depth + 1), line: this.#lineAt(item) }));
+    return this.#noted(
+      items.map(({ value }) => value ?? null),
+      new Map(items.entries()),
+    );
+  }
+
+  #readEntries(map: YAMLMap, depth: number): Map<string | number, Entry> {
+    const own = new Map<string | number, Entry>();
+    for (const { key, value } of map.items) {
+      const name = isScalar(key) ? key.source?.trim() : undefined;
+      if (name === undefined || name.length > LONGEST_KEY) throw this.#mistake(key, 'A key must be a short name');
+      const before = own.get(name);
+      if (before !== undefined)
+        throw this.#mistake(key, `The key ${shown(name)} is already set on line ${before.line}`);
+      own.set(name, { value: this.#read(value, name, depth), line: this.#lineAt(key) });
+    }
+    // YAML's merge key. The map's own keys win, and then the earlier source.
+    const merged = own.get('<<');
+    if (merged === undefined) return own;
+    own.delete('<<');
+    for (const source of [merged.value].flat()) {
+      const entries = Array.isArray(source) ? undefined : this.#entries.get(source);
+      if (entries === undefined) throw new ScenarioSyntaxError(merged.line, '"<<" must be a map, or a list of maps');
+      for (const [name, entry] of entries) if (!own.has(name)) own.set(name, entry);
+    }
+    return own;
+  }
+
+  #noted(value: object, entries: Map<string | number, Entry>): object {
+    this.#entries.set(value, entries);
+    return value;
+  }
+
+  #lineAt(node: unknown): number {
+    return this.#lines.linePos((isNode(node) ? node.range?.[0] : undefined) ?? 0).line || 1;
+  }
+
+  #mistake(node: unknown, message: string): ScenarioSyntaxError {
+    return new ScenarioSyntaxError(this.#lineAt(node), message);
+  }
+}
+
+function aliasTargets(document: Document): Map<Alias, unknown> {
+  const anchors = new Map<string, unknown>();
+  const targets = new Map<Alias, unknown>();
+  visit(document, {
+    Node(_, node) {
+      if (isAlias(node)) targets.set(node, anchors.get(node.source));
+      else if (node.anchor !== undefined) anchors.set(node.anchor, node);
+    },
+  });
+  return targets;
+}
+
+const MARKDOWN_FENCE = /^```\w* *$/gm;
+const LOOKS_LIKE_JSON = /^\s*(\{\s*["/]|\/[/*])/;
+const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"?|\/\/.*|\/\*[^]*?(?:\*\/|$)/g;
+
+/** Undoes what editors and web pages do to text, and keeps every line where it is. */
+function tidied(typed: string): string {
+  const text = typed.replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ').replace(MARKDOWN_FENCE, '');
+  if (!LOOKS_LIKE_JSON.test(text)) return text;
+  return text.replace(STRING_OR_COMMENT, (found) => (found.startsWith('"') ? found : found.replace(/[^\n]+/g, ' ')));
+}
+
+/** A quoted number or truth value means what it says, as does a duration for an option in milliseconds. */
+function asMeant(value: unknown, key: string): unknown {
+  // A key with nothing after it is a key that is not set.
+  if (typeof value !== 'string') return value ?? undefined;
+  const text = value.trim();
+  if (/^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text)) return Number(text);
+  if (/^(true|yes|on)$/i.test(text)) return true;
+  if (/^(false|no|off)$/i.test(text)) return false;
+  return (key.endsWith('Ms') ? parseDurationMs(text) : undefined) ?? text;
+}
