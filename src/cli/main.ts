@@ -1,7 +1,11 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
+import { POLICY_NAMES } from '../sim/policies.js';
+import { printable } from '../sim/report/printable.js';
+import type { SimFlags } from './sim/flags.js';
+import { UsageError } from './sim/usage-error.js';
 
 const FAILED = 1;
 const USAGE_ERROR = 2;
@@ -13,6 +17,7 @@ const program = new Command('weirgate')
   .description('Keeps a cluster of services serving through overload, outages and deploys.')
   .version(version)
   .showHelpAfterError('Run "weirgate --help" for usage.')
+  .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
   .exitOverride();
 
 program
@@ -20,11 +25,34 @@ program
   .description('run an outage and a deploy, without weirgate and with it')
   .action(async () => (await import('./demo/command.js')).runDemo());
 
+program
+  .command('sim')
+  .description('simulate a fleet under load and faults, and compare policies')
+  .argument('[scenario]', 'a built-in name, or a YAML or JSON file')
+  .option('--seed <n>', 'the same seed gives the same result (default: 1)')
+  .option(
+    '--policy <a,b>',
+    `some of ${POLICY_NAMES.join(', ')} (default: all that apply)`,
+    (names: string, before: string | undefined) => (before === undefined ? names : `${before},${names}`),
+  )
+  .option('--json', 'print JSON in place of the table')
+  .option('--report <file>', 'also write an HTML page with plots')
+  .addOption(new Option('--list', 'list the built-in scenarios').conflicts(['seed', 'policy', 'report']))
+  .showHelpAfterError('Run "weirgate sim --help" for usage.')
+  .action(async (scenario: string | undefined, flags: SimFlags) =>
+    (await import('./sim/command.js')).runSim(scenario, flags),
+  );
+
+// A reader that has gone, as with `| head`, is no reason for a stack trace. Commands look at their own writes' errors.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
 program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : USAGE_ERROR;
   } else {
-    console.error(`error: ${error instanceof Error ? error.message : String(error)}`);
-    process.exitCode = FAILED;
+    const message = error instanceof Error ? error.message : String(error);
+    // It may quote the user's own text.
+    console.error(`error: ${error instanceof UsageError ? printable(message) : message}`);
+    process.exitCode = error instanceof UsageError ? USAGE_ERROR : FAILED;
   }
 });

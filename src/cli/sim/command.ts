@@ -1,0 +1,80 @@
+/**
+ * `weirgate sim`: finds every mistake first, then runs each policy, then writes. It leaves Ctrl-C to the system, which
+ * ends the process at once: until the last step there is nothing to clean up.
+ */
+import { optionsOf, type PolicyName } from '../../sim/policies.js';
+import type { Comparison, Run } from '../../sim/report/comparison.js';
+import { comparisonJson, toJson } from '../../sim/report/json.js';
+import { reportPage } from '../../sim/report/page.js';
+import type { Scenario } from '../../sim/scenario.js';
+import { builtInNames, loadScenario, ScenarioError, scenarioPath } from '../../sim/scenario-file.js';
+import { Simulation } from '../../sim/simulation.js';
+import { readPolicies, readSeed, type SimFlags } from './flags.js';
+import { Progress } from './progress.js';
+import { checkReportPath, writeReport } from './report-file.js';
+import { listText, tableText } from './text.js';
+import { UsageError } from './usage-error.js';
+
+/** A slice is counted in events, since one simulated second may hold none or millions. */
+const EVENTS_PER_SLICE = 1000;
+
+export async function runSim(nameOrPath: string | undefined, flags: SimFlags): Promise<void> {
+  if (flags.list) {
+    if (nameOrPath !== undefined) throw new UsageError('--list takes no scenario');
+    const scenarios = builtInNames().map((name) => ({ name, description: loadScenario(name).description }));
+    return print(flags.json ? toJson({ scenarios }) : listText(scenarios));
+  }
+  if (nameOrPath === undefined) {
+    console.error(listText(builtInNames().map(load)));
+    throw new UsageError('Name one of these scenarios or a file of your own: weirgate sim surge');
+  }
+  const seed = readSeed(flags.seed);
+  const scenario = load(nameOrPath);
+  const policies = readPolicies(flags.policy, scenario);
+  if (flags.report !== undefined) checkReportPath(flags.report, scenarioPath(nameOrPath));
+
+  const comparison = await compare(scenario, policies, seed);
+  // A long run is not lost to one output that fails.
+  try {
+    await print(flags.json ? comparisonJson(comparison) : tableText(comparison));
+  } finally {
+    if (flags.report !== undefined) writeReport(flags.report, reportPage(comparison));
+  }
+}
+
+function load(nameOrPath: string): Scenario {
+  try {
+    return loadScenario(nameOrPath);
+  } catch (error) {
+    throw error instanceof ScenarioError ? new UsageError(error.message) : error;
+  }
+}
+
+async function compare(scenario: Scenario, policies: readonly PolicyName[], seed: number): Promise<Comparison> {
+  const progress = new Progress(process.stderr, policies, () => performance.now());
+  const runs: Run[] = [];
+  try {
+    for (const policy of policies) {
+      const simulation = new Simulation(scenario, optionsOf(policy, scenario), seed);
+      const { clock, endsAt } = simulation;
+      while (clock.nextAt <= endsAt) {
+        for (let i = 0; i < EVENTS_PER_SLICE && clock.nextAt <= endsAt; i++) clock.advanceTo(clock.nextAt);
+        // Some terminals and pipes take a write only when the event loop turns.
+        if (progress.update(policy, clock.now() / endsAt)) await new Promise((resolve) => setImmediate(resolve));
+      }
+      runs.push({ policy, result: simulation.finish() });
+    }
+  } finally {
+    progress.clear();
+  }
+  return { scenario, seed, runs };
+}
+
+function print(text: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(text, (error?: NodeJS.ErrnoException | null) => {
+      if (error == null || error.code === 'EPIPE') resolve();
+      else reject(new Error(`The output cannot be written: ${error.message}`));
+    });
+  });
+}
