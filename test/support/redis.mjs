@@ -1,0 +1,84 @@
+/** A real Redis on loopback, which a test can stop and start again. */
+import { spawn, spawnSync } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+// Below the ephemeral range, so that no outgoing socket takes the port of a stopped server, and above the test nodes'.
+const FIRST_PORT = 31_000;
+const PORTS = 1500;
+const MOST_TRIES = 20;
+
+export const hasRedis = spawnSync('redis-server', ['--version']).status === 0;
+
+if (!hasRedis) {
+  const advice = 'redis-server is not on PATH. Install it with `apt-get install redis-server` or `brew install redis`.';
+  if (process.env.CI) throw new Error(advice);
+  console.warn(`${advice} The tests that need it are skipped.`);
+}
+
+/** With `durable`, every write is on disk before it is answered, and so outlives `stop('SIGKILL')`. */
+export async function startRedis({ durable = false } = {}) {
+  const directory = await mkdtemp(join(tmpdir(), 'weirgate-redis-'));
+  const settings = {
+    bind: '127.0.0.1',
+    dir: directory,
+    save: '',
+    appendonly: durable ? 'yes' : 'no',
+    appendfsync: 'always',
+    'maxmemory-policy': 'noeviction',
+  };
+  let running;
+
+  const redis = {
+    port: undefined,
+    /** Resolves once it accepts commands, on the same port as before. */
+    async start() {
+      running ??= launch({ ...settings, port: redis.port });
+      await running.ready.catch((error) => {
+        running = undefined;
+        throw error;
+      });
+    },
+    /** Resolves once the process has gone. */
+    async stop(signal = 'SIGTERM') {
+      running?.child.kill(signal);
+      await running?.exited;
+      running = undefined;
+    },
+    async close() {
+      await redis.stop('SIGKILL');
+      await rm(directory, { recursive: true, force: true });
+    },
+  };
+
+  for (let tries = 1; ; tries++) {
+    redis.port = FIRST_PORT + randomInt(PORTS);
+    try {
+      await redis.start();
+      return redis;
+    } catch (error) {
+      if (tries < MOST_TRIES && /already in use/.test(error.message)) continue;
+      await redis.close();
+      throw error;
+    }
+  }
+}
+
+function launch(settings) {
+  const flags = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
+  const child = spawn('redis-server', flags, { stdio: ['ignore', 'pipe', 'pipe'] });
+  const kill = () => child.kill('SIGKILL');
+  process.once('exit', kill);
+  const exited = new Promise((resolve) => child.once('close', resolve)).then(() => process.off('exit', kill));
+  const ready = new Promise((resolve, reject) => {
+    let log = '';
+    const read = (chunk) => /ready to accept connections/i.test((log += chunk)) && resolve();
+    child.stdout.on('data', read);
+    child.stderr.on('data', read);
+    child.once('error', reject);
+    void exited.then(() => reject(new Error(`redis-server exited before it was ready:\n${log}`)));
+  });
+  return { child, ready, exited };
+}
