@@ -1,0 +1,92 @@
+/** Joins the server's own breaker and its dependencies into one gate. */
+import type { RouteMatcher } from '../core/routes.js';
+import { Dependency, type DependencySettings, type ProbeResult } from './dependency.js';
+import type { Gate, GuardRequest, GuardWorld, Refusal } from './gate.js';
+import type { ResolvedOwnBreaker } from './own-breaker-settings.js';
+import { OwnBreaker, type OwnBreakerStatus } from './own-breaker.js';
+
+export interface OwnBreakerEvents {
+  /** The server's own breaker changed state, or moved to another step of its return. */
+  breaker: OwnBreakerStatus;
+  /** A dependency went down or came back. `error` is why its last probe failed. */
+  dependency: { readonly name: string; readonly up: boolean; readonly error?: unknown };
+}
+
+export interface OwnBreakerSnapshot {
+  readonly breaker: OwnBreakerStatus;
+  readonly dependencies: readonly { readonly name: string; readonly up: boolean }[];
+}
+
+export type EmitOwnBreaker = <Name extends keyof OwnBreakerEvents>(name: Name, event: OwnBreakerEvents[Name]) => void;
+
+export interface Need extends DependencySettings {
+  readonly name: string;
+  /** The requests that need the dependency, or `undefined` if the whole server does. */
+  readonly covers: RouteMatcher | undefined;
+}
+
+export class OwnBreakerGate implements Gate {
+  readonly #breaker: OwnBreaker;
+  readonly #emit: EmitOwnBreaker;
+  readonly #dependencies: ReadonlyMap<Need, Dependency>;
+  #down: readonly Need[] = [];
+  #isProbing = false;
+
+  constructor(settings: ResolvedOwnBreaker, needs: readonly Need[], world: GuardWorld, emit: EmitOwnBreaker) {
+    this.#breaker = new OwnBreaker(settings, world, (status) => emit('breaker', status));
+    this.#emit = emit;
+    this.#dependencies = new Map(
+      needs.map((need) => [need, new Dependency(need, world.clock, (result) => this.#onChange(need, result))]),
+    );
+    this.#startProbing();
+  }
+
+  get notice(): Gate['notice'] {
+    return this.#breaker.notice;
+  }
+
+  refusal(request: GuardRequest, now: number): Refusal | undefined {
+    // A request after `stop` means that the server listens again.
+    if (!this.#isProbing) this.#startProbing();
+    // These come before the steps of a return, whose share must go to requests that can be served.
+    if (this.#down.length > 0 && this.notice === undefined) {
+      const missing = this.#down.find(({ covers }) => covers?.(request));
+      if (missing !== undefined) return { reason: 'degraded', retryAfterMs: missing.intervalMs };
+    }
+    return this.#breaker.refusal(request, now);
+  }
+
+  noteResult(request: GuardRequest, failed: boolean, latencyMs: number, now: number): void {
+    this.#breaker.noteResult(request, failed, latencyMs, now);
+  }
+
+  /** `undefined` for an unknown name. */
+  isUp(dependencyName: string): boolean | undefined {
+    for (const [{ name }, { isUp }] of this.#dependencies) if (name === dependencyName) return isUp;
+    return undefined;
+  }
+
+  snapshot(): OwnBreakerSnapshot {
+    const dependencies = Array.from(this.#dependencies, ([{ name }, { isUp }]) => ({ name, up: isUp }));
+    return { breaker: this.#breaker.status, dependencies };
+  }
+
+  stop(): void {
+    this.#isProbing = false;
+    this.#breaker.stop();
+    for (const dependency of this.#dependencies.values()) dependency.stop();
+  }
+
+  #startProbing(): void {
+    this.#isProbing = true;
+    for (const dependency of this.#dependencies.values()) dependency.start();
+  }
+
+  #onChange(need: Need, result: ProbeResult): void {
+    this.#down = result.up ? this.#down.filter((each) => each !== need) : [...this.#down, need];
+    this.#emit('dependency', { name: need.name, ...result });
+    const vital = this.#down.find(({ covers }) => covers === undefined);
+    if (vital === undefined) this.#breaker.release();
+    else this.#breaker.hold(vital.intervalMs);
+  }
+}

@@ -1,0 +1,141 @@
+/**
+ * The server's own breaker:
+ *
+ *   serving --a lasting breach, or a dependency down--> tripped --back-off, or its return--> recovering --> serving
+ *                                                          ^-----------a bad first step----------'
+ */
+import { Backoff } from '../core/backoff.js';
+import { Breach, type Threshold } from '../core/breach.js';
+import type { Timer } from '../core/clock.js';
+import { Comeback } from '../core/comeback.js';
+import type { Gate, GuardRequest, GuardWorld, Refusal } from './gate.js';
+import type { ResolvedOwnBreaker } from './own-breaker-settings.js';
+
+export interface OwnBreakerStatus {
+  readonly state: 'serving' | 'tripped' | 'recovering';
+  /** What tripped it, or `null` while serving. Later releases may add causes. */
+  readonly cause: 'latency' | 'error-rate' | 'dependency' | null;
+  /** The share of requests that it lets through: 1 while serving, and 0 while tripped. */
+  readonly share: number;
+  /** How often it has tripped. */
+  readonly trips: number;
+}
+
+type Life =
+  | { readonly phase: 'closed' }
+  | { readonly phase: 'open'; readonly until: number }
+  | { readonly phase: 'held'; readonly refusal: Refusal }
+  | { readonly phase: 'returning'; readonly comeback: Comeback };
+
+/** Nodes that tripped together should not return together. */
+const JITTER = 0.25;
+
+export class OwnBreaker implements Gate {
+  readonly #settings: ResolvedOwnBreaker;
+  readonly #world: GuardWorld;
+  readonly #onChange: (status: OwnBreakerStatus) => void;
+  readonly #breaches: readonly Breach[];
+  readonly #backoff: Backoff;
+  readonly #excess: Refusal;
+  #life: Life = { phase: 'closed' };
+  #timer: Timer | undefined;
+  #cause: OwnBreakerStatus['cause'] = null;
+  #trips = 0;
+  #returnedAt = -Infinity;
+
+  constructor(settings: ResolvedOwnBreaker, world: GuardWorld, onChange: (status: OwnBreakerStatus) => void) {
+    this.#settings = settings;
+    this.#world = world;
+    this.#onChange = onChange;
+    this.#breaches = settings.thresholds.map((threshold) => new Breach(threshold, settings.forMs));
+    this.#backoff = new Backoff(settings.backoff);
+    this.#excess = { reason: 'overloaded', retryAfterMs: settings.stepMs };
+  }
+
+  get notice(): 'tripped' | undefined {
+    return this.#life.phase === 'open' || this.#life.phase === 'held' ? 'tripped' : undefined;
+  }
+
+  get status(): OwnBreakerStatus {
+    const life = this.#life;
+    const trips = this.#trips;
+    if (this.notice === 'tripped') return { state: 'tripped', cause: this.#cause, share: 0, trips };
+    if (life.phase !== 'returning' || life.comeback.isFull) return { state: 'serving', cause: null, share: 1, trips };
+    return { state: 'recovering', cause: this.#cause, share: life.comeback.share, trips };
+  }
+
+  refusal(request: GuardRequest, now: number): Refusal | undefined {
+    const life = this.#life;
+    if (life.phase === 'closed') return undefined;
+    if (life.phase === 'held') return life.refusal;
+    if (life.phase === 'open') return { reason: 'tripped', retryAfterMs: Math.max(1, life.until - now) };
+    return life.comeback.admits(request.criticality, now) ? undefined : this.#excess;
+  }
+
+  noteResult(_request: GuardRequest, failed: boolean, latencyMs: number, now: number): void {
+    const life = this.#life;
+    if (life.phase === 'returning') return life.comeback.record(failed, latencyMs, now);
+    if (life.phase !== 'closed' || now - latencyMs < this.#returnedAt) return;
+    for (const breach of this.#breaches) {
+      if (breach.record(failed, latencyMs, now)) return this.#open(breach.threshold, now);
+    }
+  }
+
+  /** Keeps it tripped until `release`, for a dependency that the whole server needs. */
+  hold(retryAfterMs: number): void {
+    if (this.#life.phase !== 'held')
+      this.#trip({ phase: 'held', refusal: { reason: 'tripped', retryAfterMs } }, 'dependency');
+  }
+
+  release(): void {
+    if (this.#life.phase === 'held') this.#startReturn();
+  }
+
+  /** Without its timer it could never return, so a server that listens again starts afresh. */
+  stop(): void {
+    this.#timer?.cancel();
+    if (this.#life.phase !== 'held') this.#life = { phase: 'closed' };
+  }
+
+  #open({ cause }: Threshold, now: number): void {
+    const openMs = this.#backoff.goOut(now, 1 + JITTER * this.#world.random());
+    this.#trip({ phase: 'open', until: now + openMs }, cause);
+    this.#timer = this.#world.clock.setBackgroundTimer(openMs, () => this.#startReturn());
+  }
+
+  #trip(life: Life, cause: OwnBreakerStatus['cause']): void {
+    this.#timer?.cancel();
+    if (this.notice !== 'tripped') this.#trips++;
+    for (const breach of this.#breaches) breach.clear();
+    this.#life = life;
+    this.#cause = cause;
+    this.#onChange(this.status);
+  }
+
+  #startReturn(): void {
+    this.#returnedAt = this.#world.clock.now();
+    const comeback = new Comeback(this.#settings, this.#world.random, this.#returnedAt);
+    this.#life = { phase: 'returning', comeback };
+    this.#reviewLater(comeback);
+    this.#onChange(this.status);
+  }
+
+  #reviewLater(comeback: Comeback): void {
+    this.#timer = this.#world.clock.setBackgroundTimer(this.#settings.stepMs, () => this.#review(comeback));
+  }
+
+  #review(comeback: Comeback): void {
+    const now = this.#world.clock.now();
+    const { share, isFull } = comeback;
+    const ending = comeback.review(now);
+    if (ending === 'done') {
+      this.#life = { phase: 'closed' };
+    } else if (ending !== undefined) {
+      this.#open(ending, now);
+    } else {
+      if (comeback.isFull) this.#backoff.noteServing(now);
+      this.#reviewLater(comeback);
+      if (comeback.share !== share || comeback.isFull !== isFull) this.#onChange(this.status);
+    }
+  }
+}
