@@ -17,7 +17,8 @@ export interface OwnBreakerSnapshot {
   readonly dependencies: readonly { readonly name: string; readonly up: boolean }[];
 }
 
-export type EmitOwnBreaker = <Name extends keyof OwnBreakerEvents>(name: Name, event: OwnBreakerEvents[Name]) => void;
+export type EmitOwnBreaker = ((name: 'breaker', event: OwnBreakerEvents['breaker']) => void) &
+  ((name: 'dependency', event: OwnBreakerEvents['dependency']) => void);
 
 export interface Need extends DependencySettings {
   readonly name: string;
