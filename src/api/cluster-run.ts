@@ -1,4 +1,5 @@
 /** `cluster.run`: a call whose attempts are made by the user's own function, in any protocol. */
+import { AsyncResource } from 'node:async_hooks';
 import { Call, type CallTerms, type Exchange } from '../cluster/call.js';
 import type { Control } from '../cluster/control.js';
 import type { Node } from '../cluster/node.js';
@@ -45,6 +46,8 @@ class RunExchange<Result> implements Exchange {
   readonly #call: Call;
   /** Of the attempt under way. */
   #context: LazyNodeContext | undefined;
+  /** A call that waits is sent on from another call's async context, and its work must run in its own. */
+  #scope: AsyncResource | undefined;
   #threw = false;
   #result: unknown;
   #stopWatching: (() => void) | undefined;
@@ -71,9 +74,15 @@ class RunExchange<Result> implements Exchange {
       });
     }
     this.#call.start();
+    this.#keepScopeIfWaiting();
   }
 
   send(node: Node): void {
+    if (this.#scope === undefined) this.#attemptOn(node);
+    else this.#scope.runInAsyncScope(() => this.#attemptOn(node));
+  }
+
+  #attemptOn(node: Node): void {
     const context = (this.#context = new LazyNodeContext(node));
     start(this.#work, context).then(
       (value) => this.#settle(context, false, value),
@@ -107,6 +116,11 @@ class RunExchange<Result> implements Exchange {
     const outcome = threw ? outcomeOfError(outcomeOf, result, 'failure') : outcomeOfValue(outcomeOf, result);
     // The function may have done anything before it ended, whatever its result says.
     this.#call.report({ outcome, mayHaveRun: true });
+    this.#keepScopeIfWaiting();
+  }
+
+  #keepScopeIfWaiting(): void {
+    if (this.#call.place !== undefined) this.#scope ??= new AsyncResource('WeirgateCall');
   }
 
   #failWith(error: unknown): void {

@@ -1,5 +1,6 @@
 import type { Agent } from 'node:http';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { CallTerms } from '../cluster/call.js';
 import { Control } from '../cluster/control.js';
 import { CLUSTER_EVENTS, type ClusterEvents } from '../cluster/events.js';
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
@@ -16,6 +17,7 @@ import { createFetch, type FetchInput } from '../http/fetch.js';
 import { HTTP_RULES, type HttpOptions } from '../http/options.js';
 import { Pools } from '../http/pools.js';
 import { realClock } from '../runtime/clock.js';
+import { currentContext } from '../runtime/context.js';
 import { Emitter, type Listenable } from '../runtime/emitter.js';
 import { observeOnlyByEnvironment } from '../runtime/environment.js';
 import { createProber, HEARTBEAT_RULE, type HeartbeatOptions } from './cluster-heartbeat.js';
@@ -42,6 +44,8 @@ export interface CallOptions<Result = never> extends RunOptions<Result> {
   criticality?: Criticality;
   /** Whether the call is safe to run twice. By default, HTTP's idempotent methods are and nothing else is. */
   idempotent?: boolean;
+  /** Whether a call from a guarded handler takes its request's criticality and time left. Default `true`. */
+  inherit?: boolean;
 }
 
 export interface ClusterSnapshot extends ControlSnapshot {
@@ -63,6 +67,8 @@ export interface Cluster<Default = never> extends Listenable<ClusterEvents> {
   readonly dispatcher: ClusterDispatcher;
   /** For `node:http`, `node:https` and the clients that are built on them. */
   readonly agent: Agent;
+  /** Whether over a tenth of the last two seconds' calls were refused, or were answered by a node that is degrading. */
+  readonly pressed: boolean;
   snapshot(): ClusterSnapshot;
   /** Refuses new calls, lets pending ones end, and closes every connection. */
   close(): Promise<void>;
@@ -86,9 +92,14 @@ const CALL_OPTIONS = section<CallOptions<unknown>>({
   timeoutMs: milliseconds(0),
   criticality: CRITICALITY_RULE,
   idempotent: flag,
+  inherit: flag,
 });
 
 const NO_OPTIONS: CallOptions = {};
+
+function termsOf({ timeoutMs, criticality, idempotent, inherit }: CallOptions<unknown>): CallTerms {
+  return { timeoutMs, criticality, idempotent, serves: inherit === false ? undefined : currentContext() };
+}
 
 /** The calling side: balances calls over a service's nodes, and keeps them serving. */
 export function createCluster<Default = never>(options: ClusterOptions<Default>): Cluster<Default> {
@@ -126,8 +137,10 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
 
   return events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
-      const { timeoutMs, criticality, idempotent, fallback } = init ?? NO_OPTIONS;
-      const terms = init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, fallback }, []) : NO_OPTIONS;
+      const { timeoutMs, criticality, idempotent, inherit, fallback } = init ?? NO_OPTIONS;
+      const terms = termsOf(
+        init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, inherit, fallback }, []) : NO_OPTIONS,
+      );
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
       if (closing !== undefined) await nextTurn();
       return orFallback(fetchThrough(input, init, terms), fallbackFor(fallback), signal);
@@ -139,8 +152,8 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
       } catch (error) {
         return Promise.reject(error as Error);
       }
-      const terms = callOptions ?? NO_OPTIONS;
-      const { signal, fallback } = terms;
+      const terms = termsOf(callOptions ?? NO_OPTIONS);
+      const { signal, fallback } = callOptions ?? NO_OPTIONS;
       const result =
         closing === undefined
           ? runOnCluster(runner, work, terms, signal)
@@ -150,6 +163,9 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
     dispatcher: createDispatcher(http, close),
     get agent() {
       return (agent ??= new ClusterAgent(http));
+    },
+    get pressed() {
+      return control.isPressed;
     },
     snapshot: () => ({ name: name ?? null, ...snapshotOf(control) }),
     close,

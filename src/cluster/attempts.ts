@@ -22,7 +22,7 @@ export interface Report {
   readonly mayHaveRun: boolean;
   /** Whether this answer would have carried a notice, had the node one to give. */
   readonly carriesNotices?: boolean;
-  readonly notice?: 'draining' | 'tripped' | undefined;
+  readonly notice?: 'draining' | 'tripped' | 'degraded' | undefined;
   readonly retryAfterMs?: number | undefined;
 }
 
@@ -82,7 +82,7 @@ export class Attempts {
     this.setHoldsPlace(attempt, false);
     if (!isCurrent) return;
     this.#judgeHealth(node, effects.health, wasAtFloor, latencyMs, now);
-    if (report.notice !== undefined) this.#fleet.takeOut(node, report.notice, now);
+    if (report.notice !== undefined && report.notice !== 'degraded') this.#fleet.takeOut(node, report.notice, now);
   }
 
   #teachWindow({ node, flight }: Attempt, effect: Effects['window'], shortForMs: number, now: number): void {

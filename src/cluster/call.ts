@@ -4,6 +4,7 @@ import { type Criticality, DEFAULT_CRITICALITY } from '../core/criticality.js';
 import type { RefusalReason } from '../core/errors.js';
 import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../core/outcomes.js';
 import type { Place } from '../core/wait-queue.js';
+import type { RequestContext } from '../runtime/context.js';
 import type { Attempt, Report } from './attempts.js';
 import type { Control } from './control.js';
 import type { Node } from './node.js';
@@ -24,6 +25,8 @@ export interface CallTerms {
   readonly timeoutMs?: number | undefined;
   readonly criticality?: Criticality | undefined;
   readonly idempotent?: boolean | undefined;
+  /** The request on whose behalf the call is made. */
+  readonly serves?: RequestContext | undefined;
 }
 
 const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
@@ -36,7 +39,7 @@ const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
 
 export class Call {
   readonly criticality: Criticality;
-  readonly timeoutMs: number;
+  readonly #ownTimeoutMs: number;
   /** The nodes that this call has been to, and for each the earliest moment that it may go there again. */
   tried: Map<Node, number> | undefined;
   /** Set while it waits in the queue. */
@@ -45,7 +48,8 @@ export class Call {
   readonly #control: Control;
   readonly #exchange: Exchange;
   readonly #idempotent: boolean;
-  #deadline = 0;
+  readonly #serves: RequestContext | undefined;
+  #ownDeadline = 0;
   #timer: Timer | undefined;
   #attempt: Attempt | undefined;
   #attempts = 0;
@@ -57,14 +61,26 @@ export class Call {
   constructor(control: Control, exchange: Exchange, terms: CallTerms) {
     this.#control = control;
     this.#exchange = exchange;
+    this.#serves = terms.serves?.isClosed === false ? terms.serves : undefined;
     this.#idempotent = terms.idempotent === true;
-    this.criticality = terms.criticality ?? DEFAULT_CRITICALITY;
-    this.timeoutMs = terms.timeoutMs ?? control.settings.timeoutMs;
+    this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
+    this.#ownTimeoutMs = terms.timeoutMs ?? control.settings.timeoutMs;
+  }
+
+  /** The time that it has in all: its own timeout, or what the request that it serves had left. */
+  get timeoutMs(): number {
+    return Math.max(0, this.#ownTimeoutMs - (this.#ownDeadline - this.#deadline));
+  }
+
+  /** An inherited deadline lapses once the request has been answered, also for a call that is under way. */
+  get #deadline(): number {
+    const serves = this.#serves;
+    return serves === undefined || serves.isAnswered ? this.#ownDeadline : Math.min(this.#ownDeadline, serves.deadline);
   }
 
   start(): void {
     const now = this.#control.clock.now();
-    this.#deadline = now + this.timeoutMs;
+    this.#ownDeadline = now + this.#ownTimeoutMs;
     const refusal = this.#control.admit(this, now);
     if (refusal === undefined) this.#control.waiting.place(this, now);
     else this.refuse(refusal);
@@ -119,7 +135,11 @@ export class Call {
     this.place = place;
     this.#clearTimer();
     const { clock, waiting } = this.#control;
-    this.#timer = clock.setTimer(this.waitsUntil - now, () => waiting.turnAway(this, 'busy', clock.now()));
+    const deadline = this.#deadline;
+    this.#timer = clock.setTimer(this.waitsUntil - now, () => {
+      if (this.#deadline > deadline) this.wait(place, clock.now());
+      else waiting.turnAway(this, 'busy', clock.now());
+    });
   }
 
   sendTo(node: Node, now: number): void {
@@ -167,13 +187,16 @@ export class Call {
   }
 
   #restartClock(attempt: Attempt, now: number): void {
-    this.#deadline += now - attempt.flight.sentAt;
+    this.#ownDeadline += now - attempt.flight.sentAt;
     attempt.flight.sentAt = now;
     this.#control.attempts.setHoldsPlace(attempt, true);
   }
 
   #armDeadline(now: number): void {
-    this.#timer ??= this.#control.clock.setTimer(this.#deadline - now, () => {
+    const deadline = this.#deadline;
+    this.#timer ??= this.#control.clock.setTimer(deadline - now, () => {
+      this.#timer = undefined;
+      if (this.#deadline > deadline) return this.#armDeadline(this.#control.clock.now());
       this.#abandon('timeout', this.#control.clock.now());
       this.#exchange.fail('timeout');
     });
@@ -184,8 +207,8 @@ export class Call {
     const attempt = this.#attempt;
     if (attempt !== undefined) {
       if (!attempt.holdsPlace) this.#restartClock(attempt, now);
-      const elapsedMs = now - (this.#deadline - this.timeoutMs);
-      const timedOut = elapsedMs >= NEARLY_TIMED_OUT * Math.max(this.timeoutMs, this.#control.settings.timeoutMs);
+      const elapsedMs = now - (this.#ownDeadline - this.#ownTimeoutMs);
+      const timedOut = elapsedMs >= NEARLY_TIMED_OUT * Math.max(this.#ownTimeoutMs, this.#control.settings.timeoutMs);
       this.#settle(attempt, { outcome: timedOut ? 'timeout' : 'cancelled', mayHaveRun: true }, now);
     }
     this.#end(ending);

@@ -5,6 +5,7 @@ import type { RefusalReason } from '../core/errors.js';
 import { MeteredRecovery } from '../core/metered-recovery.js';
 import { EFFECTS, type Outcome } from '../core/outcomes.js';
 import { RetryBudget } from '../core/retry-budget.js';
+import { RollingCounts } from '../core/rolling-counts.js';
 import { AdaptiveThrottle } from '../core/throttle.js';
 import { type Attempt, Attempts, type Report } from './attempts.js';
 import type { Call } from './call.js';
@@ -25,6 +26,11 @@ export interface World {
   readonly onOut?: (node: Node) => void;
 }
 
+const PRESSURE_WINDOW_MS = 2000;
+const PRESSED_SHARE = 0.1;
+const CALLS = 0;
+const SIGNS = 1;
+
 export class Control {
   readonly settings: ControlSettings;
   readonly clock: Clock;
@@ -43,6 +49,7 @@ export class Control {
   };
 
   readonly #random: Random;
+  readonly #pressure = new RollingCounts(PRESSURE_WINDOW_MS, 2);
   readonly #heartbeats: Heartbeats | undefined;
   /** Set once `close` has been called. */
   #onClosed: (() => void) | undefined;
@@ -76,11 +83,17 @@ export class Control {
     }
   }
 
+  get isPressed(): boolean {
+    const now = this.clock.now();
+    return this.#pressure.total(SIGNS, now) > PRESSED_SHARE * this.#pressure.total(CALLS, now);
+  }
+
   /** The gates before the nodes. The throttle comes first so that its counts see all the demand. */
   admit({ criticality, timeoutMs }: Call, now: number): RefusalReason | undefined {
     const { observeOnly } = this.settings;
     this.counts.calls++;
     this.counts.pending++;
+    this.#pressure.add(CALLS, now);
     if (this.#onClosed !== undefined) return 'closed';
     if (timeoutMs <= 0) return 'expired';
 
@@ -101,6 +114,7 @@ export class Control {
 
   settle(call: Call, attempt: Attempt, report: Report, now: number): void {
     const { throttle } = EFFECTS[report.outcome];
+    if (report.notice === 'degraded') this.#pressure.add(SIGNS, now);
     const timeoutCounts =
       report.outcome === 'timeout' && this.settings.throttle && this.settings.throttle.countsTimeouts;
     if (throttle !== 'uncounted' || timeoutCounts)
@@ -112,6 +126,7 @@ export class Control {
   noteEnd(outcome: Outcome | undefined, refusal: RefusalReason | undefined): void {
     if (outcome !== undefined) this.counts.outcomes[outcome]++;
     else if (refusal !== undefined) count(this.counts.refused, refusal);
+    if (outcome === undefined && refusal !== 'expired') this.#pressure.add(SIGNS, this.clock.now());
     this.counts.pending--;
     this.#stopIfClosed();
   }

@@ -1,5 +1,5 @@
 /** Finds each call a node with room, or keeps it waiting until there is one. */
-import { CRITICALITIES } from '../core/criticality.js';
+import { rankOf } from '../core/criticality.js';
 import type { RefusalReason } from '../core/errors.js';
 import { Shortage } from '../core/shortage.js';
 import { type Place, WaitQueue } from '../core/wait-queue.js';
@@ -60,7 +60,7 @@ export class WaitingRoom {
     if (call.waitsUntil <= now) return this.turnAway(call, 'busy', now);
     if (this.#queue.length >= this.#settings.maxWaiting) {
       const last = this.#queue.last();
-      const outranked = last === undefined || rank(last.item) < rank(call);
+      const outranked = last === undefined || rankOf(last.criticality) < rankOf(call.criticality);
       if (outranked) return this.turnAway(call, 'queue-full', now);
       this.turnAway(last.item, 'queue-full', now);
     }
@@ -135,10 +135,6 @@ export class WaitingRoom {
     this.#observe(usable === 0 ? 'unavailable' : 'waiting');
     call.sendTo(node, now);
   }
-}
-
-function rank(call: Call): number {
-  return CRITICALITIES.indexOf(call.criticality);
 }
 
 function barred(tried: ReadonlyMap<Node, number>, now: number): Node[] {

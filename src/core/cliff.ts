@@ -7,6 +7,10 @@
 const QUICK = 3;
 const LATE = 5;
 const LATE_IN_A_ROW = 3;
+/** Where service times vary widely, such a run comes by chance. It shows in the answers that are far under the base. */
+const VERY_QUICK = 0.4;
+const MOST_VERY_QUICK = 0.05;
+const VERY_QUICK_WEIGHT = 0.02;
 const MARGIN = 0.85;
 const LONGEST_HOLD_ROUNDS = 32;
 const FORGOTTEN_AT = 2.5;
@@ -16,12 +20,14 @@ export class Cliff {
   #safeLoad = 0;
   #safeSentAt = -Infinity;
   #lateInARow = 0;
+  #veryQuickShare = 0;
   #leaptFromQuick = false;
   #edge: { readonly size: number; readonly at: number; readonly holdMs: number } | undefined;
 
   /** Takes an answer's latency, and the level before it, as multiples of the base. Returns whether it shows a cliff. */
   isShownBy(latency: number, levelBefore: number, load: number, sentAt: number): boolean {
     if (latency <= QUICK) {
+      this.#veryQuickShare += VERY_QUICK_WEIGHT * (Number(latency < VERY_QUICK) - this.#veryQuickShare);
       this.#lateInARow = 0;
       if (sentAt <= this.#safeSentAt) return false;
       this.#safeSentAt = sentAt;
@@ -29,6 +35,7 @@ export class Cliff {
     }
     if (latency < LATE) return false;
     if (this.#lateInARow++ === 0) this.#leaptFromQuick = levelBefore < QUICK;
+    if (this.#veryQuickShare > MOST_VERY_QUICK) return false;
     // A queue would need twice the load to do the same.
     return this.#lateInARow === LATE_IN_A_ROW && this.#leaptFromQuick && load <= 1.5 * this.#safeLoad + 1;
   }

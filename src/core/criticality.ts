@@ -9,6 +9,11 @@ export function isCriticality(value: unknown): value is Criticality {
   return CRITICALITIES.includes(value as Criticality);
 }
 
+/** 0 for the most important. */
+export function rankOf(criticality: Criticality): number {
+  return CRITICALITIES.indexOf(criticality);
+}
+
 export function perCriticality<T>(make: (criticality: Criticality) => T): Record<Criticality, T> {
   return Object.fromEntries(CRITICALITIES.map((each) => [each, make(each)])) as Record<Criticality, T>;
 }

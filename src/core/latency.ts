@@ -7,6 +7,7 @@
 const LEVEL_WEIGHT = 0.15;
 const STEADY_WEIGHT = 0.05;
 const SAMPLES_FOR_BASE = 8;
+const LEAST_ASSUMED_TIMEOUT_MS = 500;
 const SHORTEST_MS = 0.01;
 
 /** How the base is known: from the first answers, from a slowdown under pressure, or from a calm spell. */
@@ -23,13 +24,18 @@ export class Latency {
   /** The latency with no queue: the lowest that `steadyMs` has been since the last rebase. */
   baseMs: number;
   trust: Trust = 'assumed';
-  readonly #timeoutMs: number;
+  readonly #knownTimeoutMs: number | undefined;
   #logLevel = 0;
   #logSteady = 0;
 
-  constructor(timeoutMs: number) {
-    this.#timeoutMs = timeoutMs;
-    this.baseMs = 0.1 * timeoutMs;
+  constructor(timeoutMs: number | undefined) {
+    this.#knownTimeoutMs = timeoutMs;
+    this.baseMs = 0.1 * (timeoutMs ?? LEAST_ASSUMED_TIMEOUT_MS);
+  }
+
+  /** A server cannot know how long its callers wait, so it assumes that they are not patient. */
+  get #timeoutMs(): number {
+    return this.#knownTimeoutMs ?? Math.max(LEAST_ASSUMED_TIMEOUT_MS, 8 * this.baseMs);
   }
 
   get hasBase(): boolean {

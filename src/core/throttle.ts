@@ -15,7 +15,7 @@ import { RollingCounts } from './rolling-counts.js';
 export interface ThrottleSettings {
   /** How many calls may be sent for each one that is accepted. From 1 to 1000. Default 2. */
   k?: number;
-  /** How far back calls are counted. From 100 ms to an hour. Default 5000. */
+  /** How far back calls are counted. From 100 ms to an hour. Default 2000. */
   windowMs?: number;
   /** The highest probability of a refusal. Above 0, up to 1, which is no cap. Default 0.9. */
   maxRefusalRate?: number;
@@ -35,7 +35,7 @@ export const THROTTLE_RULES: Rules<ThrottleSettings> = {
 
 const DEFAULTS: Required<ThrottleSettings> = {
   k: 2,
-  windowMs: 5000,
+  windowMs: 2000,
   maxRefusalRate: 0.9,
   trialEveryMs: 500,
   minCalls: 10,

@@ -53,6 +53,10 @@ export class WaitQueue<T> {
     return undefined;
   }
 
+  oldestOf(criticality: Criticality): Place<T> | undefined {
+    return this.#lines[criticality].oldest;
+  }
+
   /** The oldest of the least critical. */
   last(): Place<T> | undefined {
     const lowest = CRITICALITIES.findLast((criticality) => this.#lines[criticality].oldest !== undefined);

@@ -6,6 +6,7 @@
  */
 import { Cliff } from './cliff.js';
 import { Latency } from './latency.js';
+import { QueueProof } from './queue-proof.js';
 import { CalmSpell, type Round, Rounds } from './slowdown.js';
 import { Throughput } from './throughput.js';
 
@@ -42,6 +43,8 @@ export class Window {
   readonly #calm = new CalmSpell();
   readonly #rounds = new Rounds();
   readonly #cliff = new Cliff();
+  /** A server's window wants more proof than slow answers, because its callers may be content with them. */
+  readonly #proof: QueueProof | undefined;
   #size = Infinity;
   #cutAt = -Infinity;
   #fullAt = -Infinity;
@@ -49,6 +52,7 @@ export class Window {
   #awaitsFirstAnswer = false;
 
   #sent = 0;
+  #lastSentAt = 0;
   /** The highest number of an attempt that has ended, and about when the one after it was sent. */
   #lastEnded = 0;
   #unansweredSince = 0;
@@ -65,9 +69,10 @@ export class Window {
   #usualLoad = 0;
   #rebasedAt = -Infinity;
 
-  /** `onLimit` hears when the window begins to limit, and when it is lifted. */
-  constructor(timeoutMs: number, onLimit: (size: number) => void) {
-    this.#timeoutMs = timeoutMs;
+  /** On a server there is no `timeoutMs`. `onLimit` hears when the window begins to limit, and when it is lifted. */
+  constructor(timeoutMs: number | undefined, onLimit: (size: number) => void) {
+    this.#timeoutMs = timeoutMs ?? Infinity;
+    this.#proof = timeoutMs === undefined ? new QueueProof() : undefined;
     this.#onLimit = onLimit;
     this.#latency = new Latency(timeoutMs);
   }
@@ -113,9 +118,10 @@ export class Window {
   /** Here and below, `inFlight` includes the attempt in question. */
   noteSent(inFlight: number, now: number): Flight {
     const unanswered = this.#sent - this.#lastEnded;
+    this.#lastSentAt = now;
     if (unanswered === 0) this.#unansweredSince = now;
-    else if (this.#size === Infinity && unanswered >= STALL_ATTEMPTS && this.#latency.hasBase) {
-      if (now - this.#unansweredSince > this.queueingMs) this.#beginLimiting(inFlight, now);
+    else if (this.#size === Infinity && unanswered >= STALL_ATTEMPTS && this.#proof === undefined) {
+      if (this.#latency.hasBase && now - this.#unansweredSince > this.queueingMs) this.#beginLimiting(inFlight, now);
     }
     return { sentAt: now, number: ++this.#sent, load: this.#size < 1 ? this.#size : inFlight };
   }
@@ -153,8 +159,8 @@ export class Window {
     latency.add(latencyMs, isExcused ? Math.min(latencyMs, queueingMs) : latencyMs, this.#size);
     this.#learnFromCalm(isShort, queueingMs, now);
     if (this.#size === Infinity) {
-      const isQueueing = latency.levelMs > queueingMs && latencyMs > queueingMs;
-      if (isQueueing) this.#beginLimiting(((load - 1) * latency.toleratedMs) / latencyMs, now);
+      if (this.#showsQueue(latencyMs, load, queueingMs))
+        this.#beginLimiting(((load - 1) * latency.toleratedMs) / latencyMs, now);
       return;
     }
 
@@ -171,15 +177,22 @@ export class Window {
       this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
     if (round !== undefined && isShort && this.#isSlowNotFull(round, targetMs)) return this.#rebase(round, now);
     if (levelMs <= queueingMs && now - this.#fullAt > Math.max(LIFT_AFTER_MS, 20 * levelMs)) return this.#lift();
-    this.#steer(targetMs, inFlight, shortForMs, now);
+    // Answers lag. One that met a much higher load than the window now allows has been acted on already.
+    const isActedOn = levelMs > targetMs && this.#size < (0.8 * load * targetMs) / levelMs;
+    this.#steer(isActedOn ? levelMs : targetMs, inFlight, shortForMs, now);
   }
 
   noteRefusal({ sentAt }: Flight, inFlight: number, now: number): void {
-    if (sentAt >= this.#cutAt) this.#cut(REFUSAL_CUT * Math.min(this.#size, inFlight), now);
+    // A refusal is cheap for the node, so it is no reason to pace. Holding back further is for the throttle.
+    const size = Math.max(Math.min(this.#size, 1), REFUSAL_CUT * Math.min(this.#size, inFlight));
+    if (sentAt >= this.#cutAt) this.#cut(size, now);
   }
 
   noteTimeout({ sentAt }: Flight, inFlight: number, now: number): void {
     if (now - sentAt <= this.queueingMs || sentAt < this.#quickSentAt) return;
+    if (this.#size === Infinity && this.#proof !== undefined) {
+      if (this.#latency.samples === 0 || !this.#proof.noteGivenUp(now - sentAt, now - this.#lastSentAt)) return;
+    }
     this.#timeoutsInARow++;
     if (this.#size === Infinity) return this.#beginLimiting(0, now);
     if (sentAt < this.#cutAt) return;
@@ -190,6 +203,15 @@ export class Window {
 
   get #horizonMs(): number {
     return Math.max(3000, 20 * this.#latency.baseMs);
+  }
+
+  #showsQueue(latencyMs: number, load: number, queueingMs: number): boolean {
+    const { levelMs, baseMs } = this.#latency;
+    const proof = this.#proof;
+    if (proof === undefined) return levelMs > queueingMs && latencyMs > queueingMs;
+    if (levelMs < 1.5 * baseMs) proof.clear();
+    else proof.add(load, latencyMs);
+    return levelMs > queueingMs / 2 && latencyMs > queueingMs / 2 && proof.holds;
   }
 
   #steer(targetMs: number, inFlight: number, shortForMs: number, now: number): void {
@@ -258,6 +280,7 @@ export class Window {
   #lift(): void {
     this.#resize(Infinity);
     this.#cliff.forget();
+    this.#proof?.clear();
   }
 
   #resize(size: number): void {

@@ -3,9 +3,10 @@
  * to see a refusal or to send again. So its sockets lead to a parser inside this process, and from there the request
  * takes the same path as any other.
  */
-import { Agent, createServer, type IncomingMessage, type Server } from 'node:http';
+import { Agent, type ClientRequest, createServer, type IncomingMessage, type Server } from 'node:http';
+import { currentContext, type RequestContext } from '../runtime/context.js';
 import type { HttpClient } from './client.js';
-import { forward, forwardUpgrade } from './forward.js';
+import { type Dispatch, forward, forwardUpgrade } from './forward.js';
 import { MemorySocket } from './memory-socket.js';
 
 /** The nodes have limits of their own. This one only has to be out of their way. */
@@ -15,15 +16,29 @@ export class ClusterAgent extends Agent {
   /** With no protocol, the agent suits `http` and `https` URLs alike. The node's address decides about TLS. */
   protocol = undefined;
   readonly #parser: Server;
+  /** For each caller's socket, the context of the request that it now carries. The parser runs in another. */
+  readonly #contexts = new WeakMap<object, RequestContext | undefined>();
 
   constructor(client: HttpClient) {
     super({ keepAlive: true });
-    const failFor = (request: IncomingMessage) => (error: Error) => {
-      (request.socket as unknown as MemorySocket).peer.destroy(error);
-    };
+    const callersEndOf = (request: IncomingMessage): MemorySocket => (request.socket as unknown as MemorySocket).peer;
+    const failFor = (request: IncomingMessage) => (error: Error) => void callersEndOf(request).destroy(error);
+    const dispatchFor =
+      (request: IncomingMessage): Dispatch =>
+      (options, handler) =>
+        client.dispatch(options, handler, { serves: this.#contexts.get(callersEndOf(request)) });
     this.#parser = createServer({ keepAliveTimeout: 0, requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES })
-      .on('request', (request, response) => forward(client, request, response, failFor(request)))
-      .on('upgrade', (request, socket, head) => forwardUpgrade(client, request, socket, head, failFor(request)));
+      .on('request', (request, response) => forward(dispatchFor(request), request, response, failFor(request)))
+      .on('upgrade', (request, socket, head) =>
+        forwardUpgrade(dispatchFor(request), request, socket, head, failFor(request)),
+      );
+  }
+
+  /** Node calls this for each request, from the caller's own code. Its types leave it out. */
+  addRequest(request: ClientRequest, ...rest: unknown[]): void {
+    const context = currentContext();
+    request.once('socket', (socket) => this.#contexts.set(socket, context));
+    (Agent.prototype as ClusterAgent).addRequest.call(this, request, ...rest);
   }
 
   /** All sockets lead to the same place, so they share one pool whatever host a request names. */

@@ -37,7 +37,7 @@ export function reportOn(
     outcome,
     mayHaveRun: refusal === undefined,
     carriesNotices: token !== undefined,
-    notice: state === 'draining' || state === 'tripped' ? state : undefined,
+    notice: state === 'draining' || state === 'tripped' || state === 'degraded' ? state : undefined,
     retryAfterMs:
       outcome === 'success'
         ? undefined

@@ -40,7 +40,7 @@ export class HttpClient {
   }
 
   /** Never throws: as with undici, every error goes to the handler. */
-  dispatch(options: DispatchOptions, handler: Handler, terms: CallTerms = {}): void {
+  dispatch(options: DispatchOptions, handler: Handler, terms: CallTerms): void {
     let exchange: HttpExchange;
     try {
       if (this.#otherProtocol !== undefined) {

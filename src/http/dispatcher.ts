@@ -1,4 +1,5 @@
 import type * as undici from 'undici';
+import { currentContext } from '../runtime/context.js';
 import type { HttpClient } from './client.js';
 import { asHandler, Dispatcher, dispatcherMethods, type DispatchOptions } from './undici.js';
 
@@ -14,7 +15,7 @@ export function createDispatcher(client: HttpClient, closeCluster: () => Promise
     return closeCluster().then(done);
   };
   const dispatch = (options: DispatchOptions, handler: object): boolean => {
-    client.dispatch(options, asHandler(handler));
+    client.dispatch(options, asHandler(handler), { serves: currentContext() });
     return true;
   };
   return Object.assign(new Dispatcher(), dispatcherMethods, { dispatch, close, destroy: close }) as ClusterDispatcher;

@@ -100,7 +100,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     const report = reportOn(head, token, this.#client.settings.outcomeOf);
     this.#current = undefined;
     this.#client.pools.lastDialError = undefined;
-    if (report.notice !== undefined || report.outcome === 'draining' || report.outcome === 'tripped') {
+    if ([report.notice, report.outcome].some((word) => word === 'draining' || word === 'tripped')) {
       transfer.retireConnection();
     }
     if (report.mayHaveRun) {
@@ -153,7 +153,8 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     if (credentials !== undefined && !hasAuthorization) all.push('authorization', basicAuthorization(credentials));
     if (token === undefined) return all;
     all.push(ATTEMPT, token);
-    if (terms.criticality !== undefined) all.push(CRITICALITY, terms.criticality);
+    const criticality = terms.criticality ?? terms.serves?.criticality;
+    if (criticality !== undefined) all.push(CRITICALITY, criticality);
     // The clock stands still during a streamed upload, so there is no true figure to send.
     if (this.#upload === undefined) all.push(TIMEOUT, String(Math.max(1, Math.round(timeLeftMs))));
     return all;

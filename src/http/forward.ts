@@ -2,7 +2,6 @@
 import { type IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
-import type { HttpClient } from './client.js';
 import { decodeHeaders } from './raw-headers.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
@@ -12,8 +11,10 @@ const HOP_BY_HOP = ['connection', 'expect', 'keep-alive', 'proxy-connection', 't
 const UNWANTED_UPLOAD_IDLE_MS = 2000;
 
 /** `onError` hears of a call that failed before any answer. A body that breaks later cuts the connection. */
+export type Dispatch = (options: DispatchOptions, handler: Handler) => void;
+
 export function forward(
-  client: HttpClient,
+  dispatch: Dispatch,
   request: IncomingMessage,
   response: ServerResponse,
   onError: (error: Error) => void,
@@ -32,7 +33,7 @@ export function forward(
   } as DispatchOptions;
 
   let isOver = false;
-  client.dispatch(options, {
+  dispatch(options, {
     onConnect: (abort) => response.once('close', () => isOver || abort()),
     onHeaders(status, raw, resume, statusText) {
       if (status < 200) return;
@@ -65,7 +66,7 @@ export function forward(
 }
 
 export function forwardUpgrade(
-  client: HttpClient,
+  dispatch: Dispatch,
   request: IncomingMessage,
   socket: Duplex,
   head: Buffer,
@@ -78,7 +79,7 @@ export function forwardUpgrade(
   response.on('finish', () => socket.end());
   socket.on('drain', () => response.emit('drain')).on('error', () => socket.destroy());
 
-  forward(client, request, response, onError, {
+  forward(dispatch, request, response, onError, {
     protocol: request.headers.upgrade!,
     accept(status, raw, node) {
       const lines = decodeHeaders(raw).map((part, i) => (i % 2 === 0 ? `${part}: ` : `${part}\r\n`));

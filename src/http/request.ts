@@ -49,6 +49,7 @@ export function readRequest(options: DispatchOptions, given: CallTerms, clusterT
 
   const terms = {
     timeoutMs,
+    serves: given.serves,
     criticality: given.criticality ?? criticality,
     idempotent: given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method),
   };

@@ -6,16 +6,20 @@ const TOKEN = /^[\x21-\x7e]{1,128}$/;
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
 export function takeToken(request: IncomingMessage): string | undefined {
-  const { headers, rawHeaders } = request;
-  const token = headers[ATTEMPT];
+  const token = request.headers[ATTEMPT];
   if (token === undefined) return undefined;
-  // Node builds both views from rawHeaders on first use, by a count that we cannot change.
-  delete request.headersDistinct[ATTEMPT];
-  delete headers[ATTEMPT];
-  for (let i = rawHeaders.length - 2; i >= 0; i -= 2) {
-    if (rawHeaders[i]!.length === ATTEMPT.length && rawHeaders[i]!.toLowerCase() === ATTEMPT) rawHeaders.splice(i, 2);
-  }
+  hideHeader(request, ATTEMPT);
   return typeof token === 'string' && TOKEN.test(token) ? token : undefined;
+}
+
+export function hideHeader(request: IncomingMessage, name: string): void {
+  const { headers, headersDistinct, rawHeaders } = request;
+  // Node builds both views from rawHeaders on first use, by a count that we cannot change. So they were read first.
+  delete headersDistinct[name];
+  delete headers[name];
+  for (let i = rawHeaders.length - 2; i >= 0; i -= 2) {
+    if (rawHeaders[i]!.length === name.length && rawHeaders[i]!.toLowerCase() === name) rawHeaders.splice(i, 2);
+  }
 }
 
 export function withToken(headers: Record<string, string>, token: string | undefined): Record<string, string> {
@@ -41,11 +45,14 @@ const isOurs = (name: string): boolean => name === REFUSED || name === STATE || 
  * Makes the guard the only author of our answer headers. What a handler relays from another service is dropped: beside
  * our echo of the token, a caller would believe it. `headersNow` is asked when the headers are written.
  */
-export function ownAnswerHeaders(response: ServerResponse, headersNow: () => Record<string, string> | undefined): void {
+export function ownAnswerHeaders(
+  response: ServerResponse,
+  headersNow: (status: number) => Record<string, string> | undefined,
+): void {
   const writeHead = response.writeHead.bind(response) as (...args: unknown[]) => ServerResponse;
   response.writeHead = (status: number, second?: unknown, third?: unknown) => {
     if (response.headersSent) return writeHead(status, second, third);
-    const added = headersNow();
+    const added = headersNow(status);
     const isDropped = (name: string): boolean => isOurs(name) || (added !== undefined && Object.hasOwn(added, name));
     for (const name of response.getHeaderNames()) if (isDropped(name)) response.removeHeader(name);
     const given = (typeof second === 'string' ? third : (third ?? second)) as GivenHeaders;

@@ -1,5 +1,6 @@
 /** One connection to a guarded server, and when it can be closed without losing anything. */
-import type { ServerResponse } from 'node:http';
+import { errorMonitor } from 'node:events';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { CLUSTER_IDLE_MS } from './wire.js';
 
@@ -21,7 +22,9 @@ export class ServerConnection {
   isClosing = false;
   readonly #socket: Socket;
   readonly #now: () => number;
+  readonly #watchers = new Map<ServerResponse, () => void>();
   #latest: ServerResponse | undefined;
+  #upload: IncomingMessage | undefined;
   #isFromCluster = false;
   #activeAt: number;
   /** `bytesRead` when the last sweep looked. More means that something is arriving. */
@@ -32,6 +35,10 @@ export class ServerConnection {
     this.#socket = socket;
     this.#now = now;
     this.#activeAt = now();
+    // Node tells only the first of several pipelined responses that their caller has left, and that a turn or two late.
+    const onGone = (): void => this.#watchers.forEach((_, response) => this.#tellWatcher(response));
+    socket.on('close', onGone).on(errorMonitor as never, onGone);
+    socket.on('end', () => socket.writable || onGone());
   }
 
   noteRequest(response: ServerResponse, isFromCluster: boolean): void {
@@ -43,17 +50,37 @@ export class ServerConnection {
       if (--this.responses === 0) this.#latest = undefined;
       this.#activeAt = this.#now();
       this.#tricklesSince = undefined;
+      this.#tellWatcher(response);
     });
+  }
+
+  /** Calls `onOver` once, when the response has been sent or no longer can be. */
+  watch(response: ServerResponse, onOver: () => void): void {
+    this.#watchers.set(response, onOver);
   }
 
   /** Returns whether this response may say `Connection: close`. It may not if that would lose answers behind it. */
   closeAfter(response: ServerResponse): boolean {
     if (response !== this.#latest) return false;
     this.isClosing = true;
-    // Node calls this once the response is sent. Closing on an unread upload sends a reset, which can overtake it.
-    const close = this.#socket.destroySoon.bind(this.#socket);
-    this.#socket.destroySoon = () => (response.req.complete ? close() : void response.req.once('end', close));
+    this.outlastUpload(response);
     return true;
+  }
+
+  /** Closing on an unread upload sends a reset, which can overtake the answer. So a close waits for the upload's end. */
+  outlastUpload({ req: request }: ServerResponse): void {
+    const wasAwaiting = this.#upload !== undefined;
+    this.#upload = request;
+    if (wasAwaiting) return;
+    const socket = this.#socket;
+    const close = socket.destroySoon.bind(socket);
+    // Node calls this once the last response is sent.
+    socket.destroySoon = () => {
+      if (this.#upload!.complete) return close();
+      this.#upload!.once('end', close);
+      // A client that has been refused need not send the rest. In a drain, `closeIfIdle` sees to that.
+      if (!this.isClosing) socket.setTimeout(TRICKLE_MS, close);
+    };
   }
 
   closeIfIdle(heardUntil: number): void {
@@ -74,5 +101,11 @@ export class ServerConnection {
       // Only a plain TCP socket can be reset.
     }
     this.#socket.destroy();
+  }
+
+  #tellWatcher(response: ServerResponse): void {
+    const onOver = this.#watchers.get(response);
+    this.#watchers.delete(response);
+    onOver?.();
   }
 }

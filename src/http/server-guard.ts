@@ -2,15 +2,23 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Drain } from '../guard/drain.js';
+import type { Refusal } from '../guard/gate.js';
+import type { Protection } from '../guard/protection.js';
 import { answerPlainly, ownAnswerHeaders, takeToken, withToken } from './server-answers.js';
+import { type Classifier, pathOf } from './server-classify.js';
 import type { ServerConnection } from './server-connection.js';
 import type { ServerConnections } from './server-connections.js';
-import { LIVE_PATH, READY_PATH, REFUSED, SERVICE, serviceOnWire, STATE } from './wire.js';
+import { HttpVisit } from './server-visit.js';
+import { CRITICALITY, LIVE_PATH, READY_PATH, REFUSED, SERVICE, serviceOnWire, STATE } from './wire.js';
 
 export interface Guarded {
   readonly name: string;
   readonly drain: Drain;
   readonly connections: ServerConnections;
+  readonly protection: Protection;
+  readonly classifier: Classifier;
+  readonly observeOnly: boolean;
+  readonly passesContext: boolean;
   isStarting(): boolean;
 }
 
@@ -22,7 +30,7 @@ interface Reply {
 }
 
 export function guardServer(server: Server, guarded: Guarded): void {
-  const { drain, connections } = guarded;
+  const { drain, connections, protection, classifier } = guarded;
   const service = serviceOnWire(guarded.name);
 
   function answerHeartbeat(path: string, reply: Reply): void {
@@ -35,26 +43,50 @@ export function guardServer(server: Server, guarded: Guarded): void {
     else answer(200, 'ready');
   }
 
-  /** Returns whether the application is to see the request. */
-  function admitRequest(request: IncomingMessage, response: ServerResponse): boolean {
+  /** Calls `handle`, now or later, if the application is to see the request. */
+  function receive(request: IncomingMessage, response: ServerResponse, handle: () => unknown): void {
     const connection = connections.of(request.socket);
     // It was pipelined behind an answer that closes the connection, so its client will take it to have never run.
-    if (connection.isClosing) return false;
+    if (connection.isClosing) return;
     const reply = { response, connection, token: takeToken(request) };
     connection.noteRequest(response, reply.token !== undefined);
-    const path = heartbeatPath(request);
-    if (path !== undefined) answerHeartbeat(path, reply);
-    else if (!drain.admits()) answerPlainly(response, 503, 'draining', tellOfDrain(REFUSED, reply));
-    else {
-      ownAnswerHeaders(response, () => (drain.phase === 'serving' ? undefined : tellOfDrain(STATE, reply)));
-      return true;
-    }
-    return false;
+    const heartbeat = heartbeatPath(request);
+    if (heartbeat !== undefined) return answerHeartbeat(heartbeat, reply);
+    if (!drain.admits()) return answerPlainly(response, 503, 'draining', tellOfDrain(REFUSED, reply));
+
+    const route = { method: request.method!, path: pathOf(request), criticality: classifier.criticalityOf(request) };
+    const refuse = (refusal: Refusal): void => answerRefusal(refusal, reply);
+    const handOver = (): void => {
+      ownAnswerHeaders(response, (status) => {
+        visit.noteHead(status);
+        return noticeFor(reply, protection.notice);
+      });
+      handle();
+    };
+    const handover = { request, response, connection, handle: handOver, refuse, passesContext: guarded.passesContext };
+    const isExempt = classifier.isExempt(route);
+    const visit = new HttpVisit(protection, route, handover, !isExempt && !guarded.observeOnly);
+    if (isExempt) visit.start();
+    else protection.arrive(visit);
+  }
+
+  function noticeFor(reply: Reply, state: string | undefined): Record<string, string> | undefined {
+    if (drain.phase !== 'serving') return tellOfDrain(STATE, reply);
+    return state === undefined ? undefined : withToken({ [STATE]: state }, reply.token);
+  }
+
+  function answerRefusal({ reason, retryAfterMs }: Refusal, reply: Reply): void {
+    const headers = withToken({ [REFUSED]: reason, ...noticeFor(reply, undefined) }, reply.token);
+    if (retryAfterMs !== undefined) headers['retry-after'] = String(Math.max(1, Math.ceil(retryAfterMs / 1000)));
+    if (!reply.response.req.complete) reply.connection.outlastUpload(reply.response);
+    answerPlainly(reply.response, 503, reason, headers);
   }
 
   function admitUpgrade(request: IncomingMessage, socket: Socket): boolean {
     const token = takeToken(request);
     if (drain.admits()) {
+      // Only to take out a claim that the caller may not make, before a handler passes it on.
+      if (CRITICALITY in request.headers) classifier.criticalityOf(request);
       connections.of(request.socket).isUpgraded = true;
       return true;
     }
@@ -71,12 +103,13 @@ export function guardServer(server: Server, guarded: Guarded): void {
   const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
   server.emit = (event: string, ...args: unknown[]): boolean => {
     const request = args[0] as IncomingMessage;
-    let isAdmitted = true;
-    if (event === 'request' || event === 'checkContinue' || event === 'checkExpectation') {
-      isAdmitted = continued.has(request) || admitRequest(request, args[1] as ServerResponse);
+    if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
       if (event !== 'request') continued.add(request);
-    } else if (event === 'upgrade' || event === 'connect') isAdmitted = admitUpgrade(request, args[1] as Socket);
-    return isAdmitted ? emit(event, ...args) : true;
+      receive(request, args[1] as ServerResponse, () => emit(event, ...args));
+      return true;
+    }
+    if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;
+    return emit(event, ...args);
   };
 }
 

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import type { Clock, Timer } from '../core/clock.js';
+import { runInContext } from './context.js';
 
 class RealTimer implements Timer {
   readonly #timeout: NodeJS.Timeout;
@@ -19,5 +20,5 @@ const start = (delayMs: number, fire: () => void): NodeJS.Timeout => setTimeout(
 export const realClock: Clock = {
   now: () => performance.now(),
   setTimer: (delayMs, fire) => new RealTimer(start(delayMs, fire)),
-  setBackgroundTimer: (delayMs, fire) => new RealTimer(start(delayMs, fire).unref()),
+  setBackgroundTimer: (delayMs, fire) => new RealTimer(runInContext(undefined, () => start(delayMs, fire)).unref()),
 };

@@ -1,5 +1,5 @@
 /** Runs users' listeners and hooks so that a fault in one breaks no call. */
-import { type Answer, EFFECTS, type Outcome, type OutcomeOf, OUTCOMES } from '../core/outcomes.js';
+import { type Answer, type Outcome, type OutcomeOf, OUTCOMES } from '../core/outcomes.js';
 import { shown } from '../core/options.js';
 
 const alreadyReported = new WeakSet<object>();
@@ -16,15 +16,24 @@ export function reportHookFault(hook: object, name: string, error: unknown): voi
   warn(`${name} failed and was passed over. Further faults in it are not reported.`, error);
 }
 
-export function askOutcomeOf(outcomeOf: OutcomeOf, answer: Answer): Outcome | undefined {
+/** Asks a hook that must answer at once with one of `allowed`. Any other answer is reported, and taken as none. */
+export function askHook<Question, Choice>(
+  hook: (question: Question) => unknown,
+  name: string,
+  question: Question,
+  allowed: readonly Choice[],
+): Choice | undefined {
   try {
-    const outcome: unknown = outcomeOf(answer);
-    if (outcome == null) return undefined;
-    if (typeof outcome === 'string' && Object.hasOwn(EFFECTS, outcome)) return outcome as Outcome;
-    if (outcome instanceof Promise) outcome.catch(() => {});
-    throw new TypeError(`It must return undefined or one of ${OUTCOMES.join(', ')}, but returned ${shown(outcome)}`);
+    const choice = hook(question) ?? undefined;
+    if (choice === undefined || allowed.includes(choice as Choice)) return choice as Choice | undefined;
+    if (choice instanceof Promise) choice.catch(() => {});
+    throw new TypeError(`It must return undefined or one of ${allowed.join(', ')}, but returned ${shown(choice)}`);
   } catch (error) {
-    reportHookFault(outcomeOf, 'outcomeOf', error);
+    reportHookFault(hook, name, error);
     return undefined;
   }
+}
+
+export function askOutcomeOf(outcomeOf: OutcomeOf, answer: Answer): Outcome | undefined {
+  return askHook(outcomeOf, 'outcomeOf', answer, OUTCOMES);
 }

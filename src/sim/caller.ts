@@ -1,4 +1,5 @@
 /** A simulated caller: the production control, with a network of timers in place of sockets. */
+import type { Report } from '../cluster/attempts.js';
 import { Call, type Exchange } from '../cluster/call.js';
 import { Control } from '../cluster/control.js';
 import type { Emit } from '../cluster/events.js';
@@ -7,9 +8,12 @@ import type { Node } from '../cluster/node.js';
 import type { ControlSettings } from '../cluster/settings.js';
 import type { Address } from '../core/address.js';
 import type { Random } from '../core/clock.js';
+import type { Criticality } from '../core/criticality.js';
 import type { RefusalReason } from '../core/errors.js';
 import type { Backend, Job } from './backend.js';
 import type { SimulatedClock } from './clock.js';
+import type { Arrival } from './guard.js';
+import type { Host } from './host.js';
 import { normal } from './random.js';
 import type { CallSpec } from './scenario.js';
 
@@ -29,7 +33,8 @@ export interface Offer {
 export interface Network {
   readonly clock: SimulatedClock;
   readonly addresses: readonly Address[];
-  readonly backends: ReadonlyMap<Address, Backend>;
+  readonly hosts: ReadonlyMap<Address, Host>;
+  readonly paths: ReadonlyMap<CallSpec, string>;
   /** For the chances of attempts after the first. */
   readonly random: Random;
   /** `times` counts how often a node has now been handed this call. */
@@ -60,19 +65,20 @@ export class Caller {
   }
 }
 
-function proberOn({ clock, backends }: Network): Prober {
+function proberOn({ clock, hosts }: Network): Prober {
   return {
     intervalMs: HEARTBEAT_MS,
     isAlwaysDue: false,
     verifiesFirst: false,
     canAsk: () => true,
     ask(node, done) {
-      const backend = backends.get(node.address)!;
+      const host = hosts.get(node.address)!;
       const arrive = (): void => {
-        if (backend.state === 'frozen') timer = clock.setTimer(THAW_POLL_MS, arrive);
-        else done(backend.state === 'up' ? 'unguarded' : 'unreachable');
+        const { pulse } = host;
+        if (pulse === undefined) timer = clock.setTimer(THAW_POLL_MS, arrive);
+        else done(pulse);
       };
-      let timer = clock.setTimer(backend.spec.roundTripMs, arrive);
+      let timer = clock.setTimer(host.backend.spec.roundTripMs, arrive);
       return () => timer.cancel();
     },
   };
@@ -85,6 +91,7 @@ class SimulatedExchange implements Exchange {
   isOver = false;
   runs = 0;
   succeeded = false;
+  #attempt: SimulatedAttempt | undefined;
 
   constructor(network: Network, control: Control, offer: Offer) {
     this.network = network;
@@ -92,14 +99,10 @@ class SimulatedExchange implements Exchange {
     this.call = new Call(control, this, offer.kind);
   }
 
-  send(node: Node): void {
-    const { clock, backends, random } = this.network;
-    const backend = backends.get(node.address)!;
-    const { size, luck } = this.runs === 0 ? this.offer : { size: normal(random), luck: random() };
-    const { serviceMs, spread, roundTripMs } = backend.spec;
-    const workMs = serviceMs * this.offer.kind.cost * Math.exp(spread * size - spread ** 2 / 2);
-    const attempt = new SimulatedAttempt(this, backend, workMs);
-    clock.setTimer(roundTripMs / 2, () => attempt.arrive(luck));
+  send(node: Node, timeLeftMs: number): void {
+    const host = this.network.hosts.get(node.address)!;
+    const attempt = (this.#attempt = new SimulatedAttempt(this, host.backend, timeLeftMs));
+    this.network.clock.setTimer(host.backend.spec.roundTripMs / 2, () => host.receive(attempt));
   }
 
   canResend(): boolean {
@@ -111,6 +114,7 @@ class SimulatedExchange implements Exchange {
   }
 
   fail(reason: RefusalReason | 'timeout'): void {
+    if (reason === 'timeout') this.#attempt?.onAbandoned?.();
     this.#end(reason === 'timeout' ? 'timed-out' : 'refused');
   }
 
@@ -120,37 +124,55 @@ class SimulatedExchange implements Exchange {
   }
 }
 
-class SimulatedAttempt implements Job {
+class SimulatedAttempt implements Arrival, Job {
   readonly workMs: number;
+  readonly timeLeftMs: number;
+  onAbandoned: (() => void) | undefined;
+  finish: (outcome: 'success' | 'failure') => void = () => {};
   readonly #exchange: SimulatedExchange;
   readonly #backend: Backend;
+  readonly #luck: number;
 
-  constructor(exchange: SimulatedExchange, backend: Backend, workMs: number) {
+  constructor(exchange: SimulatedExchange, backend: Backend, timeLeftMs: number) {
+    const { network, offer, runs } = exchange;
+    const { size, luck } = runs === 0 ? offer : { size: normal(network.random), luck: network.random() };
+    const { serviceMs, spread } = backend.spec;
     this.#exchange = exchange;
     this.#backend = backend;
-    this.workMs = workMs;
+    this.#luck = luck;
+    this.workMs = serviceMs * offer.kind.cost * Math.exp(spread * size - spread ** 2 / 2);
+    this.timeLeftMs = timeLeftMs;
   }
 
+  get criticality(): Criticality {
+    return this.#exchange.offer.kind.criticality;
+  }
+
+  get path(): string {
+    return this.#exchange.network.paths.get(this.#exchange.offer.kind)!;
+  }
+
+  /** A guard must hear when each of its jobs ends, so only a bare node may forget whose they were. */
   get isAbandoned(): boolean {
-    return this.#exchange.isOver;
+    return this.#exchange.isOver && this.onAbandoned === undefined;
   }
 
-  arrive(luck: number): void {
+  handle(onAnswer: (outcome: 'success' | 'failure') => void): void {
     const backend = this.#backend;
     const { network, offer } = this.#exchange;
-    if (backend.state === 'dead') return this.finish('unsent');
+    this.finish = onAnswer;
     network.onRun(offer, ++this.#exchange.runs);
     if (offer.kind.answer === 'never') return;
-    if (offer.kind.answer === 'normal' && luck >= backend.failureRate) backend.accept(this);
-    else if (backend.state === 'up') this.finish('failure');
+    if (offer.kind.answer === 'normal' && this.#luck >= backend.failureRate) backend.accept(this);
+    else if (backend.state === 'up') onAnswer('failure');
   }
 
-  finish(outcome: 'success' | 'failure' | 'unsent'): void {
+  reply(report: Report): void {
     const exchange = this.#exchange;
     if (exchange.isOver) return;
     exchange.network.clock.setTimer(this.#backend.spec.roundTripMs / 2, () => {
-      exchange.succeeded = outcome === 'success';
-      exchange.call.report({ outcome, mayHaveRun: outcome !== 'unsent', carriesNotices: true });
+      exchange.succeeded = report.outcome === 'success';
+      exchange.call.report({ carriesNotices: true, ...report });
     });
   }
 }

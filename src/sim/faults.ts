@@ -1,55 +1,58 @@
-/** Plays a scenario's faults on its nodes. */
-import type { Backend } from './backend.js';
+/** Plays a scenario's faults on its nodes. Where faults of one kind overlap, the latest that still holds counts. */
 import type { SimulatedClock } from './clock.js';
+import type { Host } from './host.js';
 import type { Fault } from './scenario.js';
 
-/** Each returns the function that undoes it. */
-const ACTIONS: Record<Fault['action'], (backend: Backend, amount: number) => () => void> = {
-  kill(backend) {
-    backend.setState('dead');
-    return () => backend.state === 'dead' && backend.setState('up');
-  },
-  freeze(backend) {
-    if (backend.state === 'up') backend.setState('frozen');
-    return () => backend.state === 'frozen' && backend.setState('up');
-  },
-  slow(backend, factor) {
-    backend.setSlowdown(factor);
-    return () => backend.setSlowdown(1);
-  },
-  fail(backend, share) {
-    backend.failureRate = share;
-    return () => (backend.failureRate = 0);
-  },
-  start(backend) {
-    backend.setState('up');
-    return () => {};
-  },
-  heal(backend) {
-    backend.failureRate = 0;
-    backend.setSlowdown(1);
-    backend.setState('up');
-    return () => {};
-  },
-};
+const RESTART_MS = 1000;
+
+class Afflictions {
+  readonly #host: Host;
+  readonly #onChange: () => void;
+  #active: { readonly action: Fault['action']; readonly amount: number }[] = [];
+
+  constructor(host: Host, onChange: () => void) {
+    this.#host = host;
+    this.#onChange = onChange;
+  }
+
+  /** Returns the function that undoes it. */
+  add(action: Fault['action'], amount: number, isLasting: boolean): () => void {
+    const added = { action, amount };
+    const ended = action === 'start' ? ['kill', 'freeze'] : isLasting ? [action] : [];
+    const kept = action === 'heal' ? [] : this.#active.filter((each) => !ended.includes(each.action));
+    this.#set([...kept, added]);
+    return () => this.#set(this.#active.filter((each) => each !== added));
+  }
+
+  #set(active: { readonly action: Fault['action']; readonly amount: number }[]): void {
+    const latest = (action: Fault['action']): number | undefined =>
+      active.findLast((each) => each.action === action)?.amount;
+    const { backend } = this.#host;
+    this.#active = active.filter(({ action }) => action !== 'start');
+    backend.failureRate = latest('fail') ?? 0;
+    backend.setSlowdown(latest('slow') ?? 1);
+    this.#host.setState(latest('kill') !== undefined ? 'dead' : latest('freeze') !== undefined ? 'frozen' : 'up');
+    this.#onChange();
+  }
+}
 
 export function scheduleFaults(
   faults: readonly Fault[],
-  backends: readonly Backend[],
+  hosts: readonly Host[],
   clock: SimulatedClock,
   onChange: () => void,
 ): void {
+  const afflictions = hosts.map((host) => new Afflictions(host, onChange));
   for (const { atMs, action, nodes, amount, staggerMs, forMs, everyMs } of faults) {
     for (const [turn, index] of nodes.entries()) {
+      const inflict = (what: Fault['action'], lastsMs: number | undefined): void => {
+        const undo = afflictions[index]!.add(what, amount, lastsMs === undefined);
+        if (lastsMs !== undefined) clock.setTimer(lastsMs, undo);
+      };
       const strike = (): void => {
-        const undo = ACTIONS[action](backends[index]!, amount);
-        onChange();
         if (everyMs !== undefined) clock.setTimer(everyMs, strike);
-        if (forMs === undefined) return;
-        clock.setTimer(forMs, () => {
-          undo();
-          onChange();
-        });
+        if (action === 'restart') hosts[index]!.stop(() => inflict('kill', forMs ?? RESTART_MS));
+        else inflict(action, forMs);
       };
       clock.setTimer(atMs + turn * staggerMs, strike);
     }

@@ -3,7 +3,7 @@ import type { Control } from '../cluster/control.js';
 import type { NodeState } from '../cluster/events.js';
 import type { Ending, Offer } from './caller.js';
 import { Histogram } from './histogram.js';
-import type { Scenario } from './scenario.js';
+import type { CallSpec, Scenario } from './scenario.js';
 
 /** `limited` is in service with a window that limits it. */
 export type NodeView = NodeState | 'limited';
@@ -22,6 +22,8 @@ export interface Figures {
   readonly medianMs: number | null;
   readonly p99Ms: number | null;
   readonly goodByCaller: readonly number[];
+  /** For each kind of call, in the scenario's order. */
+  readonly byKind: readonly { readonly calls: number; readonly good: number }[];
 }
 
 /** One value for each step of time. Rates are in calls a second, and a call counts in the step in which it was made. */
@@ -56,6 +58,7 @@ export class Recorder {
   readonly #nodes: { node: number; views: NodeView[] }[];
   readonly #endings: Record<Ending, number> = { good: 0, failed: 0, 'timed-out': 0, refused: 0 };
   readonly #goodByCaller: number[];
+  readonly #byKind: Map<CallSpec, { calls: number; good: number }>;
   readonly #latency = new Histogram();
   #calls = 0;
   #attempts = 0;
@@ -73,14 +76,16 @@ export class Recorder {
       node: 1 + Math.floor((i * nodes.length) / plotted),
       views: [],
     }));
+    this.#byKind = new Map(scenario.calls.map((kind) => [kind, { calls: 0, good: 0 }]));
     this.#goodByCaller = callers.map(() => 0);
   }
 
   /** `ideal` is the chance that a perfect policy would serve this call. */
-  noteOffer({ madeAt }: Offer, ideal: number): void {
+  noteOffer({ madeAt, kind }: Offer, ideal: number): void {
     this.#stepAt(madeAt).offered++;
     if (!this.#isJudged(madeAt)) return;
     this.#calls++;
+    this.#byKind.get(kind)!.calls++;
     this.#ideal += ideal;
   }
 
@@ -89,7 +94,7 @@ export class Recorder {
     if (this.#isJudged(madeAt)) this.#attempts++;
   }
 
-  noteEnd({ madeAt, caller }: Offer, ending: Ending, now: number): void {
+  noteEnd({ madeAt, caller, kind }: Offer, ending: Ending, now: number): void {
     const isJudged = this.#isJudged(madeAt);
     if (isJudged) this.#endings[ending]++;
     if (ending !== 'good') return;
@@ -98,6 +103,7 @@ export class Recorder {
     step.latency.add(now - madeAt);
     if (!isJudged) return;
     this.#goodByCaller[caller]!++;
+    this.#byKind.get(kind)!.good++;
     this.#latency.add(now - madeAt);
   }
 
@@ -128,6 +134,7 @@ export class Recorder {
       medianMs: this.#latency.quantile(0.5),
       p99Ms: this.#latency.quantile(0.99),
       goodByCaller: this.#goodByCaller,
+      byKind: [...this.#byKind.values()],
     };
   }
 

@@ -105,6 +105,7 @@ const NODES = keys({
   spread: number(0, 3),
   roundTrip: duration(0),
   whenFull: word(['queue', 'share', 'cliff']),
+  guard: flag,
 });
 
 const CALLERS = keys({ count: integer(1, MOST.callers), weight: number(0.001, 1e6), startAt: duration(0) });
@@ -122,7 +123,7 @@ const FACTOR = number(0.001, 1000);
 const FAULT = keys(
   {
     at: duration(0),
-    do: word(['kill', 'start', 'freeze', 'slow', 'fail', 'heal']),
+    do: word(['kill', 'start', 'restart', 'freeze', 'slow', 'fail', 'heal']),
     nodes: either(word(['all']), oneOrMore(integer(1, MOST.nodes), MOST.nodes)),
     factor: FACTOR,
     share: percentage,
@@ -211,8 +212,8 @@ function spelledOut<Group extends { count?: number }>(groups: readonly Group[], 
 }
 
 function nodeFrom(given: ReturnType<typeof NODES.read>): NodeSpec {
-  const { workers = 4, serviceTime = 40, spread = 0.4, roundTrip = 0.5, whenFull = 'queue' } = given;
-  return { workers, serviceMs: serviceTime, spread, roundTripMs: roundTrip, whenFull };
+  const { workers = 4, serviceTime = 40, spread = 0.4, roundTrip = 0.5, whenFull = 'queue', guard = false } = given;
+  return { workers, serviceMs: serviceTime, spread, roundTripMs: roundTrip, whenFull, guard };
 }
 
 function callFrom(given: ReturnType<typeof CALLS.read>): CallSpec {

@@ -10,6 +10,7 @@ export interface NodeSpec {
   readonly roundTripMs: number;
   /** What happens to calls beyond `workers`: they wait, all calls slow down alike, or they take ten times as long. */
   readonly whenFull: 'queue' | 'share' | 'cliff';
+  readonly guard: boolean;
 }
 
 export interface CallerSpec {
@@ -34,14 +35,14 @@ export interface LoadStep {
 
 export interface Fault {
   readonly atMs: number;
-  readonly action: 'kill' | 'start' | 'freeze' | 'slow' | 'fail' | 'heal';
+  readonly action: 'kill' | 'start' | 'restart' | 'freeze' | 'slow' | 'fail' | 'heal';
   /** Indices into the scenario's nodes. */
   readonly nodes: readonly number[];
   /** For `slow` the factor, and for `fail` the share of calls. */
   readonly amount: number;
   /** The time between one node and the next. */
   readonly staggerMs: number;
-  /** It is undone after this long. */
+  /** It is undone after this long. For `restart`, how long the node is down. */
   readonly forMs: number | undefined;
   readonly everyMs: number | undefined;
 }

@@ -3,10 +3,11 @@ import type { Control } from '../cluster/control.js';
 import { type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { readAddresses } from '../core/address.js';
 import type { Random } from '../core/clock.js';
-import { Backend } from './backend.js';
+import type { Backend } from './backend.js';
 import { Caller, type Network } from './caller.js';
 import { SimulatedClock } from './clock.js';
 import { scheduleFaults } from './faults.js';
+import { Host } from './host.js';
 import { exponential, normal, seededRandom, weightedChoice } from './random.js';
 import { type Figures, Recorder, type Series } from './recorder.js';
 import { type CallSpec, meanCost, type Scenario, sumOf } from './scenario.js';
@@ -51,7 +52,8 @@ export class Simulation {
       [],
     );
     const recorder = new Recorder(scenario);
-    this.backends = nodes.map((spec) => new Backend(spec, clock));
+    const hosts = nodes.map((spec) => new Host(spec, clock));
+    this.backends = hosts.map(({ backend }) => backend);
     this.#scenario = scenario;
     this.#recorder = recorder;
     this.#random = seededRandom(seed, LOAD_STREAM);
@@ -62,7 +64,14 @@ export class Simulation {
     const network: Network = {
       clock,
       addresses,
-      backends: new Map(addresses.map((address, i) => [address, this.backends[i]!])),
+      hosts: new Map(addresses.map((address, i) => [address, hosts[i]!])),
+      // Kinds of call that do the same work are one route. A guard would take a digit in a path for an id.
+      paths: new Map(
+        calls.map((kind) => [
+          kind,
+          `/${kind.answer}/${String(kind.cost).replace(/\d/g, (digit) => 'abcdefghij'[Number(digit)]!)}`,
+        ]),
+      ),
       random: seededRandom(seed, NETWORK_STREAM),
       onRun: (offer, times) => {
         recorder.noteRun(offer);
@@ -83,8 +92,8 @@ export class Simulation {
       clock.setTimer(startMs, this.#updateIdeal);
       return started;
     });
-    scheduleFaults(scenario.faults, this.backends, clock, this.#updateIdeal);
-    clock.setTimer(recorder.stepMs / 2, this.#sample);
+    scheduleFaults(scenario.faults, hosts, clock, this.#updateIdeal);
+    this.#sampleFrom(0);
     this.#scheduleArrival();
   }
 
@@ -144,10 +153,13 @@ export class Simulation {
     this.#idealShare = Math.min(bestRate, this.#capacity / (this.#perSecond * started));
   };
 
-  readonly #sample = (): void => {
-    const { stepMs } = this.#recorder;
-    const now = this.clock.now();
-    this.#recorder.sample(now, this.#capacity, this.controls);
-    if (now + stepMs / 2 < this.#scenario.durationMs) this.clock.setTimer(stepMs, this.#sample);
-  };
+  /** In the middle of each step. The last one may be short. */
+  #sampleFrom(stepStartMs: number): void {
+    const { durationMs } = this.#scenario;
+    const stepEndMs = Math.min(durationMs, stepStartMs + this.#recorder.stepMs);
+    this.clock.setTimer((stepStartMs + stepEndMs) / 2 - this.clock.now(), () => {
+      this.#recorder.sample(this.clock.now(), this.#capacity, this.controls);
+      if (stepEndMs < durationMs) this.#sampleFrom(stepEndMs);
+    });
+  }
 }

@@ -76,14 +76,14 @@ describe('the default throttle', () => {
     expect(counted({}, 1000, 0).refusalRate('critical', 0)).toBe(0.9);
   });
 
-  it.each([200, 1])('passes calls throughout an outage and lets go within 12 s, at %d calls a second', (perSecond) => {
+  it.each([200, 1])('passes calls throughout an outage and lets go within 6 s, at %d calls a second', (perSecond) => {
     const events = [];
     const throttle = new AdaptiveThrottle({}, (event) => events.push(event.active));
     const during = offer(throttle, { seconds: 30, perSecond: 200, accepts: () => false });
     expect(Math.min(...during)).toBeGreaterThan(0);
     expect(Math.max(...during.slice(1))).toBeLessThan(40);
     const after = offer(throttle, { from: 30, seconds: 20, perSecond, accepts: () => true });
-    expect(after.slice(12)).toEqual(Array.from({ length: 8 }, () => perSecond));
+    expect(after.slice(6)).toEqual(Array.from({ length: 14 }, () => perSecond));
     expect(events).toEqual([true, false]);
   });
 });

@@ -56,23 +56,20 @@ it('holds nothing back after one error at low traffic', async ({ rig }) => {
   expect([removals(cluster), cluster.snapshot().refused]).toEqual([0, {}]);
 });
 
-it.for([200, 1])(
-  "ends throttling within the documented 12 s of an outage's end, at %i calls a second",
-  async (rate) => {
-    const skip = skippingClock(() => 0);
-    vi.spyOn(Math, 'random').mockImplementation(seededRandom(1));
-    const throttle = createThrottle();
-    const passedInASecond = async (calls, work) => {
-      const results = await inTurn(calls, () => {
-        skip(1000 / calls);
-        return throttle.run(work, { fallback: (error) => error.reason });
-      });
-      return results.filter((reason) => reason !== 'throttled').length;
-    };
-    const outage = await inTurn(30, () => passedInASecond(200, () => Promise.reject(new Error('down'))));
-    expect(Math.min(...outage)).toBeGreaterThan(0);
-    expect(Math.max(...outage.slice(1))).toBeLessThan(60);
-    const healed = await inTurn(20, () => passedInASecond(rate, () => 'ok'));
-    expect(healed.slice(12)).toEqual(Array(8).fill(rate));
-  },
-);
+it.for([200, 1])("ends throttling within the documented 6 s of an outage's end, at %i calls a second", async (rate) => {
+  const skip = skippingClock(() => 0);
+  vi.spyOn(Math, 'random').mockImplementation(seededRandom(1));
+  const throttle = createThrottle();
+  const passedInASecond = async (calls, work) => {
+    const results = await inTurn(calls, () => {
+      skip(1000 / calls);
+      return throttle.run(work, { fallback: (error) => error.reason });
+    });
+    return results.filter((reason) => reason !== 'throttled').length;
+  };
+  const outage = await inTurn(30, () => passedInASecond(200, () => Promise.reject(new Error('down'))));
+  expect(Math.min(...outage)).toBeGreaterThan(0);
+  expect(Math.max(...outage.slice(1))).toBeLessThan(60);
+  const healed = await inTurn(20, () => passedInASecond(rate, () => 'ok'));
+  expect(healed.slice(6)).toEqual(Array(14).fill(rate));
+});

@@ -59,6 +59,25 @@ describe('a node', () => {
   });
 });
 
+describe('faults', () => {
+  it('that overlap leave the earlier one in force when the later ends, up to a last step that is short', () => {
+    const faults = [
+      { at: '1s', do: 'slow', factor: 10 },
+      { at: '2s', do: 'slow', factor: 2, for: '1s' },
+    ];
+    const { capacity, stepMs } = simulate({
+      duration: '60.1s',
+      timeout: '100ms',
+      nodes: node(),
+      load: '1/s',
+      faults,
+    }).series;
+    expect([500, 1500, 2500, 3500, 60_000].map((ms) => capacity[Math.floor(ms / stepMs)])).toEqual([
+      100, 10, 50, 10, 10,
+    ]);
+  });
+});
+
 describe('a run', () => {
   it('is the same for the same seed, and another for another', () => {
     const bytes = (seed) => JSON.stringify(simulate('outage', 'default', seed));

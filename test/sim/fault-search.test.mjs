@@ -21,15 +21,17 @@ function randomScenario(seed) {
   const faultsEndMs = 600 * unitMs;
   const nodeCount = whole(1, 12);
   const mostWorkers = Math.max(1, Math.floor((64 * serviceMs) / unitMs / nodeCount));
+  const hasGuards = oneOf(true, false);
   const nodes = Array.from({ length: nodeCount }, () => ({
     workers: whole(1, mostWorkers),
     serviceTime: ms(serviceMs),
     spread: between(0.1, 0.6),
     whenFull: oneOf('queue', 'queue', 'share'),
+    guard: hasGuards,
   }));
 
   const faults = Array.from({ length: whole(1, 6) }, () => {
-    const action = oneOf('kill', 'freeze', 'slow', 'fail');
+    const action = oneOf('kill', 'restart', 'freeze', 'slow', 'fail');
     const atMs = random() * 0.8 * faultsEndMs;
     return {
       at: ms(atMs),

@@ -1,6 +1,6 @@
 // What the default settings must reach, on each of three seeds. Simulated time makes these exact.
 import { describe, expect, it } from 'vitest';
-import { bySecond, SEEDS, simulate, sum } from '../support/simulate.mjs';
+import { bySecond, SEEDS, simulate, sum, withGuards } from '../support/simulate.mjs';
 
 const runsOf = (name) => SEEDS.map((seed) => simulate(name, 'default', seed));
 const worst = (runs, figureOf) => Math.min(...runs.map(figureOf));
@@ -17,6 +17,7 @@ describe('keeps serving', () => {
     ['surge', 0.93],
     ['start-overloaded', 0.9],
     ['crowded-surge', 0.75],
+    ['guarded-surge', 0.95],
   ])('%s: at least %d of the ideal', (name, mark) => {
     expect(worst(runsOf(name), (run) => run.shareOfIdeal)).toBeGreaterThanOrEqual(mark);
   });
@@ -51,6 +52,18 @@ describe('does no harm', () => {
   });
 });
 
+describe('a guard on a healthy node', () => {
+  it.each(['busy', 'heavy-tail', 'patient-tail', 'mixed-costs', 'slower', 'hung-route', 'poison-route'])(
+    '%s: 0.995 of what no guard and no protection reach',
+    (name) => {
+      const ratios = SEEDS.map(
+        (seed) => simulate(withGuards(name), 'none', seed).good / simulate(name, 'none', seed).good,
+      );
+      expect(Math.min(...ratios)).toBeGreaterThanOrEqual(0.995);
+    },
+  );
+});
+
 describe('other outcomes', () => {
   it('retry-storm: attempts stay low, the alarm fires once, and goodput returns', () => {
     for (const { series, alarms, shareOfIdeal } of runsOf('retry-storm')) {
@@ -62,6 +75,19 @@ describe('other outcomes', () => {
       expect(alarms).toBe(1);
       expect(shareOfIdeal).toBeGreaterThanOrEqual(0.95);
     }
+  });
+
+  it('rolling-deploy: no call fails, and none runs twice', () => {
+    for (const { good, calls, unsafeRepeats, series } of runsOf('rolling-deploy')) {
+      expect([good, unsafeRepeats]).toEqual([calls, 0]);
+      expect(series.nodes.every(({ views }) => views.includes('out'))).toBe(true);
+    }
+  });
+
+  it('priorities: 0.99 of the critical calls succeed, and 0.9 of the ideal overall', () => {
+    const runs = runsOf('priorities');
+    expect(worst(runs, ({ byKind: [critical] }) => critical.good / critical.calls)).toBeGreaterThanOrEqual(0.99);
+    expect(worst(runs, (run) => run.shareOfIdeal)).toBeGreaterThanOrEqual(0.9);
   });
 
   it('flapping-node: 0.98 of the calls succeed', () => {

@@ -80,7 +80,7 @@ describe('version 1', () => {
       description: '',
       durationMs: 60_000,
       timeoutMs: 10_000,
-      nodes: [{ workers: 4, serviceMs: 40, spread: 0.4, roundTripMs: 0.5, whenFull: 'queue' }],
+      nodes: [{ workers: 4, serviceMs: 40, spread: 0.4, roundTripMs: 0.5, whenFull: 'queue', guard: false }],
       callers: [{ weight: 1, startMs: 0 }],
       calls: [{ weight: 1, cost: 1, answer: 'normal', criticality: 'critical', idempotent: false }],
       load: [{ atMs: 0, perSecond: 50 }],

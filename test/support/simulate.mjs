@@ -1,4 +1,6 @@
 // From the build, which runs several times faster than source that the test runner has rewritten.
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
 import { optionsOf } from '../../dist/sim/policies.js';
 import { loadScenario } from '../../dist/sim/scenario-file.js';
 import { readScenario } from '../../dist/sim/scenario-rules.js';
@@ -13,6 +15,12 @@ export function simulationOf(scenario, policy = 'default', seed = 1) {
 }
 
 export const simulate = (...args) => simulationOf(...args).finish();
+
+/** What a built-in scenario's file holds, with a guard on every node. */
+export function withGuards(name) {
+  const file = parse(readFileSync(`scenarios/${name}.yaml`, 'utf8'));
+  return { ...file, nodes: file.nodes.map((group) => ({ ...group, guard: true })) };
+}
 
 export const sum = (values) => values.reduce((total, each) => total + each, 0);
 

@@ -26,6 +26,7 @@ export function comparisonJson({ scenario, seed, runs }: Comparison): string {
         medianMs,
         p99Ms,
         servedByCaller: result.goodByCaller,
+        byKind: result.byKind.map((kind) => ({ calls: kind.calls, served: kind.good })),
         series: {
           stepMs: series.stepMs,
           offered: series.offered,

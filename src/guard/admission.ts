@@ -1,0 +1,254 @@
+/**
+ * Decides which waiting request runs next, and which are refused. Every request passes through the queue. If the event
+ * loop is the limit, the queue grows because the edge takes requests only as fast as they run. If something behind the
+ * server is, the lanes' windows hold requests back. Either way the overload shows here, where it can be refused.
+ */
+import { Backlog } from '../core/backlog.js';
+import type { Clock, Timer } from '../core/clock.js';
+import { CRITICALITIES, rankOf } from '../core/criticality.js';
+import type { Pressure, Refusal } from './gate.js';
+import { type Lane, Lanes } from './lane.js';
+import type { Visit } from './visit.js';
+
+export interface AdmissionSettings {
+  /** Replaces the windows. */
+  readonly maxConcurrency: number | undefined;
+  readonly observeOnly: boolean;
+}
+
+export interface AdmissionWatcher {
+  /** There may be a request to `take`. */
+  onWork(): void;
+  onShedding(active: boolean): void;
+  /** Refuses the visit, or in observe-only mode counts it. */
+  turnDown(visit: Visit, refusal: Refusal): void;
+  canDegradeFurther(): boolean;
+}
+
+const OVERLOADED: Refusal = { reason: 'overloaded', retryAfterMs: 1000 };
+export const EXPIRED: Refusal = { reason: 'expired' };
+
+const MOST_WAITING = 10_000;
+const SWEEP_MS = 10;
+/** While there are less critical requests to refuse, a hiccup should not cost a more critical one. */
+const PATIENCE_OF_RANK = 5;
+const RANK_MEMORY_MS = 1000;
+/** Degrading comes before refusing, for up to this many of the backlog's checks. */
+const CHECKS_FOR_DEGRADING = 4;
+
+export class Admission implements Pressure {
+  readonly lanes = new Lanes();
+  readonly #settings: AdmissionSettings;
+  readonly #clock: Clock;
+  readonly #watcher: AdmissionWatcher;
+  readonly #backlog: Backlog;
+  /** The lanes in which requests wait. */
+  readonly #busyLanes = new Set<Lane>();
+  readonly #rankSeenAt = CRITICALITIES.map(() => -Infinity);
+  #waiting = 0;
+  #running = 0;
+  #sweep: Timer | undefined;
+  #refusedAtLimitAt = -Infinity;
+
+  constructor(settings: AdmissionSettings, clock: Clock, watcher: AdmissionWatcher) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#watcher = watcher;
+    this.#backlog = new Backlog((active) => watcher.onShedding(active));
+  }
+
+  get waiting(): number {
+    return this.#waiting;
+  }
+
+  get running(): number {
+    return this.#running;
+  }
+
+  get isShedding(): boolean {
+    return this.#backlog.isShedding;
+  }
+
+  isPressed(now: number): boolean {
+    return this.#backlog.isPressed(now) || now - this.#refusedAtLimitAt < 300;
+  }
+
+  enqueue(visit: Visit, now: number): void {
+    const lane = (visit.lane = this.lanes.for(visit, now));
+    this.#rankSeenAt[rankOf(visit.criticality)] = now;
+    this.#backlog.noteArrival(now);
+    lane.shortage.noteJoined(lane.queue.length === 0, now);
+    visit.stage = 'waiting';
+    visit.place = lane.queue.add(visit, visit.criticality);
+    this.#busyLanes.add(lane);
+    if (++this.#waiting > MOST_WAITING) this.#refuseLeastCritical(now);
+    this.#sweep ??= this.#clock.setBackgroundTimer(SWEEP_MS, this.#onSweep);
+    this.#watcher.onWork();
+  }
+
+  /** The next request to run, if one may run now. It counts as running from here on. */
+  take(now: number): Visit | undefined {
+    const { observeOnly } = this.#settings;
+    while (this.#waiting > 0 && (observeOnly || !this.#isAtFixedLimit)) {
+      const visit = this.#choose(now);
+      if (visit === undefined) return undefined;
+      const refusal =
+        now >= visit.deadline ? EXPIRED : observeOnly && this.#wouldHold(visit, now) ? OVERLOADED : undefined;
+      if (refusal !== undefined && this.#refuse(visit, refusal, now)) continue;
+      this.#dequeue(visit);
+      this.#backlog.noteStart(this.#waiting > 0, now);
+      this.#running++;
+      visit.stage = 'running';
+      this.occupy(visit, now);
+      return visit;
+    }
+    return undefined;
+  }
+
+  /** Its caller left while it waited. */
+  withdraw(visit: Visit, now: number): void {
+    this.#dequeue(visit);
+    this.#backlog.noteLost(now);
+  }
+
+  /** Its caller left while it ran. */
+  noteGivenUp({ lane, flight, arrivedAt }: Visit, now: number): void {
+    if (flight === undefined) return;
+    if (flight.sentAt - arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+    // Once there is a limit, the answers steer it. Callers that hang up on purpose must not be able to shrink it.
+    if (!lane.isLimited) lane.window.noteTimeout(flight, lane.running.size, now);
+  }
+
+  /** Counts a running request against its lane's window, with its latency measured from now. */
+  occupy(visit: Visit, now: number): void {
+    if (this.#settings.maxConcurrency !== undefined) return;
+    const { running, window } = visit.lane;
+    visit.flight = window.noteSent(running.add(visit).size, now);
+  }
+
+  /** Takes it out of its lane's window. With `isSample`, its latency teaches the window. */
+  vacate(visit: Visit, isSample: boolean, now: number): void {
+    const { lane, flight } = visit;
+    const { window, running } = lane;
+    if (flight !== undefined && isSample) {
+      const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
+      window.noteAnswer(flight, Math.max(1, running.size), shortForMs, now);
+      if (window.size < 1) lane.pausedUntil = now + window.pauseMs(now - flight.sentAt);
+    }
+    if (running.delete(visit) && lane.queue.length > 0) this.#watcher.onWork();
+  }
+
+  /** The handler is done with it. */
+  finish(): void {
+    this.#running--;
+    if (this.#waiting > 0) this.#watcher.onWork();
+  }
+
+  get #isAtFixedLimit(): boolean {
+    return this.#running >= (this.#settings.maxConcurrency ?? Infinity);
+  }
+
+  #wouldHold({ lane }: Visit, now: number): boolean {
+    const isHeld = this.#isAtFixedLimit || !lane.hasRoom(now);
+    if (isHeld) lane.shortage.noteRefused(now);
+    return isHeld;
+  }
+
+  #choose(now: number): Visit | undefined {
+    const { observeOnly } = this.#settings;
+    const first = observeOnly ? 'oldest' : this.#backlog.first;
+    // Limited lanes may share a pool. While one holds a request back, the others must not fill the pool with lesser ones.
+    let heldRank = Infinity;
+    for (const lane of this.#busyLanes) {
+      if (!observeOnly && !lane.hasRoom(now))
+        heldRank = Math.min(heldRank, rankOf(lane.queue.next(first)!.criticality));
+    }
+    let best: Visit | undefined;
+    for (const lane of this.#busyLanes) {
+      const { item } = lane.queue.next(first)!;
+      if (lane.isLimited && !observeOnly && (!lane.hasRoom(now) || rankOf(item.criticality) > heldRank)) continue;
+      if (best === undefined || goesBefore(item, best, first)) best = item;
+    }
+    return best;
+  }
+
+  readonly #onSweep = (): void => {
+    const now = this.#clock.now();
+    let oldestAt = now;
+    for (const lane of this.#busyLanes) {
+      this.#forgetLongRunning(lane, now);
+      for (const criticality of CRITICALITIES) {
+        oldestAt = Math.min(oldestAt, lane.queue.oldestOf(criticality)?.item.arrivedAt ?? now);
+      }
+    }
+    this.#backlog.observe(
+      this.#waiting,
+      now - oldestAt,
+      this.#watcher.canDegradeFurther() ? CHECKS_FOR_DEGRADING : 0,
+      now,
+    );
+    for (const lane of this.#busyLanes) this.#refuseStale(lane, now);
+    if (this.#waiting === 0) this.#backlog.observe(0, 0, 0, now);
+    this.#sweep = this.#waiting === 0 ? undefined : this.#clock.setBackgroundTimer(SWEEP_MS, this.#onSweep);
+    if (this.#waiting > 0) this.#watcher.onWork();
+  };
+
+  /** A long poll in a limited lane uses none of what the lane is short of. */
+  #forgetLongRunning({ running, window, isLimited }: Lane, now: number): void {
+    if (!isLimited) return;
+    for (const visit of running) {
+      if (now - visit.flight!.sentAt < Math.max(2000, 10 * window.latencyMs)) return;
+      running.delete(visit);
+    }
+  }
+
+  #refuseStale(lane: Lane, now: number): void {
+    const isAtLimit = this.#isAtFixedLimit && !this.#settings.observeOnly;
+    const waitMs = this.isShedding || isAtLimit ? this.#backlog.waitMs : Infinity;
+    const lowestRank = this.#rankSeenAt.findLastIndex((seenAt) => now - seenAt < RANK_MEMORY_MS);
+    for (const [rank, criticality] of CRITICALITIES.entries()) {
+      const arrivedBy = now - waitMs * (rank < lowestRank ? PATIENCE_OF_RANK : 1);
+      for (let place = lane.queue.oldestOf(criticality); place !== undefined;) {
+        const visit = place.item;
+        place = place.newer;
+        if (visit.arrivedAt > arrivedBy && visit.deadline > now) break;
+        if (isAtLimit) this.#refusedAtLimitAt = now;
+        this.#refuse(visit, visit.arrivedAt > arrivedBy ? EXPIRED : OVERLOADED, now);
+      }
+    }
+  }
+
+  #refuseLeastCritical(now: number): void {
+    const lasts = [...this.#busyLanes].map((lane) => lane.queue.last()!.item);
+    this.#refuse(
+      lasts.reduce((a, b) => (goesBefore(a, b, 'newest') ? b : a)),
+      OVERLOADED,
+      now,
+    );
+  }
+
+  /** Returns whether it has left the queue. In observe-only mode it stays, and is counted once. */
+  #refuse(visit: Visit, refusal: Refusal, now: number): boolean {
+    const { observeOnly } = this.#settings;
+    if (visit.isObserved) return false;
+    // One caller's tiny deadlines are no sign of overload.
+    if (now - visit.arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+    if (refusal === OVERLOADED) visit.lane.shortage.noteRefused(now);
+    if (!observeOnly) this.#dequeue(visit);
+    this.#watcher.turnDown(visit, refusal);
+    return !observeOnly;
+  }
+
+  #dequeue(visit: Visit): void {
+    const { lane } = visit;
+    lane.queue.remove(visit.place!);
+    visit.place = undefined;
+    this.#waiting--;
+    if (lane.queue.length === 0) this.#busyLanes.delete(lane);
+  }
+}
+
+function goesBefore(a: Visit, b: Visit, first: 'newest' | 'oldest'): boolean {
+  if (a.criticality !== b.criticality) return rankOf(a.criticality) < rankOf(b.criticality);
+  return first === 'newest' ? a.arrivedAt > b.arrivedAt : a.arrivedAt < b.arrivedAt;
+}

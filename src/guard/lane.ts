@@ -1,0 +1,85 @@
+/**
+ * The requests of one kind, with a window of their own. Latency means something only among like requests, and a route
+ * whose pool is full must not hold up the routes that do not use it.
+ */
+import type { Route } from '../core/routes.js';
+import { Shortage } from '../core/shortage.js';
+import { WaitQueue } from '../core/wait-queue.js';
+import { Window } from '../core/window.js';
+import type { Visit } from './visit.js';
+
+const MOST_LANES = 64;
+const IDLE_LANE_MS = 60_000;
+const KEY_SEGMENTS = 3;
+/** A segment that looks like an id: it is long, or has a digit and is no version. */
+const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
+/** Paths whose lane is remembered, so that the usual request needs no parsing. */
+const MOST_PATHS = 1000;
+const LONGEST_PATH = 200;
+
+export class Lane {
+  readonly name: string;
+  readonly queue = new WaitQueue<Visit>();
+  /** The requests that count against the window, oldest first. */
+  readonly running = new Set<Visit>();
+  readonly window = new Window(undefined, () => {});
+  readonly shortage = new Shortage();
+  /** The end of the pause of a window below 1. */
+  pausedUntil = 0;
+  usedAt = 0;
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  get isLimited(): boolean {
+    return this.window.size !== Infinity;
+  }
+
+  hasRoom(now: number): boolean {
+    return this.window.hasRoom(this.running.size) && now >= this.pausedUntil;
+  }
+}
+
+export class Lanes {
+  readonly #byName = new Map<string, Lane>();
+  readonly #byPath = new Map<string, { readonly method: string; readonly lane: Lane }>();
+  readonly #rest = new Lane('*');
+  #prunedAt = 0;
+
+  get all(): Lane[] {
+    return [...this.#byName.values(), this.#rest];
+  }
+
+  for({ method, path }: Route, now: number): Lane {
+    const known = this.#byPath.get(path);
+    const lane = known?.method === method ? known.lane : this.#find(method, path, now);
+    lane.usedAt = now;
+    return lane;
+  }
+
+  #find(method: string, path: string, now: number): Lane {
+    const segments = path.split('/', KEY_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
+    const name = `${method} ${segments.join('/')}`;
+    let lane = this.#byName.get(name);
+    if (lane === undefined) {
+      if (this.#byName.size >= MOST_LANES) this.#prune(now);
+      if (this.#byName.size >= MOST_LANES) return this.#rest;
+      this.#byName.set(name, (lane = new Lane(name)));
+    }
+    if (this.#byPath.size >= MOST_PATHS) this.#byPath.clear();
+    if (path.length <= LONGEST_PATH) this.#byPath.set(path, { method, lane });
+    return lane;
+  }
+
+  /** A scanner's paths must not keep the lanes for good. */
+  #prune(now: number): void {
+    if (now - this.#prunedAt < 1000) return;
+    this.#prunedAt = now;
+    for (const [name, lane] of this.#byName) {
+      if (now - lane.usedAt < IDLE_LANE_MS || lane.running.size + lane.queue.length > 0) continue;
+      this.#byName.delete(name);
+      this.#byPath.clear();
+    }
+  }
+}

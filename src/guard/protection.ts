@@ -1,0 +1,166 @@
+/** A request's way to the handler, after the drain: its deadline, then the gates in order, then admission. */
+import type { Clock } from '../core/clock.js';
+import { Admission, type AdmissionSettings, EXPIRED } from './admission.js';
+import type { Gate, Refusal } from './gate.js';
+import type { Visit } from './visit.js';
+
+type ByReason = Readonly<Partial<Record<Refusal['reason'], number>>>;
+
+/** Exempt requests and heartbeats are not counted. `requests` equals `started + waiting + left` plus the sum of `refused`. */
+export interface ProtectionSnapshot {
+  readonly observeOnly: boolean;
+  /** Whether admission is refusing what the server cannot take. */
+  readonly shedding: boolean;
+  readonly requests: number;
+  readonly started: number;
+  /** Of those started, the ones whose handler is not done. */
+  readonly running: number;
+  readonly waiting: number;
+  /** Requests whose caller left before they started. */
+  readonly left: number;
+  readonly refused: ByReason;
+  /** What observe-only mode would have refused. */
+  readonly observed: ByReason;
+  /** The learned limit of each kind of request that has one now. */
+  readonly limits: readonly { readonly route: string; readonly limit: number }[];
+}
+
+export interface ProtectionWatcher {
+  /** There may be a request to `take`. */
+  onWork(): void;
+  onShedding(active: boolean): void;
+  canDegradeFurther(): boolean;
+}
+
+/** An upload that takes longer is waiting for the caller, and gives up its place in the window until it is complete. */
+const UPLOAD_MS = 50;
+/** A handler may go on working for a caller that has left, or may never answer it. It counts for at least this long. */
+const ORPHAN_MS = 1000;
+
+export class Protection {
+  /** The server's own breaker comes before the features. */
+  readonly gates: Gate[] = [];
+  readonly admission: Admission;
+  readonly #settings: AdmissionSettings;
+  readonly #clock: Clock;
+  readonly #counts = { requests: 0, started: 0, left: 0 };
+  readonly #turnedDown: Partial<Record<Refusal['reason'], number>> = {};
+
+  constructor(settings: AdmissionSettings, clock: Clock, watcher: ProtectionWatcher) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.admission = new Admission(settings, clock, {
+      ...watcher,
+      turnDown: (visit, refusal) => this.#turnDown(visit, refusal),
+    });
+  }
+
+  /** What a served answer should tell its caller. */
+  get notice(): Gate['notice'] {
+    if (this.#settings.observeOnly) return undefined;
+    for (const { notice } of this.gates) if (notice !== undefined) return notice;
+    return undefined;
+  }
+
+  arrive(visit: Visit): void {
+    const now = visit.arrivedAt;
+    this.#counts.requests++;
+    let refusal = visit.deadline <= now ? EXPIRED : undefined;
+    for (const gate of this.gates) refusal ??= gate.refusal(visit, now);
+    if (refusal !== undefined) this.#turnDown(visit, refusal);
+    if (visit.stage === 'new') this.admission.enqueue(visit, now);
+  }
+
+  /** The next request that may run. The edge must `start` it. */
+  take(): Visit | undefined {
+    const visit = this.admission.take(this.#clock.now());
+    if (visit === undefined) return undefined;
+    this.#counts.started++;
+    visit.timedFrom = visit.arrivedAt;
+    return visit;
+  }
+
+  /** It has started, and its body has not arrived in full. */
+  noteUploading(visit: Visit): void {
+    visit.timedFrom = Infinity;
+    visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, () =>
+      this.admission.vacate(visit, false, this.#clock.now()),
+    );
+  }
+
+  noteUploaded(visit: Visit): void {
+    if (visit.stage !== 'running' || visit.timedFrom !== Infinity) return;
+    visit.timer?.cancel();
+    visit.timedFrom = this.#clock.now();
+    this.admission.occupy(visit, visit.timedFrom);
+  }
+
+  /** The handler began its answer. From here on a stream is no load that we can measure. */
+  noteAnswered(visit: Visit, failed: boolean): void {
+    if (visit.stage !== 'running') return;
+    const now = this.#clock.now();
+    visit.stage = 'answered';
+    this.admission.vacate(visit, !failed && visit.timedFrom !== Infinity, now);
+    this.#tellGates(visit, failed, now);
+  }
+
+  /** The response is complete, or the caller has left. */
+  noteClosed(visit: Visit): void {
+    if (visit.stage === 'answered') return this.noteDone(visit);
+    const now = this.#clock.now();
+    if (visit.stage === 'waiting') {
+      visit.stage = 'over';
+      this.#counts.left++;
+      this.admission.withdraw(visit, now);
+    } else if (visit.stage === 'running') {
+      // With its body cut short, the handler has nothing to work on.
+      if (visit.timedFrom === Infinity) return this.noteDone(visit);
+      this.#tellGates(visit, false, now);
+      this.admission.noteGivenUp(visit, now);
+      const orphanMs = Math.max(ORPHAN_MS, 5 * visit.lane.window.latencyMs);
+      visit.timer = this.#clock.setBackgroundTimer(orphanMs, () => this.noteDone(visit));
+    }
+  }
+
+  /** The handler is done with it. */
+  noteDone(visit: Visit): void {
+    if (visit.stage !== 'running' && visit.stage !== 'answered') return;
+    if (visit.stage === 'running') this.admission.vacate(visit, false, this.#clock.now());
+    visit.stage = 'over';
+    visit.timer?.cancel();
+    this.admission.finish();
+  }
+
+  snapshot(): ProtectionSnapshot {
+    const { admission } = this;
+    const { observeOnly } = this.#settings;
+    return {
+      observeOnly,
+      shedding: admission.isShedding,
+      ...this.#counts,
+      running: admission.running,
+      waiting: admission.waiting,
+      refused: observeOnly ? {} : { ...this.#turnedDown },
+      observed: observeOnly ? { ...this.#turnedDown } : {},
+      limits: admission.lanes.all.flatMap(({ name, window, isLimited }) =>
+        isLimited ? { route: name, limit: window.size } : [],
+      ),
+    };
+  }
+
+  #tellGates(visit: Visit, failed: boolean, now: number): void {
+    const { timedFrom } = visit;
+    if (timedFrom === undefined) return;
+    visit.timedFrom = undefined;
+    for (const gate of this.gates) gate.noteResult(visit, failed, Math.max(0, now - timedFrom), now);
+  }
+
+  #turnDown(visit: Visit, refusal: Refusal): void {
+    this.#turnedDown[refusal.reason] = (this.#turnedDown[refusal.reason] ?? 0) + 1;
+    if (this.#settings.observeOnly) visit.isObserved = true;
+    else {
+      visit.stage = 'over';
+      visit.refuse(refusal);
+    }
+  }
+}

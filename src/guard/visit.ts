@@ -1,0 +1,40 @@
+/** One request's way through a guard. An edge makes it, and tells `Protection` what becomes of it. */
+import type { Timer } from '../core/clock.js';
+import type { Criticality } from '../core/criticality.js';
+import type { Place } from '../core/wait-queue.js';
+import type { Flight } from '../core/window.js';
+import type { GuardRequest, Refusal } from './gate.js';
+import type { Lane } from './lane.js';
+
+export abstract class Visit implements GuardRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly criticality: Criticality;
+  readonly arrivedAt: number;
+  /** When its caller gives up, or `Infinity`. */
+  readonly deadline: number;
+
+  // The rest of the fields are the guard's own.
+  stage: 'new' | 'waiting' | 'running' | 'answered' | 'over' = 'new';
+  lane!: Lane;
+  place: Place<Visit> | undefined;
+  flight: Flight | undefined;
+  timer: Timer | undefined;
+  /** Where its latency is measured from, until the gates have been told. */
+  timedFrom: number | undefined;
+  /** Observe-only mode has counted it as refused. */
+  isObserved = false;
+
+  constructor(request: GuardRequest, arrivedAt: number, timeLeftMs: number) {
+    this.method = request.method;
+    this.path = request.path;
+    this.criticality = request.criticality;
+    this.arrivedAt = arrivedAt;
+    this.deadline = arrivedAt + timeLeftMs;
+  }
+
+  /** Runs the handler. */
+  abstract start(): void;
+
+  abstract refuse(refusal: Refusal): void;
+}

@@ -1,0 +1,28 @@
+/** The request that the running code is serving, from which outgoing calls inherit. */
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Criticality } from '../core/criticality.js';
+
+export interface RequestContext {
+  readonly criticality: Criticality;
+  /** By the real clock. `Infinity` if the caller gave none. */
+  readonly deadline: number;
+  /** Either of these makes the deadline lapse, so that background work is not cut off by it. */
+  isAnswered: boolean;
+  isClosed: boolean;
+}
+
+const SHARED = Symbol.for('weirgate.context.v1');
+
+type Storage = AsyncLocalStorage<RequestContext | undefined>;
+
+/** On the global object, so that two copies of this package share it. It is made only once a guard needs it. */
+const holder = globalThis as { [SHARED]?: Storage };
+
+export function currentContext(): RequestContext | undefined {
+  return holder[SHARED]?.getStore();
+}
+
+export function runInContext<Result>(context: RequestContext | undefined, work: () => Result): Result {
+  if (context === undefined && currentContext() === undefined) return work();
+  return (holder[SHARED] ??= new AsyncLocalStorage()).run(context, work);
+}
