@@ -2,12 +2,11 @@
  * A tripped server's way back. The load that tripped it may still be there, so unlike a cluster's `Ramp` it also goes
  * down, and it needs no traffic to go up. Once every `stepMs`:
  *
- * - A good step leads to the next. A bad one leads to the one before, and only a bad first step trips again.
- * - After a step back it stays below the load that proved too much, for a time that doubles. That load is kept as a
- *   rate and not as a share, because callers send more once the server has stopped saying `tripped`.
+ * - A good step leads to the next. A bad one leads back, and only a bad first step trips again.
+ * - After a bad step an `Allowance` keeps the load near what the server carried, and the steps wait for it.
  * - Full service is one more step, which lasts `2 * forMs`: a load just past capacity takes long to build a queue.
  */
-import { Backoff } from './backoff.js';
+import { Allowance } from './allowance.js';
 import type { Threshold } from './breach.js';
 import type { Random } from './clock.js';
 import type { Criticality } from './criticality.js';
@@ -20,30 +19,27 @@ export interface ComebackSettings extends Required<RampSettings> {
   readonly forMs: number;
 }
 
-/** Counts are noisy, so a load this close to the one that failed is taken as the same. */
-const NEARLY = 0.85;
-
 export class Comeback {
   readonly #settings: ComebackSettings;
   readonly #ration: Ration;
   readonly #judge: StepJudge;
-  readonly #holds: Backoff;
+  readonly #allowance = new Allowance();
   #step = 0;
   #stepSince: number;
   /** A request that arrived earlier met a load that has since been taken off. */
   #countsFrom: number;
   #unansweredSince: number | undefined;
   #last: 'none' | 'good' | 'bad' = 'none';
-  #tooMuch = { load: Infinity, until: -Infinity };
+  #sinceReview = { admitted: 0, answers: 0 };
 
   constructor(settings: ComebackSettings, random: Random, now: number) {
     this.#settings = settings;
     this.#ration = new Ration(settings.stepMs, random);
     this.#judge = new StepJudge(settings.thresholds);
-    this.#holds = new Backoff({ openMs: settings.forMs / 2, maxOpenMs: 2 * settings.forMs, growth: 2 });
     this.#stepSince = this.#countsFrom = now;
   }
 
+  /** The most that it lets through. */
   get share(): number {
     return this.#shareAt(this.#step);
   }
@@ -53,22 +49,30 @@ export class Comeback {
   }
 
   admits(criticality: Criticality, now: number): boolean {
-    if (!this.#ration.passes(criticality, this.share, now) && !this.isFull) return false;
+    const share = Math.min(this.share, this.#allowance.size / this.#ration.offered(now));
+    if (!this.#ration.passes(criticality, share, now) && !this.isFull) return false;
+    this.#sinceReview.admitted++;
     this.#unansweredSince ??= now;
     return true;
   }
 
   record(failed: boolean, latencyMs: number, now: number): void {
+    this.#sinceReview.answers++;
     if (now - latencyMs >= this.#countsFrom) this.#judge.record(failed, latencyMs);
   }
 
   /** Call it every `stepMs`. Gives the threshold to trip on, or `done` once full service has lasted. */
   review(now: number): Threshold | 'done' | undefined {
+    const { admitted, answers } = this.#sinceReview;
+    this.#sinceReview = { admitted: 0, answers: 0 };
     if (this.#awaitsAnswers(now)) return undefined;
     this.#unansweredSince = undefined;
     const verdict = this.#judge.verdict();
     if (verdict === 'unsure') return undefined;
-    return verdict === 'good' ? this.#afterGood(now) : this.#afterBad(verdict, now);
+    if (verdict === 'good') return this.#afterGood(now);
+    if (this.#last === 'good') this.#allowance.cut(answers, admitted);
+    else this.#allowance.halve();
+    return this.#afterBad(verdict, now);
   }
 
   /** Handlers that hang look like no traffic. The wait has an end, as a later check may have refused what we let in. */
@@ -81,8 +85,10 @@ export class Comeback {
   #afterGood(now: number): 'done' | undefined {
     this.#last = 'good';
     if (this.isFull) return now - this.#stepSince >= 2 * this.#settings.forMs ? 'done' : undefined;
-    const isHeld = now < this.#tooMuch.until && this.#loadAt(this.#step + 1, now) >= NEARLY * this.#tooMuch.load;
-    if (!isHeld) this.#move(1, now);
+    this.#allowance.grow();
+    // The allowance does not bind at full service, so it must cover all of the load first.
+    const isLast = this.#step === this.#settings.steps.length - 1;
+    if (this.#allowance.size >= this.#loadAt(isLast ? this.#step + 1 : this.#step, now)) this.#move(1, now);
     return undefined;
   }
 
@@ -92,10 +98,8 @@ export class Comeback {
       if (this.#last === 'good') this.#stepSince = now;
       if (this.#last === 'none' || now - this.#stepSince >= this.#settings.forMs) return broken;
     } else {
-      // The later steps of one descent suffer from that queue too, and say nothing about their own load.
-      if (this.#last === 'good')
-        this.#tooMuch = { load: this.#loadAt(this.#step, now), until: now + this.#holds.goOut(now) };
-      this.#move(-1, now);
+      do this.#move(-1, now);
+      while (this.#step > 0 && this.#loadAt(this.#step - 1, now) >= this.#allowance.size);
       this.#countsFrom = now;
     }
     this.#last = 'bad';

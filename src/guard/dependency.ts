@@ -54,7 +54,10 @@ export class Dependency {
   #ask(): void {
     const { ask, intervalMs, timeoutMs } = this.#settings;
     const abort = ask((result) => {
-      if (this.#probe !== probe) return void this.#lost--;
+      if (this.#probe !== probe) {
+        this.#lost--;
+        return;
+      }
       this.#probe = undefined;
       this.#after(intervalMs, () => this.#ask());
       if (probe.roundsLate === 0) this.#note(result);

@@ -15,7 +15,7 @@ export interface OwnBreakerStatus {
   readonly state: 'serving' | 'tripped' | 'recovering';
   /** What tripped it, or `null` while serving. Later releases may add causes. */
   readonly cause: 'latency' | 'error-rate' | 'dependency' | null;
-  /** The share of requests that it lets through: 1 while serving, and 0 while tripped. */
+  /** The largest share of requests that it lets through: 1 while serving, and 0 while tripped. */
   readonly share: number;
   /** How often it has tripped. */
   readonly trips: number;
