@@ -1,12 +1,16 @@
 export { createBreaker } from './api/breaker.js';
 export { createCluster } from './api/cluster.js';
 export { createGuard } from './api/guard.js';
+export { createMemoryQueue } from './api/memory-queue.js';
 export { createThrottle } from './api/throttle.js';
 export { RefusedError, TimeoutError } from './core/errors.js';
 
 export type { Breaker, BreakerEvents, BreakerOptions, BreakerRunOptions, BreakerSnapshot } from './api/breaker.js';
 export type { CallOptions, Cluster, ClusterOptions, ClusterSnapshot } from './api/cluster.js';
+export type { Deferrable, DeferOptions } from './api/feature-defer.js';
+export type { Feature, FeatureOptions } from './api/guard-features.js';
 export type { Guard, GuardEvents, GuardOptions, GuardSnapshot } from './api/guard.js';
+export type { MemoryQueueOptions } from './api/memory-queue.js';
 export type {
   Throttle,
   ThrottleEvents,
@@ -20,3 +24,4 @@ export type { Criticality } from './core/criticality.js';
 export type { RefusalReason } from './core/errors.js';
 export type { Answer, Outcome } from './core/outcomes.js';
 export type { DrainReport } from './guard/drain.js';
+export type { JobQueue } from './guard/job-queue.js';

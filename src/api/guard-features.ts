@@ -1,39 +1,151 @@
-import type { Gate, GuardWorld, Pressure } from '../guard/gate.js';
+/** Features: named pieces of optional work, which a guard switches off before it refuses anything. */
+import type { Criticality } from '../core/criticality.js';
+import { either, list, milliseconds, oneOf, section, shown, text } from '../core/options.js';
+import { matcherOf, type Routes, ROUTES_RULE } from '../core/routes.js';
+import { type FeatureState, FeatureSwitch, type Hold, HOLDS } from '../guard/feature-switch.js';
+import type { Gate, GuardWorld } from '../guard/gate.js';
+import { Switchboard } from '../guard/switchboard.js';
+import { defer, type DeferOptions, type Deferrable, type JobWork } from './feature-defer.js';
+import { type Signal, SIGNAL_RULE, Signals, type SignalSources } from './feature-signals.js';
+import { CRITICALITY_RULE, requireWork } from './work.js';
 
-export interface FeatureOptions {}
+export interface FeatureOptions {
+  /** Its value. The lowest goes off first, and among equals the first declared. Default `sheddable`. */
+  criticality?: Criticality;
+  /** Requests that are refused as `degraded` while it is off. Up to 1000 routes. By default, none. */
+  routes?: Routes;
+  /**
+   * What switches it off: the guard's `pressure`, a latency, a dependency, a cluster, or a function that returns `true`,
+   * which is asked 20 times a second. In a list of up to 16, any one does. With `[]`, only `hold` does. Default `pressure`.
+   */
+  offWhen?: Signal | readonly Signal[];
+  /** The calm that it takes to return. It doubles on each relapse, up to 12 times this. From 50 to 3,600,000 ms. Default 5000. */
+  quietMs?: number;
+}
+
+interface HoldOptions {
+  /** Returns to `auto` after this long. At least 1 ms. By default, the hold lasts. */
+  forMs?: number;
+}
+
 export interface Feature {
   readonly name: string;
+  /** Whether its work should run now. */
+  readonly enabled: boolean;
+  /** Calls `work` while the feature is on, and `otherwise` while it is off. An error of either is passed on. */
+  readonly run: <Result, Other = undefined>(
+    work: () => Result | PromiseLike<Result>,
+    otherwise?: () => Other | PromiseLike<Other>,
+  ) => Promise<Result | Other>;
+  /** Keeps it off or on in this process, whatever its signals say. `auto` gives it back to them. */
+  readonly hold: (hold: Hold, options?: HoldOptions) => void;
+  /** Declares work that is queued while the feature is off, and runs once it is on again. */
+  readonly defer: <Data, Result>(work: JobWork<Data, Result>, options: DeferOptions) => Deferrable<Data, Result>;
 }
+
 export interface FeatureEvents {
-  feature: { readonly name: string; readonly enabled: boolean };
+  /** A feature's causes or its hold changed. */
+  feature: FeatureState;
 }
+
 export interface FeaturesSnapshot {
-  readonly features: readonly object[];
+  /** In order of declaration. */
+  readonly features: readonly FeatureState[];
 }
 
 export const FEATURE_EVENTS = ['feature'] as const;
 
-export function createFeatures(
-  _world: GuardWorld,
-  _guard: {
-    pressure: Pressure;
-    isUp(dependency: string): boolean | undefined;
-    observeOnly: boolean;
-    isDraining(): boolean;
-  },
-  _emit: (name: 'feature', event: FeatureEvents['feature']) => void,
-): Gate & {
+export interface FeatureHost extends SignalSources {
+  readonly observeOnly: boolean;
+  isDraining(): boolean;
+}
+
+export interface Features extends Gate {
   feature(name: string, options?: FeatureOptions): Feature;
+  /** Whether a feature that follows the guard's pressure could still go off. */
   canDegradeFurther(): boolean;
   snapshot(): FeaturesSnapshot;
-} {
-  return {
-    notice: undefined,
-    refusal: () => undefined,
-    noteResult() {},
-    stop() {},
-    feature: (name) => ({ name }),
-    canDegradeFurther: () => false,
-    snapshot: () => ({ features: [] }),
-  };
+}
+
+const MOST_FEATURES = 1000;
+const NAME = text('text of 1 to 200 characters', /^(?=.*\S).{1,200}$/su);
+const OPTIONS = section<FeatureOptions>({
+  criticality: CRITICALITY_RULE,
+  routes: ROUTES_RULE,
+  offWhen: either(SIGNAL_RULE, list(SIGNAL_RULE, 0, 16)),
+  quietMs: milliseconds(50, 3_600_000),
+});
+const HOLD = oneOf(HOLDS);
+const HOLD_OPTIONS = section<HoldOptions>({ forMs: milliseconds(1) });
+
+export function createFeatures(
+  { clock }: GuardWorld,
+  guard: FeatureHost,
+  emit: (name: 'feature', event: FeatureState) => void,
+): Features {
+  const board = new Switchboard(clock, (state) => emit('feature', state));
+  const signals = new Signals(guard);
+
+  function declare(name: string, options: FeatureOptions): FeatureSwitch {
+    requireNewName(NAME.read(name, ['name']), board.switches);
+    const { criticality = 'sheddable', routes, offWhen = 'pressure', quietMs = 5000 } = OPTIONS.read(options, []);
+    const feature = new FeatureSwitch({
+      name,
+      criticality,
+      quietMs,
+      covers: routes === undefined ? undefined : matcherOf(routes),
+      signals: [...new Set([offWhen].flat().map((each) => signals.for(each, ['offWhen'])))],
+      observeOnly: guard.observeOnly,
+    });
+    board.add(feature);
+    return feature;
+  }
+
+  function conditionOf(feature: FeatureSwitch, now: number): 'calm' | 'pressed' | 'paused' {
+    if (guard.pressure.isPressed(now) || (feature.hold === 'auto' && board.isPressed(feature))) return 'pressed';
+    return feature.enabled && board.isRunning && !guard.isDraining() ? 'calm' : 'paused';
+  }
+
+  return Object.assign(board, {
+    feature(name: string, options: FeatureOptions = {}): Feature {
+      const feature = declare(name, options);
+      const condition = (now: number): ReturnType<typeof conditionOf> => conditionOf(feature, now);
+      const deferring = { name, clock, onTick: board.onTick, condition, isEnabled: () => feature.enabled };
+      return {
+        name,
+        get enabled() {
+          return feature.enabled;
+        },
+        run: (work, otherwise) => runEither(feature.enabled, work, otherwise),
+        hold: (hold, terms = {}) => board.hold(feature, HOLD.read(hold, ['hold']), HOLD_OPTIONS.read(terms, []).forMs),
+        defer: (work, terms) => defer(deferring, work, terms),
+      };
+    },
+    canDegradeFurther: () => board.canDescend(signals.pressure),
+    snapshot: () => ({ features: board.switches.map(({ state }) => state) }),
+  });
+}
+
+async function runEither<Result, Other>(
+  enabled: boolean,
+  work: () => Result | PromiseLike<Result>,
+  otherwise: (() => Other | PromiseLike<Other>) | undefined,
+): Promise<Result | Other> {
+  // Both are checked each time, so that a mistake does not wait for an overload to show.
+  requireWork(work);
+  if (otherwise !== undefined && typeof otherwise !== 'function') {
+    throw new TypeError(
+      `The second argument of run must be a function, such as () => value, but is ${shown(otherwise)}`,
+    );
+  }
+  return enabled ? work() : (otherwise?.() as Other | PromiseLike<Other>);
+}
+
+function requireNewName(name: string, declared: readonly FeatureSwitch[]): void {
+  if (declared.some(({ settings }) => settings.name === name)) {
+    throw new TypeError(
+      `This guard already has a feature named ${shown(name)}. Declare each one once, outside the handler.`,
+    );
+  }
+  if (declared.length >= MOST_FEATURES) throw new RangeError(`A guard can have up to ${MOST_FEATURES} features`);
 }

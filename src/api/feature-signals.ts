@@ -1,0 +1,111 @@
+/** Turns what a user writes in `offWhen` into signals. Features that name the same thing share one, and so an order. */
+import {
+  milliseconds,
+  number,
+  OptionError,
+  type OptionPath,
+  rule,
+  type Rule,
+  section,
+  shown,
+  text,
+} from '../core/options.js';
+import { matcherOf, type Routes, ROUTES_RULE } from '../core/routes.js';
+import { SlowShare } from '../core/slow-share.js';
+import type { FeatureSignal } from '../guard/feature-switch.js';
+import type { Pressure } from '../guard/gate.js';
+import { askHook } from '../runtime/hooks.js';
+
+interface LatencySignal {
+  /** Pressed while the percentile is over this. At least 1 ms. */
+  latencyMs: number;
+  /** The requests to measure. Default all. */
+  routes?: Routes;
+  /** From 1 to 99.99. Default 90. */
+  percentile?: number;
+  /** How far back to look. It takes three slow answers in this time. From 100 to 600,000 ms. Default 2000. */
+  windowMs?: number;
+}
+
+interface DependencySignal {
+  /** A name in the guard's `dependencies`. Pressed while that is down. */
+  dependency: string;
+}
+
+interface ClusterSignal {
+  readonly pressed: boolean;
+}
+
+export type Signal = 'pressure' | LatencySignal | DependencySignal | ClusterSignal | (() => boolean);
+
+export interface SignalSources {
+  readonly pressure: Pressure;
+  /** `undefined` for a name that the guard does not know. */
+  isUp(dependency: string): boolean | undefined;
+}
+
+const LATENCY = section<LatencySignal>(
+  {
+    latencyMs: milliseconds(1),
+    routes: ROUTES_RULE,
+    percentile: number(1, 99.99),
+    windowMs: milliseconds(100, 600_000),
+  },
+  ['latencyMs'],
+);
+const DEPENDENCY = section<DependencySignal>({ dependency: text() }, ['dependency']);
+
+export const SIGNAL_RULE: Rule<Signal> = rule<Signal>(
+  '"pressure", a cluster, a function, { dependency } or { latencyMs }',
+  (value) => value === 'pressure' || typeof value === 'function' || LATENCY.accepts(value),
+  (value: Signal, path) => {
+    if (typeof value !== 'object' || 'pressed' in value) return value;
+    return ('dependency' in value ? DEPENDENCY : LATENCY).read(value, path);
+  },
+);
+
+export class Signals {
+  readonly pressure: FeatureSignal;
+  readonly #sources: SignalSources;
+  readonly #known = new Map<unknown, FeatureSignal>();
+
+  constructor(sources: SignalSources) {
+    this.#sources = sources;
+    this.pressure = { kind: 'pressure', isPressed: (now) => sources.pressure.isPressed(now) };
+  }
+
+  for(given: Signal, path: OptionPath): FeatureSignal {
+    if (given === 'pressure') return this.pressure;
+    if (typeof given === 'function') return this.#shared(given, { kind: 'predicate', isPressed: asking(given) });
+    if ('pressed' in given) return this.#shared(given, { kind: 'cluster', isPressed: asking(() => given.pressed) });
+    return 'dependency' in given ? this.#dependency(given, path) : this.#latency(given);
+  }
+
+  #dependency({ dependency }: DependencySignal, path: OptionPath): FeatureSignal {
+    if (this.#sources.isUp(dependency) === undefined) {
+      throw new OptionError(path, `must name one of the guard's dependencies, but names ${shown(dependency)}`);
+    }
+    const isPressed = (): boolean => this.#sources.isUp(dependency) === false;
+    return this.#shared(`dependency ${dependency}`, { kind: 'dependency', isPressed });
+  }
+
+  #latency({ latencyMs, routes = '*', percentile = 90, windowMs = 2000 }: LatencySignal): FeatureSignal {
+    const slow = new SlowShare({ latencyMs, percentile, windowMs });
+    const covers = matcherOf(routes);
+    return this.#shared(JSON.stringify([latencyMs, percentile, windowMs, routes].flat()), {
+      kind: 'latency',
+      isPressed: (now) => slow.isOver(now),
+      noteResult(route, tookMs, now) {
+        if (covers(route)) slow.note(tookMs, now);
+      },
+    });
+  }
+
+  #shared(key: unknown, fresh: FeatureSignal): FeatureSignal {
+    const signal = this.#known.get(key) ?? fresh;
+    this.#known.set(key, signal);
+    return signal;
+  }
+}
+
+const asking = (hook: () => boolean) => (): boolean => askHook(hook, 'offWhen', undefined, [true, false]) === true;

@@ -1,0 +1,81 @@
+/** One feature's state: which signals have it off, and whether an operator holds it. */
+import type { Criticality } from '../core/criticality.js';
+import type { Switchable } from '../core/ladder.js';
+import type { Route, RouteMatcher } from '../core/routes.js';
+
+export const HOLDS = ['off', 'on', 'auto'] as const;
+
+export type Hold = (typeof HOLDS)[number];
+
+export type SignalKind = 'pressure' | 'latency' | 'dependency' | 'cluster' | 'predicate';
+
+export interface FeatureSignal {
+  readonly kind: SignalKind;
+  isPressed(now: number): boolean;
+  noteResult?(route: Route, latencyMs: number, now: number): void;
+}
+
+export interface FeatureState {
+  readonly name: string;
+  readonly criticality: Criticality;
+  /** Whether its work runs. */
+  readonly enabled: boolean;
+  readonly hold: Hold;
+  /** The kinds of signal that have it off, or that would but for a hold or observe-only mode. Later releases may add kinds. */
+  readonly causes: readonly SignalKind[];
+}
+
+export interface SwitchSettings {
+  readonly name: string;
+  readonly criticality: Criticality;
+  readonly quietMs: number;
+  readonly covers: RouteMatcher | undefined;
+  readonly signals: readonly FeatureSignal[];
+  readonly observeOnly: boolean;
+}
+
+export class FeatureSwitch implements Switchable {
+  readonly settings: SwitchSettings;
+  readonly causes = new Set<FeatureSignal>();
+  hold: Hold = 'auto';
+  heldUntil = Infinity;
+
+  constructor(settings: SwitchSettings) {
+    this.settings = settings;
+  }
+
+  get criticality(): Criticality {
+    return this.settings.criticality;
+  }
+
+  get quietMs(): number {
+    return this.settings.quietMs;
+  }
+
+  get canGoOff(): boolean {
+    return this.hold === 'auto' && this.causes.size === 0;
+  }
+
+  /** Observe-only mode aside. */
+  get isOff(): boolean {
+    return this.hold === 'auto' ? this.causes.size > 0 : this.hold === 'off';
+  }
+
+  get enabled(): boolean {
+    return this.settings.observeOnly ? this.hold !== 'off' : !this.isOff;
+  }
+
+  /**
+   * Whether callers should hear of it. Another service's trouble is not passed on: two services that follow each other
+   * would keep each other degraded for good.
+   */
+  get showsDistress(): boolean {
+    return this.hold === 'auto' && [...this.causes].some(({ kind }) => kind !== 'cluster');
+  }
+
+  get state(): FeatureState {
+    const { enabled, hold, criticality } = this;
+    const causes = [...new Set([...this.causes].map(({ kind }) => kind))];
+    return { name: this.settings.name, criticality, enabled, hold, causes };
+  }
+}
