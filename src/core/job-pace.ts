@@ -8,10 +8,11 @@ const FIRST_LOAD = 0.1;
 const LEAST_LOAD = 0.02;
 const REVIEW_EVERY_MS = 1000;
 const GROWTH = 1.5;
+const GROWTH_WHEN_BUSY = 1.1;
 const GROWTH_PAST_CEILING = 1.02;
 /** Below this share of busy time, growing by half cannot fill the event loop. */
 const SPARE_BELOW = 0.6;
-const FULL_ABOVE = 0.85;
+const FULL_ABOVE = 0.8;
 const LONGEST_REST_MS = 5000;
 
 export class JobPace {
@@ -65,9 +66,8 @@ export class JobPace {
 
   #review(busyShare: number): void {
     const load = this.#load;
-    if (busyShare > FULL_ABOVE) this.#load = Math.max(LEAST_LOAD, load / GROWTH);
-    if (busyShare >= SPARE_BELOW) return;
-    const grown = load < this.#ceiling ? Math.min(this.#ceiling, load * GROWTH) : load * GROWTH_PAST_CEILING;
-    this.#load = Math.min(this.#mostAtOnce, grown);
+    const growth = busyShare < SPARE_BELOW ? GROWTH : GROWTH_WHEN_BUSY;
+    const grown = load < this.#ceiling ? Math.min(this.#ceiling, load * growth) : load * GROWTH_PAST_CEILING;
+    this.#load = busyShare > FULL_ABOVE ? Math.max(LEAST_LOAD, load / GROWTH) : Math.min(this.#mostAtOnce, grown);
   }
 }
