@@ -7,10 +7,12 @@
 const QUICK = 3;
 const LATE = 5;
 const LATE_IN_A_ROW = 3;
-/** Where service times vary widely, such a run comes by chance. It shows in the answers that are far under the base. */
-const VERY_QUICK = 0.4;
-const MOST_VERY_QUICK = 0.05;
-const VERY_QUICK_WEIGHT = 0.02;
+/**
+ * Where costs vary widely, such a run comes by chance. Then late answers also come singly, which short of a cliff they
+ * do not.
+ */
+const MOST_STRAYS = 0.1;
+const STRAY_WEIGHT = 0.01;
 const MARGIN = 0.85;
 const LONGEST_HOLD_ROUNDS = 32;
 const FORGOTTEN_AT = 2.5;
@@ -20,14 +22,15 @@ export class Cliff {
   #safeLoad = 0;
   #safeSentAt = -Infinity;
   #lateInARow = 0;
-  #veryQuickShare = 0;
+  #strayShare = 0;
   #leaptFromQuick = false;
   #edge: { readonly size: number; readonly at: number; readonly holdMs: number } | undefined;
 
   /** Takes an answer's latency, and the level before it, as multiples of the base. Returns whether it shows a cliff. */
   isShownBy(latency: number, levelBefore: number, load: number, sentAt: number): boolean {
     if (latency <= QUICK) {
-      this.#veryQuickShare += VERY_QUICK_WEIGHT * (Number(latency < VERY_QUICK) - this.#veryQuickShare);
+      this.#strayShare += STRAY_WEIGHT * (Number(this.#lateInARow === 1) - this.#strayShare);
+      if (this.#strayShare > MOST_STRAYS) this.forget();
       this.#lateInARow = 0;
       if (sentAt <= this.#safeSentAt) return false;
       this.#safeSentAt = sentAt;
@@ -35,7 +38,7 @@ export class Cliff {
     }
     if (latency < LATE) return false;
     if (this.#lateInARow++ === 0) this.#leaptFromQuick = levelBefore < QUICK;
-    if (this.#veryQuickShare > MOST_VERY_QUICK) return false;
+    if (this.#strayShare > MOST_STRAYS) return false;
     // A queue would need twice the load to do the same.
     return this.#lateInARow === LATE_IN_A_ROW && this.#leaptFromQuick && load <= 1.5 * this.#safeLoad + 1;
   }

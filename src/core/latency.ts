@@ -6,6 +6,8 @@
 
 const LEVEL_WEIGHT = 0.15;
 const STEADY_WEIGHT = 0.05;
+const SPREAD_WEIGHT = 0.02;
+const USUAL_SPREAD = 0.4;
 const SAMPLES_FOR_BASE = 8;
 const LEAST_ASSUMED_TIMEOUT_MS = 500;
 const SHORTEST_MS = 0.01;
@@ -23,10 +25,13 @@ export class Latency {
   steadyMs = 0;
   /** The latency with no queue: the lowest that `steadyMs` has been since the last rebase. */
   baseMs: number;
+  /** The same with no allowance for noise, which a cliff's late answers would inflate. */
+  lowestMs = Infinity;
   trust: Trust = 'assumed';
   readonly #knownTimeoutMs: number | undefined;
   #logLevel = 0;
   #logSteady = 0;
+  #logVariance = 0;
 
   constructor(timeoutMs: number | undefined) {
     this.#knownTimeoutMs = timeoutMs;
@@ -75,14 +80,23 @@ export class Latency {
     const leastWeight = 1 / ++this.samples;
     const levelWeight = Math.max(LEVEL_WEIGHT, leastWeight, 1 / (size + 1));
     this.#logLevel += ((shownMs === latencyMs ? log : logOf(shownMs)) - this.#logLevel) * levelWeight;
+    this.#logVariance +=
+      this.samples === 1
+        ? 0
+        : ((log - this.#logSteady) ** 2 - this.#logVariance) * Math.max(SPREAD_WEIGHT, leastWeight);
     this.#logSteady += (log - this.#logSteady) * Math.max(STEADY_WEIGHT, leastWeight);
     this.levelMs = Math.exp(this.#logLevel);
     this.steadyMs = Math.exp(this.#logSteady);
-    if (this.samples <= SAMPLES_FOR_BASE || this.steadyMs < this.baseMs) this.baseMs = this.steadyMs;
+    if (this.samples <= SAMPLES_FOR_BASE || this.steadyMs < this.lowestMs) this.lowestMs = this.steadyMs;
+    if (this.samples > SAMPLES_FOR_BASE && this.steadyMs >= this.baseMs) return;
+    // The lowest of many noisy averages is far below the true one, by about half the spread.
+    const spread = Math.sqrt(this.#logVariance);
+    const baseMs = this.steadyMs * Math.exp(0.5 * Math.max(0, spread - USUAL_SPREAD));
+    if (this.samples <= SAMPLES_FOR_BASE || baseMs < this.baseMs) this.baseMs = baseMs;
   }
 
   rebase(baseMs: number, trust: Trust): void {
-    this.baseMs = baseMs;
+    if (baseMs !== this.baseMs) this.baseMs = this.lowestMs = baseMs;
     this.trust = trust;
     if (trust === 'rebased') this.#logSteady = logOf((this.steadyMs = baseMs));
   }

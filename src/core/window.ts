@@ -164,8 +164,12 @@ export class Window {
       return;
     }
 
-    const { baseMs, levelMs } = latency;
-    if (this.#cliff.isShownBy(latencyMs / baseMs, levelBeforeMs / baseMs, load, sentAt) && isShort && this.#size >= 1) {
+    const { lowestMs, levelMs } = latency;
+    if (
+      this.#cliff.isShownBy(latencyMs / lowestMs, levelBeforeMs / lowestMs, load, sentAt) &&
+      isShort &&
+      this.#size >= 1
+    ) {
       this.#cliff.mark(this.#size, latencyMs, now);
       this.#cut(this.#cliff.limit(now), now);
       return latency.forgetLevel();
@@ -176,7 +180,8 @@ export class Window {
     if (round !== undefined && round.latencyMs > queueingMs)
       this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
     if (round !== undefined && isShort && this.#isSlowNotFull(round, targetMs)) return this.#rebase(round, now);
-    if (levelMs <= queueingMs && now - this.#fullAt > Math.max(LIFT_AFTER_MS, 20 * levelMs)) return this.#lift();
+    if (!isShort && levelMs <= queueingMs && now - this.#fullAt > Math.max(LIFT_AFTER_MS, 20 * levelMs))
+      return this.#lift();
     // Answers lag. One that met a much higher load than the window now allows has been acted on already.
     const isActedOn = levelMs > targetMs && this.#size < (0.8 * load * targetMs) / levelMs;
     this.#steer(isActedOn ? levelMs : targetMs, inFlight, shortForMs, now);

@@ -4,7 +4,7 @@
  * server is, the lanes' windows hold requests back. Either way the overload shows here, where it can be refused.
  */
 import { Backlog } from '../core/backlog.js';
-import type { Clock, Timer } from '../core/clock.js';
+import type { Clock } from '../core/clock.js';
 import { CRITICALITIES, rankOf } from '../core/criticality.js';
 import type { Pressure, Refusal } from './gate.js';
 import { type Lane, Lanes } from './lane.js';
@@ -47,7 +47,7 @@ export class Admission implements Pressure {
   readonly #rankSeenAt = CRITICALITIES.map(() => -Infinity);
   #waiting = 0;
   #running = 0;
-  #sweep: Timer | undefined;
+  #isSweepSet = false;
   #refusedAtLimitAt = -Infinity;
 
   constructor(settings: AdmissionSettings, clock: Clock, watcher: AdmissionWatcher) {
@@ -77,12 +77,12 @@ export class Admission implements Pressure {
     const lane = (visit.lane = this.lanes.for(visit, now));
     this.#rankSeenAt[rankOf(visit.criticality)] = now;
     this.#backlog.noteArrival(now);
-    lane.shortage.noteJoined(lane.queue.length === 0, now);
+    lane.noteArrival(now);
     visit.stage = 'waiting';
     visit.place = lane.queue.add(visit, visit.criticality);
     this.#busyLanes.add(lane);
     if (++this.#waiting > MOST_WAITING) this.#refuseLeastCritical(now);
-    this.#sweep ??= this.#clock.setBackgroundTimer(SWEEP_MS, this.#onSweep);
+    this.#sweepSoon();
     this.#watcher.onWork();
   }
 
@@ -97,6 +97,7 @@ export class Admission implements Pressure {
       if (refusal !== undefined && this.#refuse(visit, refusal, now)) continue;
       this.#dequeue(visit);
       this.#backlog.noteStart(this.#waiting > 0, now);
+      visit.lane.noteStart(now);
       this.#running++;
       visit.stage = 'running';
       this.occupy(visit, now);
@@ -133,7 +134,6 @@ export class Admission implements Pressure {
     if (flight !== undefined && isSample) {
       const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
       window.noteAnswer(flight, Math.max(1, running.size), shortForMs, now);
-      if (window.size < 1) lane.pausedUntil = now + window.pauseMs(now - flight.sentAt);
     }
     if (running.delete(visit) && lane.queue.length > 0) this.#watcher.onWork();
   }
@@ -149,7 +149,7 @@ export class Admission implements Pressure {
   }
 
   #wouldHold({ lane }: Visit, now: number): boolean {
-    const isHeld = this.#isAtFixedLimit || !lane.hasRoom(now);
+    const isHeld = this.#isAtFixedLimit || !lane.hasRoom;
     if (isHeld) lane.shortage.noteRefused(now);
     return isHeld;
   }
@@ -157,19 +157,33 @@ export class Admission implements Pressure {
   #choose(now: number): Visit | undefined {
     const { observeOnly } = this.#settings;
     const first = observeOnly ? 'oldest' : this.#backlog.first;
-    // Limited lanes may share a pool. While one holds a request back, the others must not fill the pool with lesser ones.
-    let heldRank = Infinity;
-    for (const lane of this.#busyLanes) {
-      if (!observeOnly && !lane.hasRoom(now))
-        heldRank = Math.min(heldRank, rankOf(lane.queue.next(first)!.criticality));
-    }
     let best: Visit | undefined;
     for (const lane of this.#busyLanes) {
       const { item } = lane.queue.next(first)!;
-      if (lane.isLimited && !observeOnly && (!lane.hasRoom(now) || rankOf(item.criticality) > heldRank)) continue;
+      if (lane.isLimited && !observeOnly && (!lane.hasRoom || this.#mustYield(item, now))) continue;
       if (best === undefined || goesBefore(item, best, first)) best = item;
     }
     return best;
+  }
+
+  /**
+   * Limited lanes may share a pool. So while one holds a request back, the others start no lesser one. And a slow
+   * route, to which a long queue is little, gets no larger share of its requests in than a quick route that is held.
+   */
+  #mustYield({ lane, criticality }: Visit, now: number): boolean {
+    for (const other of this.#busyLanes) {
+      if (other === lane || other.hasRoom) continue;
+      const ranksAbove = rankOf(criticality) - rankOf(other.queue.next('oldest')!.criticality);
+      if (ranksAbove > 0) return true;
+      const isSlower = ranksAbove === 0 && lane.window.queueingMs > other.window.queueingMs && lane.running.size > 0;
+      if (isSlower && lane.admittedShare(now) > other.admittedShare(now)) return true;
+    }
+    return false;
+  }
+
+  #sweepSoon(): void {
+    if (!this.#isSweepSet) this.#clock.setBackgroundTimer(SWEEP_MS, this.#onSweep);
+    this.#isSweepSet = true;
   }
 
   readonly #onSweep = (): void => {
@@ -188,9 +202,10 @@ export class Admission implements Pressure {
       now,
     );
     for (const lane of this.#busyLanes) this.#refuseStale(lane, now);
-    if (this.#waiting === 0) this.#backlog.observe(0, 0, 0, now);
-    this.#sweep = this.#waiting === 0 ? undefined : this.#clock.setBackgroundTimer(SWEEP_MS, this.#onSweep);
-    if (this.#waiting > 0) this.#watcher.onWork();
+    this.#isSweepSet = false;
+    if (this.#waiting === 0) return this.#backlog.observe(0, 0, 0, now);
+    this.#sweepSoon();
+    this.#watcher.onWork();
   };
 
   /** A long poll in a limited lane uses none of what the lane is short of. */

@@ -2,6 +2,7 @@
  * The requests of one kind, with a window of their own. Latency means something only among like requests, and a route
  * whose pool is full must not hold up the routes that do not use it.
  */
+import { RollingCounts } from '../core/rolling-counts.js';
 import type { Route } from '../core/routes.js';
 import { Shortage } from '../core/shortage.js';
 import { WaitQueue } from '../core/wait-queue.js';
@@ -17,6 +18,9 @@ const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
 const MOST_PATHS = 1000;
 const LONGEST_PATH = 200;
 
+const ARRIVED = 0;
+const STARTED = 1;
+
 export class Lane {
   readonly name: string;
   readonly queue = new WaitQueue<Visit>();
@@ -24,9 +28,9 @@ export class Lane {
   readonly running = new Set<Visit>();
   readonly window = new Window(undefined, () => {});
   readonly shortage = new Shortage();
-  /** The end of the pause of a window below 1. */
-  pausedUntil = 0;
   usedAt = 0;
+  /** Kept only while it is limited. */
+  readonly #recent = new RollingCounts(1000, 2);
 
   constructor(name: string) {
     this.name = name;
@@ -36,8 +40,22 @@ export class Lane {
     return this.window.size !== Infinity;
   }
 
-  hasRoom(now: number): boolean {
-    return this.window.hasRoom(this.running.size) && now >= this.pausedUntil;
+  get hasRoom(): boolean {
+    return this.window.hasRoom(this.running.size);
+  }
+
+  noteArrival(now: number): void {
+    this.shortage.noteJoined(this.queue.length === 0, now);
+    if (this.isLimited) this.#recent.add(ARRIVED, now);
+  }
+
+  noteStart(now: number): void {
+    if (this.isLimited) this.#recent.add(STARTED, now);
+  }
+
+  /** The share of the last second's requests that have started. */
+  admittedShare(now: number): number {
+    return this.#recent.total(STARTED, now) / Math.max(1, this.#recent.total(ARRIVED, now));
   }
 }
 
