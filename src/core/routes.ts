@@ -11,24 +11,56 @@ export type Routes = string | readonly string[];
 
 export type RouteMatcher = (route: Route) => boolean;
 
-const PATTERN = /^\s*(?:([a-z]+)\s+)?(\*|\/[^\s?#]*)\s*$/i;
+/** A star stands only for whole segments. Inside one it would be taken as a letter, and match nothing. */
+const PATTERN = /^\s*(?:([a-z]+)\s+)?(\*|(?:\/(?:\*|[^\s?#*/]*))+)\s*$/i;
 const ROUTE = text('a route, such as "/refunds", "POST /orders/:id" or "/admin/*"', PATTERN);
 const MOST_ROUTES = 1000;
+const AMBIGUOUS = /\\|\/\/|\/\.\.?(?:\/|$)/;
 
 export const ROUTES_RULE: Rule<Routes> = either(ROUTE, list(ROUTE, 1, MOST_ROUTES));
 
-/** Case and a trailing slash do not matter, as in most routers. `GET` covers `HEAD`, and `/a/*` covers `/a`. */
+/**
+ * Case and a trailing slash do not matter, as in most routers. `GET` covers `HEAD`, and `/a/*` covers `/a`. An
+ * ambiguous path matches if it does as it is written, or as a router may tidy it.
+ */
 export function matcherOf(routes: Routes): RouteMatcher {
   const patterns = [routes].flat().map((route) => {
     const [, method, path] = PATTERN.exec(route)!;
-    return { method: method?.toUpperCase(), path: expressionFor(path!) };
+    return { method: method?.toUpperCase(), path: expressionFor(decodePath(path!)) };
   });
-  return ({ method, path }) =>
+  const matches = (method: string, path: string): boolean =>
     patterns.some(
       (each) =>
         (each.method === undefined || each.method === method || (each.method === 'GET' && method === 'HEAD')) &&
         each.path.test(path),
     );
+  return ({ method, path }) => matches(method, path) || (isAmbiguous(path) && matches(method, tidied(path)));
+}
+
+/** Whether it has dot segments, backslashes or doubled slashes, which some routers resolve and others do not. */
+export function isAmbiguous(path: string): boolean {
+  return AMBIGUOUS.test(path);
+}
+
+/** Each run of escapes by itself, so that a broken one does not hide the others. An escaped slash stays escaped. */
+export function decodePath(path: string): string {
+  if (!path.includes('%')) return path;
+  return path.replace(/(?:%[\da-f]{2})+/gi, (escapes) => {
+    try {
+      return decodeURI(escapes);
+    } catch {
+      return escapes;
+    }
+  });
+}
+
+function tidied(path: string): string {
+  const segments: string[] = [];
+  for (const segment of path.split(/[/\\]/)) {
+    if (segment === '..') segments.pop();
+    else if (segment !== '.') segments.push(segment);
+  }
+  return `/${segments.filter((segment) => segment !== '').join('/')}`;
 }
 
 function expressionFor(path: string): RegExp {
