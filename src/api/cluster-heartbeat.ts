@@ -5,6 +5,7 @@ import type { Address } from '../core/address.js';
 import { callback, milliseconds, OptionError, type Rule, section, text } from '../core/options.js';
 import { askOverHttp } from '../http/heartbeat.js';
 import type { Pools } from '../http/pools.js';
+import { runInContext } from '../runtime/context.js';
 import { LazyNodeContext, type NodeWork } from './cluster-run.js';
 import { LazyContext, start } from './work.js';
 
@@ -53,7 +54,8 @@ export function createProber(
 function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => void): () => void {
   const context = new LazyNodeContext(node);
   let isGivenUp = false;
-  start(check, context).then(
+  // A call that finds no node can bring a heartbeat forward, and its request must not lend that a deadline.
+  runInContext(undefined, () => start(check, context)).then(
     (result) => isGivenUp || done(result === false ? 'unready' : 'ready'),
     () => isGivenUp || done('unready'),
   );

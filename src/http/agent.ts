@@ -4,7 +4,7 @@
  * takes the same path as any other.
  */
 import { Agent, type ClientRequest, createServer, type IncomingMessage, type Server } from 'node:http';
-import { currentContext, type RequestContext } from '../runtime/context.js';
+import { currentContext, type RequestContext, runInContext } from '../runtime/context.js';
 import type { HttpClient } from './client.js';
 import { type Dispatch, forward, forwardUpgrade } from './forward.js';
 import { MemorySocket } from './memory-socket.js';
@@ -25,8 +25,12 @@ export class ClusterAgent extends Agent {
     const failFor = (request: IncomingMessage) => (error: Error) => void callersEndOf(request).destroy(error);
     const dispatchFor =
       (request: IncomingMessage): Dispatch =>
-      (options, handler) =>
-        client.dispatch(options, handler, { serves: this.#contexts.get(callersEndOf(request)) });
+      (options, handler) => {
+        const serves = this.#contexts.get(callersEndOf(request));
+        // An 'error' listener may call again, and must do so on behalf of its own request.
+        const onError = (error: Error): void => runInContext(serves, () => handler.onError(error));
+        client.dispatch(options, { ...handler, onError }, { serves });
+      };
     this.#parser = createServer({ keepAliveTimeout: 0, requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES })
       .on('request', (request, response) => forward(dispatchFor(request), request, response, failFor(request)))
       .on('upgrade', (request, socket, head) =>
@@ -49,7 +53,8 @@ export class ClusterAgent extends Agent {
   override createConnection(): MemorySocket {
     const [callersEnd, parsersEnd] = MemorySocket.pair();
     callersEnd.allowHalfOpen = false;
-    this.#parser.emit('connection', parsersEnd);
+    // The socket outlives the request that opens it.
+    runInContext(undefined, () => this.#parser.emit('connection', parsersEnd));
     return callersEnd;
   }
 }

@@ -4,6 +4,7 @@
  */
 import type { Socket } from 'node:net';
 import type { HttpAddress } from '../core/address.js';
+import { runInContext } from '../runtime/context.js';
 import type { Dial } from './dialer.js';
 import { Client, type DispatchOptions, type Handler } from './undici.js';
 import { CLUSTER_IDLE_MS } from './wire.js';
@@ -30,11 +31,13 @@ export class Connection {
           if (this.#isDestroyed) socket.destroy();
           else if (!this.#holdsProcess) socket.unref();
         };
-        dial(address, adopt, (error, socket) => {
+        const onDialed: Parameters<Dial>[2] = (error, socket) => {
           if (socket !== undefined) return done(null, socket);
           this.dialError = error!;
           done(error!, null);
-        });
+        };
+        // The socket outlives the request that opens it, and its events must not run in that one's context.
+        runInContext(undefined, () => dial(address, adopt, onDialed));
       },
     });
     this.#client.on('disconnect', () => pool.dropIfIdle(this));
