@@ -40,14 +40,26 @@ describe.concurrent('pipelined requests', () => {
     t.expect((await drained).cut).toEqual(NOTHING_CUT);
   });
 
-  it.for(['/1', READY])('do not run behind an answer to %s that closes the connection', async (path, t) => {
-    const { at, guard, seen } = await guarded(t, { handler: (_, response) => response.end() });
+  // Both are answered while their connection is being read, before the request behind them has been seen.
+  it.for(['/exempt', READY])('do not run behind an answer to %s that closes the connection', async (path, t) => {
+    const handler = (_, response) => response.end();
+    const { at, guard, seen } = await guarded(t, { handler, options: { exempt: '/exempt' } });
     const client = await connect(at);
     void guard.drain();
     client.write(head(`GET ${path}`) + head('POST /2'));
     await client.closed;
     t.expect(answersIn(client.received)).toMatchObject([{ headers: { connection: 'close' } }]);
     t.expect(seen).not.toContain('/2');
+  });
+
+  it('are all answered when they were read together, and only the last answer closes the connection', async (t) => {
+    const { at, guard, seen } = await guarded(t, { handler: (_, response) => response.end() });
+    const client = await connect(at);
+    void guard.drain();
+    client.write(head('GET /1') + head('POST /2'));
+    await client.closed;
+    t.expect(answersIn(client.received).map(({ headers }) => headers.connection)).toEqual(['keep-alive', 'close']);
+    t.expect(seen).toEqual(['/1', '/2']);
   });
 
   it('are refused after the notice, behind the answer to one that was running', async (t) => {

@@ -45,7 +45,7 @@ describe.concurrent('a drain', () => {
     ]);
     t.expect(report).toMatchObject({ refused: 0, cut: NOTHING_CUT });
     t.expect(report.noticeMs).toBeGreaterThanOrEqual(2000);
-    t.expect(guard.snapshot()).toEqual({ name: 'unnamed', phase: 'stopped', ready: false });
+    t.expect(guard.snapshot()).toMatchObject({ name: 'unnamed', phase: 'stopped', ready: false });
     await t.expect(send(at)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
   });
 

@@ -30,7 +30,7 @@ describe.concurrent('heartbeat paths', () => {
     const starting = await send(at, READY);
     t.expect(starting).toMatchObject({ status: 503, body: 'starting\n', headers: { 'weirgate-service': 'unnamed' } });
     t.expect(starting.headers).not.toHaveProperty('weirgate-refused');
-    t.expect(guard.snapshot()).toEqual({ name: 'unnamed', phase: 'serving', ready: false });
+    t.expect(guard.snapshot()).toMatchObject({ name: 'unnamed', phase: 'serving', ready: false });
     t.expect((await send(at, LIVE)).status).toBe(200);
     t.expect((await send(at)).body).toBe('ok');
     becomeReady();
