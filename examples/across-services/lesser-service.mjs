@@ -28,6 +28,7 @@ const server = createServer(async (request, response) => {
 });
 
 export const guard = createGuard(server);
-export const shipping = guard.feature('log-shipping', { offWhen: centre, quietMs: 2000 });
+// Its own pressure too: requests that wait for a slow centre may queue here before the centre shows any distress.
+export const shipping = guard.feature('log-shipping', { offWhen: [centre, 'pressure'], quietMs: 2000 });
 
 await listen(server);

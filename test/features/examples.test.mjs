@@ -35,9 +35,10 @@ describe.concurrent('the examples', () => {
     const logOf = async (path) => (await service.ask(path)).body.log;
     expect(await logOf('/first')).toBe('shipped');
 
-    await flood(service.url, () => service.after('Event ').includes('log-shipping off'));
+    // The load on the centre is not the service's own, so only the centre's answers can tell of it.
+    const isKeeping = () => service.after('Cause ').includes('cluster') && service.after('Kept locally: ').length > 0;
+    await Promise.all([flood(centre.url, isKeeping), until(() => logOf('/next').then(isKeeping))]);
     expect(centre.after('Event ')[0]).toBe('indexing off');
-    await until(() => service.after('Kept locally: ').length > 0);
 
     await until(
       () => centre.after('Event ').includes('indexing on') && service.after('Event ').at(-1) === 'log-shipping on',
@@ -50,8 +51,10 @@ describe.concurrent('the examples', () => {
     const centre = await start(test, 'across-services/log-centre.mjs');
     const service = await start(test, 'across-services/lesser-service.mjs', { LOG_CENTRE: centre.url });
     await centre.hold('intake', 'off');
-    const answers = await flood(service.url, () => service.after('Event ').includes('log-shipping off'));
-    expect(answers.filter(({ body }) => body?.log === 'shipped')).toEqual([]);
+    await until(async () => {
+      expect((await service.ask('/next')).body.log).toBe('kept');
+      return service.after('Cause ').includes('cluster');
+    });
     await centre.hold('intake', 'auto');
     await until(async () => (await service.ask('/last')).body.log === 'shipped');
   });
