@@ -10,6 +10,7 @@ import type { Address } from '../core/address.js';
 import type { Random } from '../core/clock.js';
 import type { Criticality } from '../core/criticality.js';
 import type { RefusalReason } from '../core/errors.js';
+import type { Outcome } from '../core/outcomes.js';
 import type { Backend, Job } from './backend.js';
 import type { SimulatedClock } from './clock.js';
 import type { Arrival } from './guard.js';
@@ -48,6 +49,8 @@ const THAW_POLL_MS = 50;
 
 export class Caller {
   readonly control: Control;
+  /** Kept apart from the control's own counts, to check them. A repeat follows a failure or an overload refusal. */
+  readonly books = { openAttempts: 0, repeats: 0 };
   readonly #network: Network;
 
   constructor(network: Network, settings: ControlSettings, random: Random, emit: Emit) {
@@ -61,7 +64,7 @@ export class Caller {
   }
 
   make(offer: Offer): void {
-    new SimulatedExchange(this.#network, this.control, offer).call.start();
+    new SimulatedExchange(this.#network, this, offer).call.start();
   }
 }
 
@@ -90,19 +93,30 @@ class SimulatedExchange implements Exchange {
   readonly offer: Offer;
   isOver = false;
   runs = 0;
-  succeeded = false;
+  #lastOutcome: Outcome | undefined;
+  readonly #books: Caller['books'];
   #attempt: SimulatedAttempt | undefined;
 
-  constructor(network: Network, control: Control, offer: Offer) {
+  constructor(network: Network, caller: Caller, offer: Offer) {
+    this.#books = caller.books;
     this.network = network;
     this.offer = offer;
-    this.call = new Call(control, this, offer.kind);
+    this.call = new Call(caller.control, this, offer.kind);
   }
 
   send(node: Node, timeLeftMs: number): void {
+    this.#books.openAttempts++;
+    if (this.#lastOutcome === 'failure' || this.#lastOutcome === 'overloaded') this.#books.repeats++;
     const host = this.network.hosts.get(node.address)!;
     const attempt = (this.#attempt = new SimulatedAttempt(this, host.backend, timeLeftMs));
     this.network.clock.setTimer(host.backend.spec.roundTripMs / 2, () => host.receive(attempt));
+  }
+
+  hear(report: Report): void {
+    if (this.isOver) return;
+    this.#closeAttempt();
+    this.#lastOutcome = report.outcome;
+    this.call.report({ carriesNotices: true, ...report });
   }
 
   canResend(): boolean {
@@ -110,12 +124,18 @@ class SimulatedExchange implements Exchange {
   }
 
   deliver(): void {
-    this.#end(this.succeeded ? 'good' : 'failed');
+    this.#end(this.#lastOutcome === 'success' ? 'good' : 'failed');
   }
 
   fail(reason: RefusalReason | 'timeout'): void {
-    if (reason === 'timeout') this.#attempt?.onAbandoned?.();
+    this.#attempt?.onAbandoned?.();
+    this.#closeAttempt();
     this.#end(reason === 'timeout' ? 'timed-out' : 'refused');
+  }
+
+  #closeAttempt(): void {
+    if (this.#attempt !== undefined) this.#books.openAttempts--;
+    this.#attempt = undefined;
   }
 
   #end(ending: Ending): void {
@@ -170,9 +190,6 @@ class SimulatedAttempt implements Arrival, Job {
   reply(report: Report): void {
     const exchange = this.#exchange;
     if (exchange.isOver) return;
-    exchange.network.clock.setTimer(this.#backend.spec.roundTripMs / 2, () => {
-      exchange.succeeded = report.outcome === 'success';
-      exchange.call.report({ carriesNotices: true, ...report });
-    });
+    exchange.network.clock.setTimer(this.#backend.spec.roundTripMs / 2, () => exchange.hear(report));
   }
 }

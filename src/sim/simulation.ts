@@ -1,5 +1,4 @@
 /** One run of a scenario under one policy. The same seed gives the same run. */
-import type { Control } from '../cluster/control.js';
 import { type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { readAddresses } from '../core/address.js';
 import type { Random } from '../core/clock.js';
@@ -29,8 +28,7 @@ const CALLERS_START_MS = 1000;
 export class Simulation {
   readonly clock = new SimulatedClock();
   readonly backends: readonly Backend[];
-  /** Of the callers that have started. */
-  readonly controls: Control[] = [];
+  readonly startedCallers: Caller[] = [];
   readonly #scenario: Scenario;
   readonly #recorder: Recorder;
   readonly #random: Random;
@@ -85,7 +83,7 @@ export class Simulation {
       const started = (): Caller => {
         if (caller !== undefined) return caller;
         caller = new Caller(network, settings, random, (name) => name === 'unavailable' && this.#alarms[index]!++);
-        this.controls.push(caller.control);
+        this.startedCallers.push(caller);
         return caller;
       };
       clock.setTimer(startMs + random() * CALLERS_START_MS, started);
@@ -158,7 +156,11 @@ export class Simulation {
     const { durationMs } = this.#scenario;
     const stepEndMs = Math.min(durationMs, stepStartMs + this.#recorder.stepMs);
     this.clock.setTimer((stepStartMs + stepEndMs) / 2 - this.clock.now(), () => {
-      this.#recorder.sample(this.clock.now(), this.#capacity, this.controls);
+      this.#recorder.sample(
+        this.clock.now(),
+        this.#capacity,
+        this.startedCallers.map(({ control }) => control),
+      );
       if (stepEndMs < durationMs) this.#sampleFrom(stepEndMs);
     });
   }

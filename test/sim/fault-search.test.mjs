@@ -64,17 +64,14 @@ function randomScenario(seed) {
   };
 }
 
-function brokenInvariants(control, elapsedMs) {
-  const { calls, pending, waiting, outcomes, refused, nodes } = snapshotOf(control);
+function brokenInvariants({ control, books }, elapsedMs) {
+  const { calls, pending, outcomes, refused, nodes } = snapshotOf(control);
   const inFlight = sum(nodes.map((node) => node.inFlight));
-  const attemptsEnding = (outcome) => sum(nodes.map((node) => node.outcomes[outcome]));
-  const sent = inFlight + sum(Object.keys(outcomes).map(attemptsEnding)) - attemptsEnding('unsent');
-  const admitted = calls - sum(Object.values(refused));
   const numbers = nodes.flatMap((node) => [node.inFlight, node.latencyMs, node.window ?? 0]);
   const invariants = {
     'every call is counted once': calls === pending + sum(Object.values(outcomes)) + sum(Object.values(refused)),
-    'every permit belongs to a pending call': inFlight === pending - waiting,
-    'retries are within the budget': sent - admitted <= 0.11 * calls + 2.2 * (elapsedMs / 1000 + 10),
+    'every permit belongs to an open attempt': inFlight === books.openAttempts,
+    'retries are within the budget': books.repeats <= 0.11 * calls + 2.2 * (elapsedMs / 1000 + 10),
     'no figure is negative or NaN': numbers.every((number) => number >= 0 && number < Infinity),
   };
   return Object.keys(invariants).filter((name) => !invariants[name]);
@@ -86,11 +83,11 @@ function faultsFoundBy(seed) {
   for (let step = 1; step <= 100; step++) {
     const now = (step * simulation.endsAt) / 100;
     simulation.clock.advanceTo(now);
-    const broken = simulation.controls.flatMap((control) => brokenInvariants(control, now));
+    const broken = simulation.startedCallers.flatMap((caller) => brokenInvariants(caller, now));
     if (broken.length > 0) return [`at ${now.toFixed(0)} ms it is not true that ${broken[0]}`];
   }
   const { unsafeRepeats, good, calls } = simulation.finish();
-  const pending = sum(simulation.controls.map(({ counts }) => counts.pending));
+  const pending = sum(simulation.startedCallers.map(({ control }) => control.counts.pending));
   // Some of these fleets lose calls on a good day, so the measure is the same fleet on one.
   const goodDay = simulationOf({ ...scenario, faults: [], load: scenario.load[0].rate }, 'none', seed).finish();
   const noise = 2 / Math.sqrt(calls);
