@@ -20,7 +20,7 @@ describe('route patterns', () => {
     ['/café', ['GET /caf%C3%A9'], ['GET /cafe']],
     ['/caf%C3%A9', ['GET /caf%c3%a9'], ['GET /cafe']],
   ])('%s covers what it names and no more', ([pattern, covered, others]) => {
-    expect([...covered, ...others].filter((request) => matches(pattern, request))).toEqual(covered);
+    expect(covered.concat(others).filter((request) => matches(pattern, request))).toEqual(covered);
   });
 
   it('covers what any route in a list covers', () => {

@@ -1,0 +1,116 @@
+import { describe, it } from 'vitest';
+import { inTurn, sleep, together } from '../support/wait.mjs';
+import { answersIn, connect, head, send } from './support/clients.mjs';
+import { fullGuard, onRequests, settled, startWorker } from './support/load.mjs';
+import { guarded, holding, NOTHING_CUT, noticeOf, until } from './support/servers.mjs';
+
+const EXPIRED = { status: 503, headers: { 'weirgate-refused': 'expired' } };
+const within = (ms) => ({ headers: { 'weirgate-timeout-ms': String(ms) } });
+const booksOf = (t, { guard }) => settled(t, () => guard.snapshot());
+
+describe.concurrent('work whose deadline has passed', () => {
+  it('is refused when it arrives with no time left', async (t) => {
+    const { at, seen } = await guarded(t);
+    const answer = await send(at, '/', within(0));
+    t.expect([answer, seen]).toMatchObject([EXPIRED, []]);
+    t.expect(answer.headers).not.toHaveProperty('retry-after');
+  });
+
+  it.for(['-5', 'soon', '', '1e3', '9'.repeat(40)])('is not made of the unreadable time "%s"', async (value, t) => {
+    t.expect((await send((await guarded(t)).at, '/', within(value))).status).toBe(200);
+  });
+
+  it('does not start when its time ran out behind another request', async (t) => {
+    const { at, books } = await startWorker(t);
+    const client = await connect(at);
+    client.write(
+      head('GET /work?id=1&block=200') + head('GET /work?id=2', 'weirgate-timeout-ms: 100', 'connection: close'),
+    );
+    await client.closed;
+    t.expect(client.received).toContain('weirgate-refused: expired');
+    t.expect(await settled(t, books)).toMatchObject({ ran: [1], refused: { expired: 1 } });
+  });
+});
+
+describe.concurrent('work whose caller has gone', () => {
+  it.for([
+    ['closes', (socket) => socket.destroy()],
+    ['resets', (socket) => socket.resetAndDestroy()],
+  ])('does not start when its pipelining caller %s the connection', async ([, leave], t) => {
+    const { at, books } = await startWorker(t);
+    const client = await connect(at);
+    const ids = Array.from({ length: 20 }, (_, id) => id);
+    client.write(ids.map((id) => head(`GET /work?id=${id}&block=${id === 0 ? 500 : 100}&poll`)).join(''));
+    await until(async () => (await books()).requests === 20);
+    leave(client.socket);
+    await until(async () => (await books()).waiting === 0);
+    await send(at, '/release');
+    const { ran, left } = await settled(t, books);
+    t.expect(left).toBeGreaterThanOrEqual(5);
+    t.expect(ran).toEqual(ids.slice(0, 20 - left));
+  });
+
+  it('does not take a place that comes free after it has left', async (t) => {
+    const node = await fullGuard(t);
+    const client = await connect(node.at);
+    onRequests(node, 4, () => client.socket.destroy());
+    client.write(head('GET /a') + head('GET /b') + head('GET /c'));
+    await until(() => node.guard.snapshot().requests === 4 && node.guard.snapshot().waiting === 0);
+    await node.release();
+    t.expect(await booksOf(t, node)).toMatchObject({ started: 1 });
+    t.expect(node.seen).toEqual([]);
+  });
+
+  it('gives back the places of pipelined requests that were answered and never sent', async (t) => {
+    const { held, handler } = holding();
+    const node = await guarded(t, { handler, options: { maxConcurrency: 3 } });
+    const client = await connect(node.at);
+    client.write(head('GET /a') + head('GET /b') + head('GET /c'));
+    await until(() => node.seen.length === 3);
+    held['/b'].end();
+    client.socket.destroy();
+    await until(() => node.guard.snapshot().running === 2);
+    held['/a'].end();
+    held['/c'].end();
+    t.expect(node.guard.snapshot().running).toBe(0);
+  });
+
+  it('is still answered at once for a client that sends its request and its end together', async (t) => {
+    const { at } = await guarded(t, { handler: (_, response) => response.end('ok') });
+    const client = await connect(at);
+    client.socket.end(head('GET /'));
+    await client.closed;
+    t.expect(answersIn(client.received)).toMatchObject([{ status: 200, body: 'ok' }]);
+  });
+
+  it('gives back the place of an upload that was broken off', async (t) => {
+    const node = await guarded(t, { options: { maxConcurrency: 1 } });
+    const client = await connect(node.at);
+    client.write(`${head('POST /upload', 'content-length: 10')}half`);
+    await until(() => node.seen.length === 1);
+    client.socket.destroy();
+    await booksOf(t, node);
+    t.expect((await send(node.at)).status).toBe(200);
+  });
+
+  it.for([
+    ['no settings', {}],
+    ['maxConcurrency', { maxConcurrency: 50 }],
+  ])('holds up neither later requests nor the drain, with %s', async ([, options], t) => {
+    const handler = (_, response) => void sleep(200).then(() => response.destroyed || response.end('ok'));
+    const node = await guarded(t, { handler, options: { ...options, ...noticeOf(0) } });
+    const hangUp = async () => {
+      const client = await connect(node.at);
+      client.write(head('GET /'));
+      await sleep(20);
+      client.socket.destroy();
+    };
+    await inTurn(10, () => together(100, hangUp));
+    await until(() => node.guard.snapshot().requests === 1000);
+    await booksOf(t, node);
+    t.expect((await together(20, () => send(node.at))).map(({ status }) => status)).toEqual(Array(20).fill(200));
+    const { cut, durationMs } = await node.guard.drain();
+    t.expect(cut).toEqual(NOTHING_CUT);
+    t.expect(durationMs).toBeLessThan(10_000);
+  });
+});
