@@ -24,6 +24,7 @@ type State =
       readonly name: 'standing';
       checkedAt: number;
       length: number;
+      started: number;
       lost: number;
       failedChecks: number;
       isGrowing: boolean;
@@ -78,6 +79,7 @@ export class Backlog {
   }
 
   noteStart(othersWait: boolean, now: number): void {
+    if (this.#state.name === 'standing') this.#state.started++;
     // One long pause is no measure of capacity.
     const gapMs = Math.min(now - (this.#lastStartAt ?? now), 4 * this.#gapMs + SHORT_WAIT_MS);
     if (this.#lastStartAt !== undefined) this.#gapMs += (gapMs - this.#gapMs) / 8;
@@ -100,16 +102,26 @@ export class Backlog {
     if (state.name === 'shedding') return;
     if (oldestWaitMs <= this.waitMs) this.#state = CLEAR;
     else if (state.name === 'clear') {
-      this.#state = { name: 'standing', checkedAt: now, length, lost: 0, failedChecks: 0, isGrowing: false };
+      this.#state = {
+        name: 'standing',
+        checkedAt: now,
+        length,
+        started: 0,
+        lost: 0,
+        failedChecks: 0,
+        isGrowing: false,
+      };
     } else {
       state.isGrowing ||= length >= LONG_QUEUE && length > 1.2 * state.length;
       if (now - state.checkedAt < CHECK_EVERY_MS) return;
       const isLosing = state.lost >= SEVERAL_LOST;
       const isLong = oldestWaitMs >= (length >= LONG_QUEUE ? LONG_WAIT_MS : VERY_LONG_WAIT_MS);
-      const isShrinking = length + state.lost < 0.95 * state.length;
+      // By more than a jitter: a twentieth of its length, or for a long one a tenth of what was served.
+      const isShrinking = state.length - (length + state.lost) > Math.min(0.05 * state.length, 0.1 * state.started);
       state.failedChecks = !isShrinking && (isLong || isLosing) ? state.failedChecks + 1 : 0;
       state.isGrowing = state.failedChecks > 0 && (isLosing || length > 1.05 * state.length);
       state.checkedAt = now;
+      state.started = 0;
       state.length = length + state.lost;
       if (state.failedChecks >= CHECKS + extraChecks) this.#shed(true, now);
     }

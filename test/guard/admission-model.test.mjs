@@ -1,0 +1,81 @@
+// A guard alone, with callers that hold nothing back, on the simulated clock.
+import { describe, expect, it } from 'vitest';
+import { Backlog } from '../../src/core/backlog.js';
+import { QueueProof } from '../../src/core/queue-proof.js';
+import { seededRandom } from '../../src/sim/random.js';
+import { simulate } from '../support/simulate.mjs';
+
+function overloaded(rate, node, more) {
+  const load = [
+    { at: 0, rate: '30%' },
+    { at: '5s', rate },
+  ];
+  const nodes = { workers: 8, serviceTime: '40ms', guard: true, ...node };
+  return simulate({ duration: '35s', timeout: '500ms', nodes, load, judge: { from: '5s' }, ...more }, 'none');
+}
+
+describe('a pool behind the server', () => {
+  it.each(['100%', '115%', '200%', '400%', '800%'])('keeps 0.9 of its capacity at %s', (rate) => {
+    expect(overloaded(rate).shareOfIdeal).toBeGreaterThan(0.9);
+  });
+
+  it.each([
+    ['has one place', { workers: 1 }],
+    ['has widely varying service times', { spread: 1 }],
+    ['shares its workers among all requests', { workers: 4, whenFull: 'share' }],
+  ])('keeps 0.9 at four times capacity when it %s', (_, node) => {
+    expect(overloaded('400%', node).shareOfIdeal).toBeGreaterThan(0.9);
+  });
+
+  it('does not let a slow route crowd a quick one out', () => {
+    const calls = [{ weight: 9 }, { cost: 20 }];
+    const [quick] = overloaded('300%', { workers: 32, serviceTime: '10ms' }, { timeout: '3s', calls }).byKind;
+    expect(quick.good / quick.calls).toBeGreaterThan(0.8 / 3);
+  });
+
+  it('serves a critical route first, though the load on the pool comes from another', () => {
+    const calls = [{ criticality: 'critical' }, { weight: 9, cost: 2, criticality: 'sheddable' }];
+    const [critical] = overloaded('300%', {}, { calls, judge: { from: '8s' } }).byKind;
+    expect(critical.good / critical.calls).toBeGreaterThan(0.99);
+  });
+});
+
+describe('the backlog', () => {
+  /** Returns when shedding began, for a queue whose length at each moment is given. */
+  function shedsAtMs(lengthAt, extraChecks = 0) {
+    const backlog = new Backlog(() => {});
+    for (let now = 0; now < 10_000; now += 10) {
+      const length = Math.max(0, Math.round(lengthAt(now)));
+      backlog.observe(length, length === 0 ? 0 : now, extraChecks, now);
+      if (backlog.isShedding) return now;
+    }
+    return undefined;
+  }
+
+  it('sheds soon when it grows, and later while features can still be switched off', () => {
+    expect(shedsAtMs((now) => now / 2)).toBe(660);
+    expect(shedsAtMs((now) => now / 2, 4)).toBe(1860);
+  });
+
+  it('never sheds while it drains', () => {
+    expect(shedsAtMs((now) => 1000 - now / 5)).toBeUndefined();
+  });
+
+  it('never sheds while a long one drains slowly', () => {
+    expect(shedsAtMs((now) => 1000 - now / 10)).toBeUndefined();
+  });
+});
+
+describe('the proof of a queue', () => {
+  function holdsFor(latencyAt) {
+    const proof = new QueueProof();
+    const random = seededRandom(3);
+    for (let load = 5; load < 100; load++) proof.add(load, latencyAt(load) * (0.5 + random()));
+    return proof.holds;
+  }
+
+  it('holds when latency follows load, and not when it is merely high', () => {
+    expect(holdsFor((load) => 10 * load)).toBe(true);
+    expect(holdsFor(() => 5000)).toBe(false);
+  });
+});
