@@ -1,7 +1,7 @@
 /** Books attempts on nodes, and applies the outcome table to what each one showed. */
 import { TripRule } from '../core/trip-rule.js';
 import { type Effects, EFFECTS, type Outcome } from '../core/outcomes.js';
-import type { Flight } from '../core/window.js';
+import type { Flight } from '../core/flights.js';
 import type { Fleet } from './fleet.js';
 import type { Node } from './node.js';
 import type { ControlSettings } from './settings.js';

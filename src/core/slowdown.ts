@@ -1,76 +1,112 @@
 /**
  * Tells a node that has become slower from one that is full. A queue shrinks when less is sent; a slow dependency
- * behind the node does not, and to keep cutting would throw away nearly all of its goodput.
+ * behind the node does not, and to keep cutting would throw away nearly all of its goodput. So the usual traffic keeps
+ * its room while that may be all there is to it, and latency that does not follow load becomes the new base.
  */
-import { logOf } from './latency.js';
+import { CalmSpell } from './calm-spell.js';
+import type { Latency } from './latency.js';
+import { type Round, Rounds } from './rounds.js';
+import { Throughput } from './throughput.js';
 
-const CALM_SAMPLES = 20;
-const CALM_ROUNDS = 20;
-const CALM_MS = 2000;
-const CALM_DRIFT = 1.3;
+/** Room for a Poisson load with this mean in flight: three standard deviations above it. */
+const roomFor = (mean: number): number => mean + 3 * Math.sqrt(mean);
 
-/** Latency that holds steady while every call finds room is the node's own, whatever it used to be. */
-export class CalmSpell {
-  #since = 0;
-  #levelMs = 0;
-  #samples = 0;
+/** The window as an answer finds it. */
+export interface Standing {
+  readonly size: number;
+  readonly isLeast: boolean;
+  readonly targetMs: number;
+  readonly queueingMs: number;
+  readonly isShort: boolean;
+}
 
-  /** Returns whether this answer completes a calm spell. */
-  note(steadyMs: number, isShort: boolean, now: number): boolean {
-    const isCalm = !isShort && steadyMs < this.#levelMs * CALM_DRIFT && steadyMs > this.#levelMs / CALM_DRIFT;
-    const isComplete =
-      isCalm && ++this.#samples >= CALM_SAMPLES && now - this.#since > Math.max(CALM_MS, CALM_ROUNDS * steadyMs);
-    if (isComplete || !isCalm) {
-      this.#since = now;
-      this.#levelMs = steadyMs;
-      this.#samples = 0;
+export class Slowdown {
+  /** Answers per ms, and the mean number in flight, when there last was no queue. */
+  usualRate = 0;
+  usualLoad = 0;
+  readonly #latency: Latency;
+  readonly #timeoutMs: number;
+  readonly #throughput = new Throughput();
+  readonly #calm = new CalmSpell();
+  readonly #rounds = new Rounds();
+  /** The highest rate since limiting began, or since the last rebase. */
+  #peakRate = 0;
+  /** The rate that the window keeps room for, and the latency up to which it does. */
+  #keptRate = 0;
+  #keptUpToMs = Infinity;
+  #rebasedAt = -Infinity;
+
+  constructor(latency: Latency, timeoutMs: number) {
+    this.#latency = latency;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Returns a first size for the window: room for the present rate at a much higher latency. */
+  beginLimiting(now: number): number {
+    this.#keptRate = this.#peakRate = this.usualRate;
+    this.#keptUpToMs = Infinity;
+    this.#rounds.restart(now);
+    return roomFor(this.#throughput.perMs * this.#latency.toleratedMs);
+  }
+
+  noteCut(now: number): void {
+    this.#keptRate = 0;
+    this.#rounds.restart(now);
+  }
+
+  noteReturn(): void {
+    this.#throughput.skipGap();
+    this.#peakRate = 0;
+  }
+
+  countAnswer(latencyMs: number, now: number): void {
+    this.#throughput.noteAnswer(latencyMs, this.#horizonMs, now);
+  }
+
+  learnFromCalm({ isShort, queueingMs }: Standing, now: number): void {
+    const latency = this.#latency;
+    if (this.#calm.note(latency.steadyMs, isShort, now)) {
+      latency.rebase(latency.steadyMs > 0.8 * queueingMs ? latency.steadyMs : latency.baseMs, 'confirmed');
     }
-    return isComplete;
-  }
-}
-
-/** The means over about one round of answers. */
-export interface Round {
-  readonly latencyMs: number;
-  readonly load: number;
-  /** The highest load at which latency was the same as now, if it has not just changed. */
-  readonly sameAtLoad: number | undefined;
-}
-
-const ROUND_SAMPLES = 4;
-
-/** Groups answers into rounds, to show whether latency follows load. */
-export class Rounds {
-  #since = 0;
-  #samples = 0;
-  #logLatencies = 0;
-  #loads = 0;
-  #anchor: { readonly latencyMs: number; readonly load: number } | undefined;
-
-  restart(now: number): void {
-    this.#anchor = undefined;
-    this.#begin(now);
+    if (isShort || latency.levelMs >= queueingMs / 2) return;
+    this.usualRate = latency.trust === 'confirmed' ? this.#throughput.perMs : this.#throughput.provenPerMs;
+    this.usualLoad = this.usualRate * latency.baseMs;
   }
 
-  /** Returns the round that this answer completes, if it does. */
-  note(latencyMs: number, load: number, levelMs: number, now: number): Round | undefined {
-    const samples = ++this.#samples;
-    this.#logLatencies += logOf(latencyMs);
-    this.#loads += load;
-    if (samples < ROUND_SAMPLES || now - this.#since < levelMs) return undefined;
+  /** For a limited window. If this answer shows the node to be slow and not full, returns the size to go back to. */
+  learnFromPressure(latencyMs: number, load: number, standing: Standing, now: number): number | undefined {
+    if (now - this.#rebasedAt > 2 * this.#horizonMs)
+      this.#peakRate = Math.max(this.#peakRate, this.#throughput.provenPerMs);
+    const round = this.#rounds.note(latencyMs, load, this.#latency.levelMs, now);
+    if (round === undefined) return undefined;
+    if (round.latencyMs > standing.queueingMs) this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
+    if (!standing.isShort || !this.#isSlowNotFull(round, standing)) return undefined;
 
-    const means = { latencyMs: Math.exp(this.#logLatencies / samples), load: this.#loads / samples };
-    const anchor = this.#anchor;
-    // A tenth, plus the noise of a mean of this many samples.
-    const tolerance = 0.1 + 0.4 / Math.sqrt(samples);
-    const isSame = anchor !== undefined && Math.abs(Math.log(means.latencyMs / anchor.latencyMs)) < tolerance;
-    if (!isSame || means.load > anchor.load) this.#anchor = means;
-    this.#begin(now);
-    return { ...means, sameAtLoad: isSame ? anchor.load : undefined };
+    const size = Math.max(standing.size, round.sameAtLoad ?? 0);
+    this.#latency.rebase(round.latencyMs, 'rebased');
+    this.#peakRate = size / round.latencyMs;
+    this.#rebasedAt = now;
+    this.#rounds.restart(now);
+    return size;
   }
 
-  #begin(now: number): void {
-    this.#since = now;
-    this.#samples = this.#logLatencies = this.#loads = 0;
+  /** The room that the usual traffic needs now. It is a queue after all if latency keeps rising, or calls keep waiting. */
+  keptSize(shortForMs: number): number {
+    const { levelMs, dangerMs } = this.#latency;
+    if (levelMs > Math.min(dangerMs, this.#keptUpToMs) || shortForMs > 3 * levelMs) this.#keptRate = 0;
+    return roomFor(1.3 * this.#keptRate * levelMs);
+  }
+
+  get #horizonMs(): number {
+    return Math.max(3000, 20 * this.#latency.baseMs);
+  }
+
+  #isSlowNotFull({ latencyMs, load, sameAtLoad }: Round, { size, isLeast, targetMs }: Standing): boolean {
+    const couldBeBase = latencyMs >= 1.5 * this.#latency.baseMs && latencyMs <= 0.85 * this.#timeoutMs;
+    if (sameAtLoad === undefined || !couldBeBase) return false;
+    // The window is still shrinking, and latency has not followed.
+    if (latencyMs > 1.15 * targetMs) return load <= sameAtLoad / 2.5 || isLeast;
+    // Or it has come to rest at a third of its old throughput. A caller with a tiny share cannot tell that from noise.
+    return latencyMs > 0.6 * targetMs && size / latencyMs < this.#peakRate / 3 && this.#peakRate * latencyMs >= 4;
   }
 }

@@ -2,7 +2,7 @@
 import type { Timer } from '../core/clock.js';
 import type { Criticality } from '../core/criticality.js';
 import type { Place } from '../core/wait-queue.js';
-import type { Flight } from '../core/window.js';
+import type { Flight } from '../core/flights.js';
 import type { GuardRequest, Refusal } from './gate.js';
 import type { Lane } from './lane.js';
 

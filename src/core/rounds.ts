@@ -1,0 +1,47 @@
+import { logOf } from './latency.js';
+
+/** The means over about one round of answers. */
+export interface Round {
+  readonly latencyMs: number;
+  readonly load: number;
+  /** The highest load at which latency was the same as now, if it has not just changed. */
+  readonly sameAtLoad: number | undefined;
+}
+
+const ROUND_SAMPLES = 4;
+
+/** Groups answers into rounds, to show whether latency follows load. */
+export class Rounds {
+  #since = 0;
+  #samples = 0;
+  #logLatencies = 0;
+  #loads = 0;
+  #anchor: { readonly latencyMs: number; readonly load: number } | undefined;
+
+  restart(now: number): void {
+    this.#anchor = undefined;
+    this.#begin(now);
+  }
+
+  /** Returns the round that this answer completes, if it does. */
+  note(latencyMs: number, load: number, levelMs: number, now: number): Round | undefined {
+    const samples = ++this.#samples;
+    this.#logLatencies += logOf(latencyMs);
+    this.#loads += load;
+    if (samples < ROUND_SAMPLES || now - this.#since < levelMs) return undefined;
+
+    const means = { latencyMs: Math.exp(this.#logLatencies / samples), load: this.#loads / samples };
+    const anchor = this.#anchor;
+    // A tenth, plus the noise of a mean of this many samples.
+    const tolerance = 0.1 + 0.4 / Math.sqrt(samples);
+    const isSame = anchor !== undefined && Math.abs(Math.log(means.latencyMs / anchor.latencyMs)) < tolerance;
+    if (!isSame || means.load > anchor.load) this.#anchor = means;
+    this.#begin(now);
+    return { ...means, sameAtLoad: isSame ? anchor.load : undefined };
+  }
+
+  #begin(now: number): void {
+    this.#since = now;
+    this.#samples = this.#logLatencies = this.#loads = 0;
+  }
+}
