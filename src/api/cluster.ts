@@ -67,7 +67,7 @@ export interface Cluster<Default = never> extends Listenable<ClusterEvents> {
   readonly dispatcher: ClusterDispatcher;
   /** For `node:http`, `node:https` and the clients that are built on them. */
   readonly agent: Agent;
-  /** Whether over a tenth of the last two seconds' calls were refused, or were answered by a node that is degrading. */
+  /** Whether calls are finding no room, or over a tenth of the last two seconds' were refused or met a degrading node. */
   readonly pressed: boolean;
   snapshot(): ClusterSnapshot;
   /** Refuses new calls, lets pending ones end, and closes every connection. */

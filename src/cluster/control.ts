@@ -85,6 +85,7 @@ export class Control {
 
   get isPressed(): boolean {
     const now = this.clock.now();
+    if (this.waiting.shortForMs(now) > 0) return true;
     return this.#pressure.total(SIGNS, now) > PRESSED_SHARE * this.#pressure.total(CALLS, now);
   }
 

@@ -1,4 +1,5 @@
 /** Whether a latency percentile is over a threshold. That is so when too many answers are slow, so it needs no histogram. */
+import { isOver } from './breach.js';
 import { RollingCounts } from './rolling-counts.js';
 
 const ALL = 0;
@@ -28,6 +29,6 @@ export class SlowShare {
 
   isOver(now: number): boolean {
     const slow = this.#counts.total(SLOW, now);
-    return slow >= FEWEST_SLOW && 100 * slow > (100 - this.#settings.percentile) * this.#counts.total(ALL, now);
+    return slow >= FEWEST_SLOW && isOver(slow, this.#counts.total(ALL, now), 1 - this.#settings.percentile / 100);
   }
 }
