@@ -1,7 +1,7 @@
 import { describe, it } from 'vitest';
 import { inTurn, sleep, together } from '../support/wait.mjs';
 import { answersIn, connect, head, send } from './support/clients.mjs';
-import { fullGuard, onRequests, settled, startWorker } from './support/load.mjs';
+import { fullGuard, settled, startWorker } from './support/load.mjs';
 import { guarded, holding, NOTHING_CUT, noticeOf, until } from './support/servers.mjs';
 
 const EXPIRED = { status: 503, headers: { 'weirgate-refused': 'expired' } };
@@ -52,12 +52,10 @@ describe.concurrent('work whose caller has gone', () => {
 
   it('does not take a place that comes free after it has left', async (t) => {
     const node = await fullGuard(t);
+    node.server.once('connection', (socket) => socket.on('close', node.release));
     const client = await connect(node.at);
-    onRequests(node, 4, () => client.socket.destroy());
-    client.write(head('GET /a') + head('GET /b') + head('GET /c'));
-    await until(() => node.guard.snapshot().requests === 4 && node.guard.snapshot().waiting === 0);
-    await node.release();
-    t.expect(await booksOf(t, node)).toMatchObject({ started: 1 });
+    client.socket.end(head('GET /a') + head('GET /b') + head('GET /c'));
+    t.expect(await booksOf(t, node)).toMatchObject({ requests: 4, started: 1 });
     t.expect(node.seen).toEqual([]);
   });
 

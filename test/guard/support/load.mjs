@@ -73,13 +73,3 @@ export async function fullGuard(test, { handler = answerOk, options, ...rest } =
   node.seen.length = 0;
   return { ...node, release: () => (held.end(), answer) };
 }
-
-/** Calls `then` in the turn in which the guard has taken its `count`th request, before any of its timers can fire. */
-export function onRequests({ server, guard }, count, then) {
-  const emit = server.emit;
-  server.emit = (...args) => {
-    const result = emit(...args);
-    if (args[0] === 'request' && guard.snapshot().requests === count) then();
-    return result;
-  };
-}
