@@ -1,0 +1,114 @@
+import { describe, it } from 'vitest';
+import { send } from './support/clients.mjs';
+import { clusterOf, keepAlive, offer, OVERLOADED, settled, startWorker, withStatus } from './support/load.mjs';
+import { LIVE, until } from './support/servers.mjs';
+
+/** Each costs enough for a capacity of 40 a second. */
+const COSTS = { 'the CPU': 'block=25', 'the CPU after an await': 'sleep=1&block=25', 'a pool': 'pool=50' };
+const RATE = 160;
+
+const refusedAtLeast = (count) => (answers) => withStatus(answers, 503).length >= count;
+
+async function expectOnlyServedRan(t, worker, answers) {
+  const refusals = answers.filter(({ status }) => status !== 200);
+  for (const refusal of refusals) t.expect(refusal).toMatchObject(OVERLOADED);
+  const books = await settled(t, worker.books);
+  const served = answers.flatMap(({ status }, id) => (status === 200 ? id : []));
+  t.expect(books.ran.toSorted((a, b) => a - b)).toEqual(served);
+  t.expect(books.refused.overloaded).toBeGreaterThanOrEqual(refusals.length);
+  t.expect(books.sheddingEvents[0]).toBe(true);
+  return books;
+}
+
+function sheds([framework, limit, connections]) {
+  it.concurrent(`sheds under ${framework} when ${limit} is the limit, with ${connections}`, async (t) => {
+    const worker = await startWorker(t, { framework });
+    const agent = connections === 'keep-alive' ? keepAlive(t) : undefined;
+    let hasRefused = false;
+    let servedSince = 0;
+    const call = async (id) => {
+      const isSinceRefusal = hasRefused;
+      const answer = await send(worker.at, `/work?id=${id}&${COSTS[limit]}`, { agent });
+      hasRefused ||= answer.status === 503;
+      if (isSinceRefusal && answer.status === 200) servedSince++;
+      return answer;
+    };
+    const answers = await offer(RATE, call, () => servedSince >= 20);
+
+    const books = await expectOnlyServedRan(t, worker, answers);
+    t.expect(books).toMatchObject({ requests: answers.length, left: 0 });
+    t.expect(books.refused.overloaded).toBeGreaterThan(20);
+    // It takes about three seconds' worth. A guard that is blind to the backlog gets here too, much later.
+    t.expect(answers.length).toBeLessThan(9 * RATE);
+    t.expect((await send(worker.at, '/work')).status).toBe(200);
+  });
+}
+
+describe('a guard with no settings, at four times its capacity', () => {
+  [
+    ['node:http', 'the CPU', 'keep-alive'],
+    ['node:http', 'the CPU', 'a connection per request'],
+    ['node:http', 'the CPU after an await', 'keep-alive'],
+    ['node:http', 'the CPU after an await', 'a connection per request'],
+    ['node:http', 'a pool', 'keep-alive'],
+  ].forEach(sheds);
+});
+
+describe('an overloaded guard', () => {
+  [
+    ['Express', 'the CPU', 'a connection per request'],
+    ['Fastify', 'the CPU', 'keep-alive'],
+    ['Koa', 'the CPU after an await', 'keep-alive'],
+    ['Hono', 'a pool', 'a connection per request'],
+  ].forEach(sheds);
+
+  it.concurrent('answers every probe, and a cluster does not take it for dead', async (t) => {
+    const worker = await startWorker(t);
+    const cluster = clusterOf(t, worker, { heartbeat: { intervalMs: 200 } });
+    const agent = keepAlive(t);
+    let isOver = false;
+    const load = offer(80, (id) => send(worker.at, `/work?id=${id}&block=25`, { agent }), refusedAtLeast(80));
+    const probe = async () => ({ status: (await send(worker.at, LIVE)).status });
+    const call = () => cluster.fetch('/work?block=25').then(async (each) => (await each.text(), each));
+    const [answers, probes, calls] = await Promise.all([
+      load.finally(() => (isOver = true)),
+      offer(10, probe, () => isOver),
+      offer(2, call, () => isOver),
+    ]);
+
+    t.expect(new Set(probes.map(({ status }) => status))).toEqual(new Set([200]));
+    t.expect(calls.filter(({ status }) => status !== 200 && status !== 'RefusedError')).toEqual([]);
+    t.expect(cluster.snapshot().nodes).toMatchObject([{ state: 'in-service', removals: 0 }]);
+    await expectOnlyServedRan(t, worker, answers);
+  });
+
+  it.concurrent('refuses the least critical requests and serves the rest', async (t) => {
+    const worker = await startWorker(t);
+    const agent = keepAlive(t);
+    const isCritical = (id) => id % 16 === 0;
+    const call = (id) => {
+      const headers = isCritical(id) ? {} : { 'weirgate-criticality': 'sheddable' };
+      return send(worker.at, `/work?id=${id}&block=25`, { agent, headers });
+    };
+    const answers = await offer(RATE, call, refusedAtLeast(150));
+    const critical = answers.filter((_, id) => isCritical(id));
+    t.expect(withStatus(critical, 200)).toHaveLength(critical.length);
+    await expectOnlyServedRan(t, worker, answers);
+  });
+
+  it.concurrent('only counts, when it only observes', async (t) => {
+    const worker = await startWorker(t, { options: { observeOnly: true } });
+    const agent = keepAlive(t);
+    let hasCounted = false;
+    const [answers] = await Promise.all([
+      offer(
+        80,
+        () => send(worker.at, '/work?block=25', { agent }),
+        () => hasCounted,
+      ),
+      until(async () => (hasCounted = (await worker.books()).observed.overloaded > 0)),
+    ]);
+    t.expect(withStatus(answers, 200)).toHaveLength(answers.length);
+    t.expect((await settled(t, worker.books)).refused).toEqual({});
+  });
+});
