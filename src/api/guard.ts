@@ -108,7 +108,7 @@ export function createGuard(server: HttpServer | HttpsServer, options: GuardOpti
   const events = new Emitter<GuardEvents>(['phase', 'shedding', ...OWN_BREAKER_EVENTS, ...FEATURE_EVENTS]);
   const world = { clock: realClock, random: Math.random };
   const breaker = createOwnBreaker(given, world, (eventName, event) => events.emit(eventName, event as never));
-  const pump = new Pump(() => protection.take());
+  const pump = new Pump(() => protection.take(), !observeOnly);
   const protection: Protection = new Protection({ maxConcurrency: given.maxConcurrency, observeOnly }, realClock, {
     onWork: () => pump.wake(),
     onShedding: (active) => events.emit('shedding', { active }),

@@ -133,6 +133,7 @@ export class Admission implements Pressure {
     const { window, running } = lane;
     if (flight !== undefined && isSample) {
       const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
+      lane.noteAnswer(now - flight.sentAt);
       window.noteAnswer(flight, Math.max(1, running.size), shortForMs, now);
     }
     if (running.delete(visit) && lane.queue.length > 0) this.#watcher.onWork();

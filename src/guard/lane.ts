@@ -18,6 +18,7 @@ const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
 const MOST_PATHS = 1000;
 const LONGEST_PATH = 200;
 
+const USUAL_WEIGHT = 0.1;
 const ARRIVED = 0;
 const STARTED = 1;
 
@@ -29,6 +30,8 @@ export class Lane {
   readonly window = new Window(undefined, () => {});
   readonly shortage = new Shortage();
   usedAt = 0;
+  /** The mean time from a handler's start to its answer. */
+  usualMs = 0;
   /** Kept only while it is limited. */
   readonly #recent = new RollingCounts(1000, 2);
 
@@ -51,6 +54,10 @@ export class Lane {
 
   noteStart(now: number): void {
     if (this.isLimited) this.#recent.add(STARTED, now);
+  }
+
+  noteAnswer(latencyMs: number): void {
+    this.usualMs += (latencyMs - this.usualMs) * (this.usualMs === 0 ? 1 : USUAL_WEIGHT);
   }
 
   /** The share of the last second's requests that have started. */

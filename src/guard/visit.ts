@@ -33,6 +33,10 @@ export abstract class Visit implements GuardRequest {
     this.deadline = arrivedAt + timeLeftMs;
   }
 
+  get usualMs(): number {
+    return this.lane.usualMs;
+  }
+
   /** Runs the handler. */
   abstract start(): void;
 

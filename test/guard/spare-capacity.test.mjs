@@ -42,6 +42,13 @@ describe.concurrent('a server with spare capacity refuses nothing', () => {
     await expectNothingRefused(t, worker, answers);
   });
 
+  it('when load leaps while background work fills the loop in small pieces', async (t) => {
+    const { worker, get } = await setUp(t);
+    await get('/background');
+    await offer(5, () => get('/work'), answered(6));
+    await expectNothingRefused(t, worker, await offer(200, () => get('/work'), answered(300)));
+  });
+
   it.for(['keep-alive', 'a connection per request'])(
     'after a pause that leaves hundreds waiting, with %s',
     async (kind, t) => {

@@ -25,6 +25,11 @@ async function work(url) {
   const { pathname, searchParams: query } = new URL(url, 'http://test');
   if (pathname === '/books') return JSON.stringify({ ...guard.snapshot(), ran, sheddingEvents, polls: polls.length });
   if (pathname === '/release') for (const release of polls.splice(0)) release();
+  if (pathname === '/background')
+    setImmediate(function chunk() {
+      block(1);
+      setImmediate(chunk);
+    });
   if (query.has('id')) ran.push(Number(query.get('id')));
   if (query.has('say')) console.log(query.get('say'));
   if (query.has('sleep')) await sleep(Number(query.get('sleep')));
