@@ -48,6 +48,7 @@ class RunExchange<Result> implements Exchange {
   #context: LazyNodeContext | undefined;
   /** A call that waits is sent on from another call's async context, and its work must run in its own. */
   #scope: AsyncResource | undefined;
+  #signal: AbortSignal | null | undefined;
   #threw = false;
   #result: unknown;
   #stopWatching: (() => void) | undefined;
@@ -67,6 +68,7 @@ class RunExchange<Result> implements Exchange {
   }
 
   start(signal: AbortSignal | null | undefined): void {
+    this.#signal = signal;
     if (signal) {
       this.#stopWatching = watchAbort(signal, () => {
         this.#call.cancel();
@@ -78,6 +80,8 @@ class RunExchange<Result> implements Exchange {
   }
 
   send(node: Node): void {
+    // Another call on the same signal was cancelled first and freed its place. This one's turn to hear is still to come.
+    if (this.#signal?.aborted === true) return;
     if (this.#scope === undefined) this.#attemptOn(node);
     else this.#scope.runInAsyncScope(() => this.#attemptOn(node));
   }

@@ -93,6 +93,8 @@ export class Call {
     const now = this.#control.clock.now();
     if (!attempt.holdsPlace) this.#restartClock(attempt, now);
     this.#settle(attempt, report, now);
+    // Settling can refuse other calls, whose callers may have cancelled this one in turn.
+    if (this.#isOver) return this.#control.waiting.serve(now);
     const wasPaidRetry = this.#lastOutcome !== undefined && EFFECTS[this.#lastOutcome].resend === 'from-budget';
     if (wasPaidRetry && report.outcome !== 'success') this.#control.budget.noteRetryInVain(now);
     this.#lastOutcome = report.outcome;
@@ -211,7 +213,7 @@ export class Call {
       const timedOut = elapsedMs >= NEARLY_TIMED_OUT * Math.max(this.#ownTimeoutMs, this.#control.settings.timeoutMs);
       this.#settle(attempt, { outcome: timedOut ? 'timeout' : 'cancelled', mayHaveRun: true }, now);
     }
-    this.#end(ending);
+    if (!this.#isOver) this.#end(ending);
     this.#control.waiting.serve(now);
   }
 

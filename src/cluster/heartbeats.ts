@@ -24,6 +24,8 @@ export interface Prober {
 
 const TICKS_PER_PERIOD = 4;
 const MISSES = 2;
+/** A heartbeat that hangs keeps the next one from being sent, and so keeps a healed node out. */
+const LONGEST_WAIT_MS = 10_000;
 const SILENT_TICKS = MISSES * TICKS_PER_PERIOD - 1;
 
 interface Watch {
@@ -58,7 +60,8 @@ export class Heartbeats {
     this.#timeoutMs = timeoutMs;
     this.#onNothingAwaited = onNothingAwaited;
     this.#tickMs = prober.intervalMs / TICKS_PER_PERIOD;
-    this.#ticksPerSweep = TICKS_PER_PERIOD * Math.max(MISSES, Math.ceil(timeoutMs / prober.intervalMs));
+    this.#ticksPerSweep =
+      TICKS_PER_PERIOD * Math.max(MISSES, Math.ceil(Math.min(timeoutMs, LONGEST_WAIT_MS) / prober.intervalMs));
     for (const node of fleet.nodes) {
       this.#watches.set(node, { giveUp: undefined, silentTicks: 0, misses: 0, seenAnswerAt: 0, isUnguarded: false });
       if (prober.verifiesFirst && prober.canAsk(node)) {

@@ -68,10 +68,8 @@ export class Backlog {
   noteArrival(now: number): void {
     const state = this.#state;
     if (state.name !== 'shedding') return;
-    const spanMs = now - state.reviewedAt;
-    if (spanMs >= REVIEW_EVERY_MS && (state.arrivals >= REVIEW_ARRIVALS || now - state.refusedAt >= REVIEW_EVERY_MS)) {
-      if (state.refusals <= FEW_REFUSALS * state.arrivals || now - state.refusedAt >= REVIEW_EVERY_MS)
-        return this.#shed(false, now);
+    if (now - state.reviewedAt >= REVIEW_EVERY_MS && state.arrivals >= REVIEW_ARRIVALS) {
+      if (state.refusals <= FEW_REFUSALS * state.arrivals) return this.#shed(false, now);
       state.reviewedAt = now;
       state.arrivals = state.refusals = 0;
     }
@@ -95,12 +93,13 @@ export class Backlog {
     state.refusedAt = now;
   }
 
-  /** To be called every few milliseconds while requests wait, and once when none does. `extraChecks` puts shedding off. */
+  /** To be called every few milliseconds while requests wait or are shed, and once after. `extraChecks` puts shedding off. */
   observe(length: number, oldestWaitMs: number, extraChecks: number, now: number): void {
     const state = this.#state;
     if (length === 0) this.#lastStartAt = undefined;
-    if (state.name === 'shedding') return;
-    if (oldestWaitMs <= this.waitMs) this.#state = CLEAR;
+    if (state.name === 'shedding') {
+      if (now - state.refusedAt >= REVIEW_EVERY_MS) this.#shed(false, now);
+    } else if (oldestWaitMs <= this.waitMs) this.#state = CLEAR;
     else if (state.name === 'clear') {
       this.#state = {
         name: 'standing',

@@ -133,7 +133,6 @@ export class Admission implements Pressure {
     const { window, running } = lane;
     if (flight !== undefined && isSample) {
       const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
-      lane.noteAnswer(now - flight.sentAt);
       window.noteAnswer(flight, Math.max(1, running.size), shortForMs, now);
     }
     if (running.delete(visit) && lane.queue.length > 0) this.#watcher.onWork();
@@ -204,9 +203,10 @@ export class Admission implements Pressure {
     );
     for (const lane of this.#busyLanes) this.#refuseStale(lane, now);
     this.#isSweepSet = false;
-    if (this.#waiting === 0) return this.#backlog.observe(0, 0, 0, now);
-    this.#sweepSoon();
-    this.#watcher.onWork();
+    if (this.#waiting === 0) this.#backlog.observe(0, 0, 0, now);
+    else this.#watcher.onWork();
+    // Shedding must end even if no further request comes.
+    if (this.#waiting > 0 || this.isShedding) this.#sweepSoon();
   };
 
   /** A long poll in a limited lane uses none of what the lane is short of. */

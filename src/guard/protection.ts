@@ -73,10 +73,12 @@ export class Protection {
 
   /** The next request that may run. The edge must `start` it. */
   take(): Visit | undefined {
-    const visit = this.admission.take(this.#clock.now());
+    const now = this.#clock.now();
+    const visit = this.admission.take(now);
     if (visit === undefined) return undefined;
     this.#counts.started++;
     visit.timedFrom = visit.arrivedAt;
+    visit.startedAt = now;
     return visit;
   }
 
@@ -91,14 +93,17 @@ export class Protection {
   noteUploaded(visit: Visit): void {
     if (visit.stage !== 'running' || visit.timedFrom !== Infinity) return;
     visit.timer?.cancel();
-    visit.timedFrom = this.#clock.now();
+    visit.timedFrom = visit.startedAt = this.#clock.now();
     this.admission.occupy(visit, visit.timedFrom);
   }
 
   /** The handler began its answer. From here on a stream is no load that we can measure. */
   noteAnswered(visit: Visit, failed: boolean): void {
-    if (visit.stage !== 'running') return;
     const now = this.#clock.now();
+    // Also for one that we had stopped counting, which is how we learn to count the next for longer.
+    if (visit.startedAt !== undefined && visit.timedFrom !== Infinity) visit.lane.noteAnswer(now - visit.startedAt);
+    visit.startedAt = undefined;
+    if (visit.stage !== 'running') return;
     visit.stage = 'answered';
     this.admission.vacate(visit, !failed && visit.timedFrom !== Infinity, now);
     this.#tellGates(visit, failed, now);
@@ -117,7 +122,7 @@ export class Protection {
       if (visit.timedFrom === Infinity) return this.noteDone(visit);
       this.#tellGates(visit, false, now);
       this.admission.noteGivenUp(visit, now);
-      const orphanMs = Math.max(ORPHAN_MS, 5 * visit.lane.window.latencyMs);
+      const orphanMs = Math.max(ORPHAN_MS, 5 * visit.lane.usualMs);
       visit.timer = this.#clock.setBackgroundTimer(orphanMs, () => this.noteDone(visit));
     }
   }

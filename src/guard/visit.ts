@@ -20,6 +20,8 @@ export abstract class Visit implements GuardRequest {
   place: Place<Visit> | undefined;
   flight: Flight | undefined;
   timer: Timer | undefined;
+  /** When its handler started, until it has answered. */
+  startedAt: number | undefined;
   /** Where its latency is measured from, until the gates have been told. */
   timedFrom: number | undefined;
   /** Observe-only mode has counted it as refused. */

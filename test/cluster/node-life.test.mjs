@@ -119,6 +119,16 @@ describe('heartbeats', () => {
     expect(inTime.ending).toBe('success');
   });
 
+  it('are given up when they hang, however long the timeout is', () => {
+    const cluster = new FakeCluster({ timeoutMs: 300_000 });
+    cluster.pulses[0] = undefined;
+    cluster.clock.advance(5000);
+    expect(cluster.states[0]).toBe('out');
+    cluster.pulses[0] = 'ready';
+    cluster.clock.advance(10_000);
+    expect(cluster.states[0]).toBe('trial');
+  });
+
   it('earn a trial and no more', () => {
     const cluster = new FakeCluster();
     cluster.pulses[0] = 'unreachable';

@@ -71,6 +71,15 @@ describe('waiting calls', () => {
   });
 });
 
+it('ends a call once when its own result makes another caller cancel it', () => {
+  const { cluster, running } = full();
+  const waiting = cluster.call();
+  waiting.onEnd = () => running[0].cancel();
+  running[0].attempts[0].answer('failure');
+  expect(running[0].endings).toEqual(['gave-up']);
+  expect(cluster.snapshot.pending).toBe(1);
+});
+
 describe('observe-only mode', () => {
   it('counts the calls that would wait, and sends them', () => {
     const { cluster } = full({ observeOnly: true });

@@ -2,6 +2,9 @@
 import { describe, expect, it } from 'vitest';
 import { Backlog } from '../../src/core/backlog.js';
 import { QueueProof } from '../../src/core/queue-proof.js';
+import { Protection } from '../../src/guard/protection.js';
+import { Visit } from '../../src/guard/visit.js';
+import { SimulatedClock } from '../../src/sim/clock.js';
 import { seededRandom } from '../../src/sim/random.js';
 import { simulate } from '../support/simulate.mjs';
 
@@ -37,6 +40,57 @@ describe('a pool behind the server', () => {
     const calls = [{ criticality: 'critical' }, { weight: 9, cost: 2, criticality: 'sheddable' }];
     const [critical] = overloaded('300%', {}, { calls, judge: { from: '8s' } }).byKind;
     expect(critical.good / critical.calls).toBeGreaterThan(0.99);
+  });
+});
+
+describe('admission', () => {
+  /** Offers a request every 10 ms, whose caller leaves after 500 ms. `offer` returns the most handlers that ran at once. */
+  function guarded(maxConcurrency, handlerMs) {
+    const clock = new SimulatedClock();
+    const shedding = [];
+    const protection = new Protection({ maxConcurrency, observeOnly: false }, clock, {
+      onWork: () => clock.setTimer(0, () => protection.take()?.start()),
+      onShedding: (active) => shedding.push(active),
+      canDegradeFurther: () => false,
+    });
+    let running = 0;
+    class Slow extends Visit {
+      refuse() {}
+      start() {
+        clock.setTimer(handlerMs(++running), () => {
+          running--;
+          protection.noteAnswered(this, false);
+          protection.noteDone(this);
+        });
+      }
+    }
+    const offer = (forMs) => {
+      let most = 0;
+      for (let ms = 0; ms < forMs; ms += 10) {
+        const visit = new Slow({ method: 'GET', path: '/', criticality: 'critical' }, clock.now(), Infinity);
+        protection.arrive(visit);
+        clock.setTimer(500, () => protection.noteClosed(visit));
+        clock.advance(10);
+        most = Math.max(most, running);
+      }
+      return most;
+    };
+    return { clock, shedding, offer };
+  }
+
+  it('holds a fixed limit though the callers leave long before the handlers end', () => {
+    const { offer } = guarded(4, () => 5000);
+    offer(15_000);
+    expect(offer(30_000)).toBe(4);
+  });
+
+  it('stops shedding when the traffic stops', () => {
+    const { clock, shedding, offer } = guarded(undefined, (running) => 40 * running);
+    offer(10_000);
+    expect(shedding).toEqual([true]);
+    clock.advance(5000);
+    expect(shedding).toEqual([true, false]);
+    expect(clock.pendingTimers).toBe(0);
   });
 });
 

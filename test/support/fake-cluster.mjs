@@ -66,6 +66,7 @@ export class FakeCluster {
       this.open.delete(record.attempts.at(-1));
       record.endings.push((record.ending = ending));
       record.endedAt = this.clock.now();
+      record.onEnd?.();
     };
     const call = new Call(
       this.control,
