@@ -4,6 +4,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { printHead, printRow } from './table.mjs';
 
 const TIMEOUT_MS = 500;
 const WARM_UP_MS = 1000;
@@ -64,9 +65,7 @@ async function offer(isServed, perSecond, forMs) {
   return served;
 }
 
-const printRow = (cells) => console.log(`| ${cells.join(' | ')} |`);
-printRow(['Server', 'Protection', ...MULTIPLES.map((multiple) => `${multiple}x`)]);
-printRow(['---', '---', ...MULTIPLES.map(() => '---')]);
+printHead(['Server', 'Protection', ...MULTIPLES.map((multiple) => `${multiple}x`)]);
 for (const kind of CASES) {
   const capacity = await withServer('none', kind, capacityOf);
   for (const protection of PROTECTIONS) {

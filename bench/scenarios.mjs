@@ -3,14 +3,13 @@ import { optionsOf, policiesOf, POLICY_TITLES } from '../dist/sim/policies.js';
 import { builtInNames, loadScenario } from '../dist/sim/scenario-file.js';
 import { expectedCalls } from '../dist/sim/scenario-size.js';
 import { Simulation } from '../dist/sim/simulation.js';
+import { printHead, printRow } from './table.mjs';
 
 const SEEDS = [1, 2, 3];
-const printRow = (cells) => console.log(`| ${cells.join(' | ')} |`);
 
 const scenarios = builtInNames().map(loadScenario);
 const policies = policiesOf(scenarios[0]);
-printRow(['Scenario', ...policies.map((policy) => POLICY_TITLES[policy])]);
-printRow(['---', ...policies.map(() => '---')]);
+printHead(['Scenario', ...policies.map((policy) => POLICY_TITLES[policy])]);
 
 const startedAt = performance.now();
 let calls = 0;

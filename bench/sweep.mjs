@@ -3,6 +3,7 @@
 import { optionsOf } from '../dist/sim/policies.js';
 import { readScenario } from '../dist/sim/scenario-rules.js';
 import { Simulation } from '../dist/sim/simulation.js';
+import { printHead, printRow } from './table.mjs';
 
 const USUAL = { serviceMs: 40, timeouts: 12.5, count: 6, workers: 4, callers: 4, spread: 0.4, whenFull: 'queue' };
 
@@ -62,7 +63,6 @@ function storiesFor({ serviceMs, timeouts, callers, ...node }) {
 }
 
 const run = (scenario, policy) => new Simulation(scenario, optionsOf(policy, scenario), 1).finish();
-const printRow = (cells) => console.log(`| ${cells.join(' | ')} |`);
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(FLEETS);
 const unknown = names.find((name) => !Object.hasOwn(FLEETS, name));
@@ -70,8 +70,7 @@ if (unknown !== undefined)
   throw new Error(`There is no fleet "${unknown}". There are: ${Object.keys(FLEETS).join('; ')}`);
 
 const titles = Object.values(storiesFor(USUAL)).flatMap((stories) => stories.map(({ name }) => name));
-printRow(['Fleet', ...titles]);
-printRow(['---', ...titles.map(() => '---')]);
+printHead(['Fleet', ...titles]);
 for (const name of names) {
   const { overloads, harmless } = storiesFor({ ...USUAL, ...FLEETS[name] });
   const shares = overloads.map((each) => {
