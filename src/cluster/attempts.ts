@@ -50,7 +50,6 @@ export class Attempts {
     const flight = node.window.noteSent(node.inFlight + 1, now);
     const attempt = { node, generation: node.generation, flight, holdsPlace: false };
     if (node.life.state === 'trial') node.trials++;
-    node.lastSentAt = now;
     if (node.owesAnswerSince === Infinity) node.owesAnswerSince = now;
     this.setHoldsPlace(attempt, true);
     return attempt;

@@ -77,7 +77,7 @@ export class Balancer {
     }
     const { ramp } = node.life;
     const chance = (ramp.share * returning) / (returning + this.#inService.length);
-    return this.#random() < chance || ramp.isStarved(node.lastSentAt, now) ? node : undefined;
+    return this.#random() < chance || ramp.isStarved(node.window.lastSentAt, now) ? node : undefined;
   }
 
   #lessBusyOfTwo(shelf: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {

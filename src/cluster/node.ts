@@ -39,7 +39,6 @@ export class Node {
   removals = 0;
   trials = 0;
 
-  lastSentAt = -Infinity;
   /** When it last answered anything. */
   lastAnswerAt = -Infinity;
   /** When it last gave an answer that would have carried a notice, and so stands in for a heartbeat. */

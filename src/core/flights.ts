@@ -11,7 +11,7 @@ export interface Flight {
 const STALL_ATTEMPTS = 4;
 
 export class Flights {
-  lastSentAt = 0;
+  lastSentAt = -Infinity;
   #sent = 0;
   /** The highest number of an attempt that has ended, and about when the one after it was sent. */
   #lastEnded = 0;

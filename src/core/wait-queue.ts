@@ -1,5 +1,5 @@
 /** Calls that wait for room. They leave by criticality, and within one by age. Adding and removing cost O(1). */
-import { CRITICALITIES, type Criticality, perCriticality } from './criticality.js';
+import { CRITICALITIES, type Criticality, perCriticality, rankOf } from './criticality.js';
 
 export interface Place<T> {
   readonly item: T;
@@ -45,7 +45,7 @@ export class WaitQueue<T> {
   next(first: 'newest' | 'oldest', place?: Place<T>): Place<T> | undefined {
     const neighbour = first === 'newest' ? place?.older : place?.newer;
     if (neighbour !== undefined) return neighbour;
-    const from = place === undefined ? 0 : CRITICALITIES.indexOf(place.criticality) + 1;
+    const from = place === undefined ? 0 : rankOf(place.criticality) + 1;
     for (let i = from; i < CRITICALITIES.length; i++) {
       const head = this.#lines[CRITICALITIES[i]!][first];
       if (head !== undefined) return head;

@@ -52,6 +52,10 @@ export class Window {
     return this.#size <= FLOOR_SIZE;
   }
 
+  get lastSentAt(): number {
+    return this.#flights.lastSentAt;
+  }
+
   get latencyMs(): number {
     return this.#latency.levelMs;
   }

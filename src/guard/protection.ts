@@ -1,6 +1,6 @@
 /** A request's way to the handler, after the drain: its deadline, then the gates in order, then admission. */
 import type { Clock } from '../core/clock.js';
-import { Admission, type AdmissionSettings, EXPIRED } from './admission.js';
+import { Admission, type AdmissionSettings, type AdmissionWatcher, EXPIRED } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
 import type { Visit } from './visit.js';
 
@@ -25,13 +25,6 @@ export interface ProtectionSnapshot {
   readonly limits: readonly { readonly route: string; readonly limit: number }[];
 }
 
-export interface ProtectionWatcher {
-  /** There may be a request to `take`. */
-  onWork(): void;
-  onShedding(active: boolean): void;
-  canDegradeFurther(): boolean;
-}
-
 /** An upload that takes longer is waiting for the caller, and gives up its place in the window until it is complete. */
 const UPLOAD_MS = 50;
 /** A handler may go on working for a caller that has left, or may never answer it. It counts for at least this long. */
@@ -46,7 +39,7 @@ export class Protection {
   readonly #counts = { requests: 0, started: 0, left: 0 };
   readonly #turnedDown: Partial<Record<Refusal['reason'], number>> = {};
 
-  constructor(settings: AdmissionSettings, clock: Clock, watcher: ProtectionWatcher) {
+  constructor(settings: AdmissionSettings, clock: Clock, watcher: Omit<AdmissionWatcher, 'turnDown'>) {
     this.#settings = settings;
     this.#clock = clock;
     this.admission = new Admission(settings, clock, {
