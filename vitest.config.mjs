@@ -34,7 +34,7 @@ const LISTED = [
     include: [
       'test/core/**/*.test.mjs',
       'test/cluster/{node-life,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/guard/{admission-model,dependency,own-breaker,swamped,timing}.test.mjs',
+      'test/guard/{admission-model,dependency,out-of-order,own-breaker,queue-proof,swamped,timing}.test.mjs',
       'test/sim/{command,engine,leaps,reality,scenario-file}.test.mjs',
     ],
     ...BUSY_STAGE,

@@ -212,12 +212,12 @@ describe('on the wire', () => {
   const parameters = maybe(joined(among(';', ' ; '), anyText));
 
   test('a timeout is read whatever follows a semicolon', () => {
-    holds(fc.nat(), parameters, (ms, rest) => expect(wire.readTimeoutMs(` ${ms}${rest}`)).toBe(ms));
+    holds(fc.nat(), parameters, (ms, rest) => expect(wire.readMs(` ${ms}${rest}`)).toBe(ms));
   });
 
   test('a timeout is ignored, or is a finite time', () => {
     holds(mistyped(fc.nat().map(String)), (value) => {
-      expect(wire.readTimeoutMs(value) ?? 0).toSatisfy((ms) => ms >= 0 && ms < Infinity);
+      expect(wire.readMs(value) ?? 0).toSatisfy((ms) => ms >= 0 && ms < Infinity);
     });
   });
 
@@ -293,7 +293,7 @@ describe('a long run of the same signs', () => {
     ['a mistyped spelling', ['', 'etcd:'], (text) => requireNoMistypedSource(text, PATH)],
     ['a route', ['', '/'], (text) => ROUTES_RULE.read(text, PATH)],
     ["a request's path", ['/'], (text) => matches({ method: 'GET', path: decodePath(text) })],
-    ['a header', [''], (text) => [wire.readTimeoutMs(text), wire.readRetryAfterMs(text, undefined)]],
+    ['a header', [''], (text) => [wire.readMs(text), wire.readRetryAfterMs(text, undefined)]],
     ["a switch's key", [''], (text) => readSwitch(text, '{}')],
   ])('in %s does not stall the process', ([, starts, read]) => {
     for (const start of starts) {

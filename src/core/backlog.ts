@@ -54,6 +54,10 @@ export class Backlog {
     return state.name === 'shedding' || (state.name === 'standing' && state.isGrowing) ? 'newest' : 'oldest';
   }
 
+  get gapMs(): number {
+    return this.#gapMs;
+  }
+
   /** How long a request may wait while shedding. A few must be in line, or a slow server would stand idle. */
   get waitMs(): number {
     return Math.min(VERY_LONG_WAIT_MS, Math.max(SHORT_WAIT_MS, 3 * this.#gapMs));

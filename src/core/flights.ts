@@ -6,6 +6,8 @@ export interface Flight {
   readonly number: number;
   /** The attempts in flight then, this one included. For a window that paces, its size. */
   readonly load: number;
+  /** Its load, less the attempts that it is known not to wait for. */
+  lineLength: number;
 }
 
 const STALL_ATTEMPTS = 4;
@@ -31,7 +33,7 @@ export class Flights {
   send(load: number, now: number): Flight {
     if (this.#sent === this.#lastEnded) this.#unansweredSince = now;
     this.lastSentAt = now;
-    return { sentAt: now, number: ++this.#sent, load };
+    return { sentAt: now, number: ++this.#sent, load, lineLength: load };
   }
 
   noteEnded({ number, sentAt }: Flight): void {

@@ -1,38 +1,49 @@
 /**
  * Whether a server's slow answers come from a queue. Behind a queue, latency is proportional to the load that a request
- * found when it started. For a long poll or a slow dependency it is not, however many requests are open. So this fits
- * log latency to log load over one spell of slow answers, and wants a clear slope.
+ * found when it started. For a long poll or a slow dependency it is not, however many requests are open. So this wants
+ * a clear slope over one spell of slow answers.
+ *
+ * That is too slow for a sudden rise in load, and misses a queue that some requests go round. So an unbroken run of
+ * slow answers is fitted too, each to the requests that were really ahead of it.
  *
  * Where all requests share the workers, hardly any answer comes. The proof then is that callers keep giving up, each
  * after the same time, while more arrive.
  */
-import { logOf } from './latency.js';
+import type { Flight } from './flights.js';
+import type { Latency } from './latency.js';
+import { Slope } from './slope.js';
 
-const LEAST_SAMPLES = 6;
-const LEAST_SLOPE = 0.5;
-/** The square of Student's t for the slope. */
-const LEAST_SIGNIFICANCE = 12;
-/** Past this many samples, old ones fade. */
-const MOST_SAMPLES = 2000;
+/** A multiple of the base latency. */
+const SLOW = 1.5;
+/** Runs are short and many, and some have a slope by chance. So one counts only while requests pile up. */
+const LEAST_PILE = 16;
+const LEAST_RISE = 2;
 
 const GIVEN_UP_IN_A_ROW = 10;
 /** A caller that waits longer than this is polling, and means to give up. */
 const LONGEST_TIMEOUT_MS = 11_000;
 
 export class QueueProof {
+  readonly #latency: Latency;
+  readonly #spell = new Slope();
+  readonly #run = new Slope();
   #givenUp = 0;
   #givenUpAfterMs = 0;
-  #samples = 0;
-  #meanLoad = 0;
-  #meanLatency = 0;
-  #loadVariance = 0;
-  #latencyVariance = 0;
-  #covariance = 0;
 
-  get holds(): boolean {
-    if (this.#samples < LEAST_SAMPLES || this.#covariance <= LEAST_SLOPE * this.#loadVariance) return false;
-    const explained = this.#covariance ** 2 / (this.#loadVariance * this.#latencyVariance);
-    return explained * (this.#samples - 2) >= LEAST_SIGNIFICANCE * (1 - explained);
+  constructor(latency: Latency) {
+    this.#latency = latency;
+  }
+
+  /** Returns whether this answer completes the proof. The latency must have been told of it. */
+  noteAnswer({ load, lineLength }: Flight, latencyMs: number, running: number, queueingMs: number): boolean {
+    const { levelMs, baseMs } = this.#latency;
+    const run = this.#run;
+    if (levelMs < SLOW * baseMs) this.#endSpell();
+    else this.#spell.add(load, latencyMs);
+    if (latencyMs < SLOW * baseMs) run.clear();
+    else run.add(lineLength, latencyMs);
+    if (Math.min(levelMs, latencyMs) > queueingMs / 2 && this.#spell.isRising) return true;
+    return latencyMs > queueingMs && run.isRising && running >= Math.max(LEAST_PILE, LEAST_RISE * run.meanLoad);
   }
 
   /** Returns whether this caller's leaving completes the proof. */
@@ -44,20 +55,13 @@ export class QueueProof {
     return this.#givenUp >= GIVEN_UP_IN_A_ROW;
   }
 
-  add(load: number, latencyMs: number): void {
-    this.#samples = Math.min(this.#samples + 1, MOST_SAMPLES);
-    const weight = 1 / this.#samples;
-    const loadOff = Math.log(load) - this.#meanLoad;
-    const latencyOff = logOf(latencyMs) - this.#meanLatency;
-    this.#meanLoad += weight * loadOff;
-    this.#meanLatency += weight * latencyOff;
-    this.#loadVariance = (1 - weight) * (this.#loadVariance + weight * loadOff ** 2);
-    this.#latencyVariance = (1 - weight) * (this.#latencyVariance + weight * latencyOff ** 2);
-    this.#covariance = (1 - weight) * (this.#covariance + weight * loadOff * latencyOff);
+  clear(): void {
+    this.#endSpell();
+    this.#run.clear();
   }
 
-  /** The first sample after this replaces all that was known. */
-  clear(): void {
-    this.#samples = this.#givenUp = 0;
+  #endSpell(): void {
+    this.#spell.clear();
+    this.#givenUp = 0;
   }
 }

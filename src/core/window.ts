@@ -41,7 +41,7 @@ export class Window {
     this.#onLimit = onLimit;
     this.#latency = new Latency(timeoutMs);
     this.#slowdown = new Slowdown(this.#latency, timeoutMs ?? Infinity);
-    this.#proof = timeoutMs === undefined ? new QueueProof() : undefined;
+    this.#proof = timeoutMs === undefined ? new QueueProof(this.#latency) : undefined;
   }
 
   get size(): number {
@@ -77,6 +77,10 @@ export class Window {
 
   hasRoom(running: number): boolean {
     return running === 0 || running + 1 <= this.#size;
+  }
+
+  isOvertaken(flight: Flight): boolean {
+    return this.#flights.isOvertaken(flight);
   }
 
   /** How long to wait after an attempt that took `latencyMs`. */
@@ -130,7 +134,7 @@ export class Window {
     const isExcused = this.#size === Infinity && this.#flights.isOvertaken(flight);
     latency.add(latencyMs, isExcused ? Math.min(latencyMs, queueingMs) : latencyMs, this.#size);
     this.#slowdown.learnFromCalm(standing, now);
-    if (this.#size === Infinity) return this.#limitIfQueueing(latencyMs, flight.load, queueingMs, now);
+    if (this.#size === Infinity) return this.#limitIfQueueing(flight, running, queueingMs, now);
     if (this.#stepsBackFromCliff(flight, levelBeforeMs, standing.isShort, now)) return;
 
     const restoredSize = this.#slowdown.learnFromPressure(latencyMs, flight.load, standing, now);
@@ -169,14 +173,12 @@ export class Window {
     return { size, isLeast: size <= 2 * MIN_SIZE, targetMs, queueingMs, isShort };
   }
 
-  #limitIfQueueing(latencyMs: number, load: number, queueingMs: number, now: number): void {
-    const { levelMs, baseMs, toleratedMs } = this.#latency;
-    const proof = this.#proof;
-    if (levelMs < 1.5 * baseMs) proof?.clear();
-    else proof?.add(load, latencyMs);
-    const slowMs = Math.min(levelMs, latencyMs);
-    const isQueueing = proof === undefined ? slowMs > queueingMs : slowMs > queueingMs / 2 && proof.holds;
-    if (isQueueing) this.#beginLimiting(((load - 1) * toleratedMs) / latencyMs, now);
+  #limitIfQueueing(flight: Flight, running: number, queueingMs: number, now: number): void {
+    const latencyMs = now - flight.sentAt;
+    const { levelMs, toleratedMs } = this.#latency;
+    const isQueueing =
+      this.#proof?.noteAnswer(flight, latencyMs, running, queueingMs) ?? Math.min(levelMs, latencyMs) > queueingMs;
+    if (isQueueing) this.#beginLimiting(((flight.lineLength - 1) * toleratedMs) / latencyMs, now);
   }
 
   #stepsBackFromCliff(flight: Flight, levelBeforeMs: number, isShort: boolean, now: number): boolean {

@@ -45,6 +45,8 @@ const RANK_MEMORY_MS = 1000;
 const HELD_SHARE_OF_TIMEOUT = 0.5;
 /** Degrading comes before refusing, for up to this many of the backlog's checks. */
 const CHECKS_FOR_DEGRADING = 4;
+/** Less than this is not worth a header. */
+const LEAST_SKIPPED_MS = 10;
 
 export class Admission implements Pressure {
   readonly lanes = new Lanes();
@@ -81,11 +83,7 @@ export class Admission implements Pressure {
 
   load(now: number): Load {
     let oldestAt = now;
-    for (const lane of this.#busyLanes) {
-      for (const criticality of CRITICALITIES) {
-        oldestAt = Math.min(oldestAt, lane.queue.oldestOf(criticality)?.item.arrivedAt ?? now);
-      }
-    }
+    for (const lane of this.#busyLanes) oldestAt = Math.min(oldestAt, lane.oldestArrivalAt);
     return { waiting: this.#waiting, longestWaitMs: now - oldestAt, running: this.#running };
   }
 
@@ -119,6 +117,7 @@ export class Admission implements Pressure {
       this.#dequeue(visit);
       this.#backlog.noteStart(this.#waiting > 0, now);
       visit.lane.noteStart(now);
+      visit.skippedMs = this.#skippedMs(visit);
       this.#running++;
       visit.stage = 'running';
       this.occupy(visit, now);
@@ -170,6 +169,13 @@ export class Admission implements Pressure {
     return this.#running >= (this.#settings.maxConcurrency ?? Infinity);
   }
 
+  /** A proxy that heard of the queue would hold it back, and the features would not go off. So they come first. */
+  #skippedMs({ lane, arrivedAt }: Visit): number {
+    const skippedMs = lane.queue.length * this.#backlog.gapMs;
+    if (skippedMs < LEAST_SKIPPED_MS || lane.oldestArrivalAt >= arrivedAt) return 0;
+    return this.#settings.observeOnly || this.#watcher.canDegradeFurther() ? 0 : skippedMs;
+  }
+
   #wouldHold({ lane }: Visit, now: number): boolean {
     const isHeld = this.#isAtFixedLimit || !lane.hasRoom;
     if (isHeld) lane.shortage.noteRefused(now);
@@ -182,7 +188,7 @@ export class Admission implements Pressure {
     let best: Visit | undefined;
     for (const lane of this.#busyLanes) {
       const { item } = lane.queue.next(first)!;
-      if (lane.isLimited && !observeOnly && (!lane.hasRoom || this.#mustYield(item, now))) continue;
+      if (lane.isLimited && !observeOnly && (!lane.hasRoomFor(item) || this.#mustYield(item, now))) continue;
       if (best === undefined || goesBefore(item, best, first)) best = item;
     }
     return best;
@@ -228,11 +234,16 @@ export class Admission implements Pressure {
     this.#backlog.observe(this.#waiting, longestWaitMs, extraChecks, now);
   }
 
-  /** A long poll in a limited lane uses none of what the lane is short of. */
+  /**
+   * A long poll in a limited lane uses none of what the lane is short of. Nor does a request that has gone out of
+   * sight, once a later one has come back quickly.
+   */
   #forgetLongRunning(lane: Lane, now: number): void {
     if (!lane.isLimited) return;
     for (let visit = lane.longestRunning; visit !== undefined; visit = lane.longestRunning) {
-      if (now - visit.flight!.sentAt < Math.max(2000, 10 * lane.window.latencyMs)) return;
+      const flight = visit.flight!;
+      const isGone = visit.isOutOfSight && lane.window.isOvertaken(flight);
+      if (!isGone && now - flight.sentAt < Math.max(2000, 10 * lane.window.latencyMs)) return;
       lane.unseat(visit);
     }
   }

@@ -2,7 +2,7 @@
  * The requests of one kind, with a window of their own. Latency means something only among like requests, and a route
  * whose pool is full must not hold up the routes that do not use it.
  */
-import { DEFAULT_CRITICALITY } from '../core/criticality.js';
+import { CRITICALITIES, DEFAULT_CRITICALITY } from '../core/criticality.js';
 import { RollingCounts } from '../core/rolling-counts.js';
 import type { Route } from '../core/routes.js';
 import { Shortage } from '../core/shortage.js';
@@ -19,6 +19,7 @@ const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
 const MOST_PATHS = 1000;
 const LONGEST_PATH = 200;
 
+const ENDS_PER_START_OVER_LIMIT = 2;
 const USUAL_WEIGHT = 0.1;
 const ARRIVED = 0;
 const STARTED = 1;
@@ -39,6 +40,9 @@ export class Lane {
    * make the collector copy every request.
    */
   readonly #seats = new WaitQueue<Visit>();
+  #onNewConnections = 0;
+  /** The requests that have ended and left no room, less those that a start has used up. */
+  #endedOverLimit = 0;
 
   constructor(name: string) {
     this.name = name;
@@ -52,12 +56,30 @@ export class Lane {
     return this.window.hasRoom(this.running);
   }
 
+  /**
+   * A window that has shrunk below its load starts nothing until the excess has ended, which can take most of a
+   * timeout. So a request that is more critical than others that wait gets every second seat that is left.
+   */
+  hasRoomFor({ criticality }: Visit): boolean {
+    if (this.hasRoom) return true;
+    return this.#endedOverLimit >= ENDS_PER_START_OVER_LIMIT && criticality !== this.queue.last()!.criticality;
+  }
+
   get running(): number {
     return this.#seats.length;
   }
 
   get longestRunning(): Visit | undefined {
     return this.#seats.next('oldest')?.item;
+  }
+
+  /** Of the requests that wait. */
+  get oldestArrivalAt(): number {
+    let oldestAt = Infinity;
+    for (const each of CRITICALITIES) {
+      oldestAt = Math.min(oldestAt, this.queue.oldestOf(each)?.item.arrivedAt ?? Infinity);
+    }
+    return oldestAt;
   }
 
   seat(visit: Visit): void {
@@ -69,7 +91,27 @@ export class Lane {
     if (visit.seat === undefined) return false;
     this.#seats.remove(visit.seat);
     visit.seat = undefined;
+    if (visit.isOnNewConnection) this.#onNewConnections--;
+    visit.isOnNewConnection = false;
+    this.#endedOverLimit = this.hasRoom ? 0 : this.#endedOverLimit + 1;
     return true;
+  }
+
+  /**
+   * A proxy has sent it to the application. A busy one may serve its open connections before it accepts another, so a
+   * request on an open connection does not wait for those on new ones.
+   */
+  noteForwarded(visit: Visit, isOnNewConnection: boolean): void {
+    const { flight, seat } = visit;
+    if (flight === undefined || seat === undefined || visit.isOnNewConnection) return;
+    visit.isOnNewConnection = isOnNewConnection;
+    if (isOnNewConnection) this.#onNewConnections++;
+    else flight.lineLength = Math.max(1, flight.load - this.#onNewConnections);
+  }
+
+  /** The application served it out of turn. Its latency shows the queue only with the wait that it was spared. */
+  noteSkipped({ flight }: Visit, skippedMs: number): void {
+    if (flight !== undefined) flight.sentAt -= skippedMs;
   }
 
   noteArrival(now: number): void {
@@ -78,6 +120,7 @@ export class Lane {
   }
 
   noteStart(now: number): void {
+    this.#endedOverLimit = Math.max(0, this.#endedOverLimit - ENDS_PER_START_OVER_LIMIT);
     if (this.isLimited) this.#recent.add(STARTED, now);
   }
 

@@ -132,6 +132,7 @@ export class Protection {
       if (visit.timedFrom === Infinity) return this.noteDone(visit);
       this.#tellGates(visit, false, now);
       this.admission.noteGivenUp(visit, now);
+      visit.isOutOfSight = visit.hidesEnd;
       const { usualMs } = visit.lane;
       // Most likely it ends on time. To assume worse would let a caller that hangs up early take everyone's places.
       const dueInMs = visit.hidesEnd ? (visit.startedAt ?? -Infinity) + 1.5 * usualMs - now : 0;

@@ -26,6 +26,12 @@ export abstract class Visit implements GuardRequest {
   /** Set while it counts against its lane's window. */
   seat: Place<Visit> | undefined;
   flight: Flight | undefined;
+  /** Set while it has a seat, if a proxy has had to open a connection for it. */
+  isOnNewConnection = false;
+  /** About how much longer it would have waited, had it not gone ahead of older requests. */
+  skippedMs = 0;
+  /** Its caller has left, and whether the application still works on it cannot be seen. */
+  isOutOfSight = false;
   timer: Timer | undefined;
   /** When its handler started, until it has answered. */
   startedAt: number | undefined;

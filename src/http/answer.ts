@@ -10,8 +10,8 @@ export function reportOn(
   { status, headers }: Head,
   token: string | undefined,
   outcomeOf: OutcomeOf | undefined,
-): Report {
-  const { refusal: claimed, notice } = believedIn((name) => headerValue(headers, name), token);
+): Report & { readonly skippedMs: number | undefined } {
+  const { refusal: claimed, notice, skippedMs } = believedIn((name) => headerValue(headers, name), token);
   const refusal = status === 503 ? claimed : undefined;
   const outcome =
     refusal === undefined
@@ -22,6 +22,7 @@ export function reportOn(
     mayHaveRun: refusal === undefined,
     carriesNotices: token !== undefined,
     notice,
+    skippedMs,
     retryAfterMs:
       outcome === 'success'
         ? undefined

@@ -1,12 +1,11 @@
 /** The one way in for every HTTP entry point: `fetch`, the dispatcher and the agent. */
-import type { CallTerms } from '../cluster/call.js';
 import type { Control } from '../cluster/control.js';
 import type { Address } from '../core/address.js';
 import type { OutcomeOf } from '../core/outcomes.js';
 import { HttpExchange } from './exchange.js';
 import type { Pools } from './pools.js';
 import { Redirects } from './redirects.js';
-import { notHttp, readRequest } from './request.js';
+import { type HttpTerms, notHttp, readRequest } from './request.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
 export interface HttpSettings {
@@ -45,7 +44,7 @@ export class HttpClient {
   }
 
   /** Never throws: as with undici, every error goes to the handler. */
-  dispatch(options: DispatchOptions, handler: Handler, terms: CallTerms): void {
+  dispatch(options: DispatchOptions, handler: Handler, terms: HttpTerms): void {
     let exchange: HttpExchange;
     try {
       if (this.#otherProtocol !== undefined) throw notHttp(this.#otherProtocol);

@@ -45,6 +45,10 @@ export class Connection {
     this.#client.on('disconnect', () => pool.dropIfIdle(this));
   }
 
+  get isNew(): boolean {
+    return this.#socket === undefined;
+  }
+
   get bytesRead(): number {
     return this.#socket?.bytesRead ?? 0;
   }

@@ -61,7 +61,9 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     // The call began before a registry had listed this node.
     if (address === undefined) return queueMicrotask(() => this.#abort(notHttp(node.address.id)));
     const token = sendHeaders ? freshToken() : undefined;
-    const transfer = new Transfer(this.#client.pools.of(node).take(fresh), this, bodyIdleMs, false);
+    const connection = this.#client.pools.of(node).take(fresh);
+    this.#request.terms.watcher?.onAttempt(connection.isNew);
+    const transfer = new Transfer(connection, this, bodyIdleMs, false);
     this.#current = { transfer, node, token };
     transfer.start({
       method: options.method,
@@ -111,6 +113,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     if (report.mayHaveRun) {
       this.#client.redirects.noteResponse(head, this.#request.options, node.address.http!);
       dropClaimOfRefusal(head);
+      if (report.skippedMs !== undefined) this.#request.terms.watcher?.onSkipped(report.skippedMs);
       this.#keep(transfer);
     } else transfer.discard();
     this.#report(report);

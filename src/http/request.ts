@@ -3,7 +3,7 @@ import type { CallTerms } from '../cluster/call.js';
 import { type Criticality, isCriticality } from '../core/criticality.js';
 import { shown } from '../core/shown.js';
 import type { DispatchOptions } from './undici.js';
-import { ATTEMPT, CRITICALITY, keyword, readTimeoutMs, TIMEOUT } from '../runtime/wire.js';
+import { ATTEMPT, CRITICALITY, keyword, readMs, TIMEOUT } from '../runtime/wire.js';
 
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
@@ -15,17 +15,27 @@ export function notHttp(address: string): TargetError {
   return new TargetError(`${address} is not an HTTP address, so it can be called only with run()`);
 }
 
+export interface AttemptWatcher {
+  onAttempt(isOnNewConnection: boolean): void;
+  /** The node's guard started the attempt ahead of its turn, by about this long. */
+  onSkipped(skippedMs: number): void;
+}
+
+export interface HttpTerms extends CallTerms {
+  readonly watcher?: AttemptWatcher | undefined;
+}
+
 export interface OutgoingRequest {
   readonly options: DispatchOptions;
   /** Names and values in turn, less the headers that each attempt writes anew. */
   readonly headers: unknown[];
   readonly contentLength: number | undefined;
   readonly hasAuthorization: boolean;
-  readonly terms: CallTerms;
+  readonly terms: HttpTerms;
 }
 
 /** `given` outranks the request's own headers, through which a client with no other means can set the same things. */
-export function readRequest(options: DispatchOptions, given: CallTerms, clusterTimeoutMs: number): OutgoingRequest {
+export function readRequest(options: DispatchOptions, given: HttpTerms, clusterTimeoutMs: number): OutgoingRequest {
   // A whole URL as the target would ask a node that is itself a proxy to call some other host.
   if (typeof options.path !== 'string' || !options.path.startsWith('/')) {
     throw new TargetError(`The path must start with a slash, but is ${shown(options.path)}`);
@@ -43,7 +53,7 @@ export function readRequest(options: DispatchOptions, given: CallTerms, clusterT
       const word = keyword(String(value as string));
       if (isCriticality(word)) criticality = word;
     } else if (lowerCase === TIMEOUT) {
-      timeoutMs = Math.min(timeoutMs, readTimeoutMs(String(value as string)) ?? Infinity);
+      timeoutMs = Math.min(timeoutMs, readMs(String(value as string)) ?? Infinity);
     } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT) {
       if (lowerCase === 'content-length') contentLength = Number(value);
       hasAuthorization ||= lowerCase === 'authorization';
@@ -54,6 +64,7 @@ export function readRequest(options: DispatchOptions, given: CallTerms, clusterT
   const terms = {
     timeoutMs,
     serves: given.serves,
+    watcher: given.watcher,
     criticality: given.criticality ?? criticality,
     idempotent: given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method),
   };

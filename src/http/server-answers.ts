@@ -1,6 +1,6 @@
 /** What a guard writes: its own answers, and its headers on the handler's. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { ATTEMPT, isToken, REFUSED, STATE } from '../runtime/wire.js';
+import { ATTEMPT, isToken, REFUSED, SKIPPED, STATE } from '../runtime/wire.js';
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
 export function takeToken(request: IncomingMessage): string | undefined {
@@ -35,7 +35,7 @@ export function answerPlainly(
 
 type GivenHeaders = OutgoingHttpHeaders | unknown[] | undefined;
 
-const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT})$`, 'i');
+const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SKIPPED})$`, 'i');
 
 const isOurs = (name: unknown): boolean => OURS.test(name as string);
 const isAmong = (name: unknown, headers: object): boolean => Object.hasOwn(headers, String(name).toLowerCase());

@@ -56,7 +56,7 @@ export function receive(
   const handle = (context: RequestContext): void => {
     ownAnswerHeaders(response, (status) => {
       visit.noteHead(status >= 500 || reply.excuse !== undefined);
-      if (status !== SWITCHING_PROTOCOLS) return reply.notice(protection.notice);
+      if (status !== SWITCHING_PROTOCOLS) return reply.notice(protection.notice, visit.skippedMs);
       connection.isUpgraded = true;
       return undefined;
     });

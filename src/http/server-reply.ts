@@ -4,7 +4,7 @@ import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import { answerPlainly } from './server-answers.js';
 import type { ServerConnection } from './server-connection.js';
-import { LIVE_PATH, REFUSED, SERVICE, serviceOnWire, STATE, withToken } from '../runtime/wire.js';
+import { LIVE_PATH, REFUSED, SERVICE, serviceOnWire, SKIPPED, STATE, withToken } from '../runtime/wire.js';
 
 type Headers = Record<string, string>;
 
@@ -59,11 +59,13 @@ export class Reply {
   }
 
   /** Our headers for the answer that is being written. `state` is that of the guard. */
-  notice(state: string | undefined): Headers | undefined {
+  notice(state: string | undefined, skippedMs: number = 0): Headers | undefined {
     if (this.#refusal !== undefined) return this.#refusal;
     if (this.#drain.phase !== 'serving') return this.#tellOfDrain(STATE);
     const word = state ?? this.excuse;
-    return word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
+    const headers: Headers | undefined = word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
+    if (skippedMs === 0 || this.#token === undefined) return headers;
+    return withToken({ ...headers, [SKIPPED]: String(Math.round(skippedMs)) }, this.#token);
   }
 
   /** The headers of a refusal or of a notice. They close the connection where that loses nothing. */

@@ -7,7 +7,7 @@ import { Visit } from '../guard/visit.js';
 import { realClock } from '../runtime/clock.js';
 import { type RequestContext, runInContext } from '../runtime/context.js';
 import type { ServerConnection } from './server-connection.js';
-import { readTimeoutMs, TIMEOUT } from '../runtime/wire.js';
+import { readMs, TIMEOUT } from '../runtime/wire.js';
 
 export interface Handover {
   readonly request: IncomingMessage;
@@ -28,7 +28,7 @@ export class HttpVisit extends Visit {
 
   constructor(protection: Protection, route: GuardRequest, handover: Handover, honoursDeadline: boolean) {
     const timeLeft = handover.request.headers[TIMEOUT];
-    super(route, realClock.now(), (typeof timeLeft === 'string' ? readTimeoutMs(timeLeft) : undefined) ?? Infinity);
+    super(route, realClock.now(), (typeof timeLeft === 'string' ? readMs(timeLeft) : undefined) ?? Infinity);
     this.#protection = protection;
     this.#handover = handover;
     this.#context = {

@@ -4,6 +4,7 @@ import { DEFAULT_CRITICALITY } from '../core/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../core/errors.js';
 import type { Refusal } from '../guard/gate.js';
 import { cutShort, discardRest, forward, type Passage } from '../http/forward.js';
+import type { AttemptWatcher } from '../http/request.js';
 import { answerPlainly } from '../http/server-answers.js';
 import { pathOf } from '../http/server-classify.js';
 import type { Application } from '../http/server-reception.js';
@@ -43,7 +44,7 @@ const ON_THE_WIRE: Partial<Record<RefusalReason, WireRefusal>> = {
 const PARENT_SEGMENT = /([/\\]|%2f)\.\.($|[/\\;]|%2f)/i;
 const LONGEST_LOGGED_PATH = 200;
 
-export class Relay implements Application, Passage {
+export class Relay implements Application, Passage, AttemptWatcher {
   readonly #host: RelayHost;
   readonly #request: IncomingMessage;
   readonly #awaitsContinue: boolean;
@@ -123,7 +124,15 @@ export class Relay implements Application, Passage {
     const { criticality, deadline } = this.#context;
     const isStated = criticality !== DEFAULT_CRITICALITY || CRITICALITY in this.#request.headers;
     const serves = { criticality: isStated ? criticality : undefined, deadline, isAnswered: false, isClosed: false };
-    engine.http.dispatch(options, handler, { timeoutMs: this.#timeLeftMs, idempotent, serves });
+    engine.http.dispatch(options, handler, { timeoutMs: this.#timeLeftMs, idempotent, serves, watcher: this });
+  }
+
+  onAttempt(isOnNewConnection: boolean): void {
+    this.#visit.lane.noteForwarded(this.#visit, isOnNewConnection);
+  }
+
+  onSkipped(skippedMs: number): void {
+    this.#visit.lane.noteSkipped(this.#visit, Math.min(skippedMs, this.#timeLeftMs));
   }
 
   onError(error: Error): void {

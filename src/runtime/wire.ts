@@ -6,6 +6,7 @@ export const STATE = 'weirgate-state';
 export const ATTEMPT = 'weirgate-attempt';
 export const CRITICALITY = 'weirgate-criticality';
 export const TIMEOUT = 'weirgate-timeout-ms';
+export const SKIPPED = 'weirgate-skipped-ms';
 export const SERVICE = 'weirgate-service';
 
 export const READY_PATH = '/_weirgate/ready';
@@ -24,7 +25,7 @@ export function keyword(value: string | undefined): string | undefined {
   return value === undefined ? undefined : bareValue(value).toLowerCase();
 }
 
-export function readTimeoutMs(value: string): number | undefined {
+export function readMs(value: string): number | undefined {
   const digits = bareValue(value);
   return /^\d{1,15}(\.\d+)?$/.test(digits) ? Number(digits) : undefined;
 }
@@ -52,19 +53,22 @@ export function serviceOnWire(name: string): string {
   return encodeURIComponent(Buffer.from(name).toString());
 }
 
+interface Believed {
+  readonly refusal?: string | undefined;
+  readonly notice?: 'draining' | 'tripped' | 'degraded' | undefined;
+  readonly skippedMs?: number | undefined;
+}
+
 /**
  * A refusal speaks for one hop. A service may do its work, call another, and relay that one's refusal with its fields.
  * So they are believed only beside the token of this very attempt.
  */
-export function believedIn(
-  field: (name: string) => string | undefined,
-  token: string | undefined,
-): { readonly refusal: string | undefined; readonly notice: 'draining' | 'tripped' | 'degraded' | undefined } {
+export function believedIn(field: (name: string) => string | undefined, token: string | undefined): Believed {
   const echoed = field(ATTEMPT);
-  if (echoed === undefined || bareValue(echoed) !== token) return { refusal: undefined, notice: undefined };
+  if (echoed === undefined || bareValue(echoed) !== token) return {};
   const state = keyword(field(STATE));
   const notice = state === 'draining' || state === 'tripped' || state === 'degraded' ? state : undefined;
-  return { refusal: keyword(field(REFUSED)) || undefined, notice };
+  return { refusal: keyword(field(REFUSED)) || undefined, notice, skippedMs: readMs(field(SKIPPED) ?? '') };
 }
 
 export function isToken(value: unknown): value is string {

@@ -1,11 +1,9 @@
 // A guard alone, with callers that hold nothing back, on the simulated clock.
 import { describe, expect, it } from 'vitest';
 import { Backlog } from '../../src/core/backlog.js';
-import { QueueProof } from '../../src/core/queue-proof.js';
 import { Protection } from '../../src/guard/protection.js';
 import { Visit } from '../../src/guard/visit.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
-import { seededRandom } from '../../src/sim/random.js';
 import { simulate } from '../support/simulate.mjs';
 
 function overloaded(rate, node, more) {
@@ -117,19 +115,5 @@ describe('the backlog', () => {
 
   it('never sheds while a long one drains slowly', () => {
     expect(shedsAtMs((now) => 1000 - now / 10)).toBeUndefined();
-  });
-});
-
-describe('the proof of a queue', () => {
-  function holdsFor(latencyAt) {
-    const proof = new QueueProof();
-    const random = seededRandom(3);
-    for (let load = 5; load < 100; load++) proof.add(load, latencyAt(load) * (0.5 + random()));
-    return proof.holds;
-  }
-
-  it('holds when latency follows load, and not when it is merely high', () => {
-    expect(holdsFor((load) => 10 * load)).toBe(true);
-    expect(holdsFor(() => 5000)).toBe(false);
   });
 });

@@ -38,6 +38,25 @@ describe('a full guard', () => {
   });
 });
 
+describe('a request that goes ahead of a queue', () => {
+  it.for([
+    ['tells a caller with a token how long a wait it skipped', 'weirgate-attempt: a1', ['a1', true]],
+    ['tells other callers nothing', 'accept: */*', [undefined, false]],
+  ])('%s', async ([, header, expected], t) => {
+    const handler = (_, response) => {
+      if (seen.length === 10) critical.write(head('GET /', header));
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 4);
+      response.end();
+    };
+    const { at, seen } = await guarded(t, { handler });
+    const critical = await connect(at);
+    (await connect(at)).write(head('GET /', `${HEADER}: sheddable`).repeat(40));
+    await until(() => critical.received !== '');
+    const [{ headers }] = answersIn(critical.received);
+    t.expect([headers['weirgate-attempt'], Number(headers['weirgate-skipped-ms']) >= 10]).toEqual(expected);
+  });
+});
+
 describe.concurrent('criticality', () => {
   it('starts the most critical request first', async (t) => {
     const { at, seen } = await guarded(t, { options: { classify: byPath } });
