@@ -35,7 +35,7 @@ const LISTED = [
       'test/core/**/*.test.mjs',
       'test/cluster/{node-life,properties,recovery,resending,waiting,window}.test.mjs',
       'test/guard/{admission-model,dependency,out-of-order,own-breaker,queue-proof,swamped,timing}.test.mjs',
-      'test/sim/{command,engine,leaps,reality,scenario-file}.test.mjs',
+      'test/sim/{command,engine,leaps,reality,scenario-file,slowdown}.test.mjs',
     ],
     ...BUSY_STAGE,
     ...IN_BACKGROUND,

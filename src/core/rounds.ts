@@ -1,9 +1,14 @@
 import { logOf } from './latency.js';
 
 /** The means over about one round of answers. */
-export interface Round {
+interface Means {
   readonly latencyMs: number;
   readonly load: number;
+}
+
+export interface Round extends Means {
+  /** The round with the highest load since the last restart. */
+  readonly fullest: Means;
   /** The highest load at which latency was the same as now, if it has not just changed. */
   readonly sameAtLoad: number | undefined;
 }
@@ -16,10 +21,11 @@ export class Rounds {
   #samples = 0;
   #logLatencies = 0;
   #loads = 0;
-  #anchor: { readonly latencyMs: number; readonly load: number } | undefined;
+  #anchor: Means | undefined;
+  #fullest: Means | undefined;
 
   restart(now: number): void {
-    this.#anchor = undefined;
+    this.#anchor = this.#fullest = undefined;
     this.#begin(now);
   }
 
@@ -36,8 +42,9 @@ export class Rounds {
     const tolerance = 0.1 + 0.4 / Math.sqrt(samples);
     const isSame = anchor !== undefined && Math.abs(Math.log(means.latencyMs / anchor.latencyMs)) < tolerance;
     if (!isSame || means.load > anchor.load) this.#anchor = means;
+    if (this.#fullest === undefined || means.load > this.#fullest.load) this.#fullest = means;
     this.#begin(now);
-    return { ...means, sameAtLoad: isSame ? anchor.load : undefined };
+    return { ...means, fullest: this.#fullest, sameAtLoad: isSame ? anchor.load : undefined };
   }
 
   #begin(now: number): void {

@@ -11,6 +11,11 @@ import { Throughput } from './throughput.js';
 /** Room for a Poisson load with this mean in flight: three standard deviations above it. */
 const roomFor = (mean: number): number => mean + 3 * Math.sqrt(mean);
 
+/** Up to this share of the timeout, latency costs no calls, so to mistake a queue for a slowdown is the lesser error. */
+const HARMLESS_SHARE = 0.35;
+/** A caller with less in flight cannot tell a trend from noise. */
+const LEAST_TELLING_LOAD = 4;
+
 /** The window as an answer finds it. */
 export interface Standing {
   readonly size: number;
@@ -25,6 +30,8 @@ export class Slowdown {
   usualRate = 0;
   usualLoad = 0;
   timeoutMs: number;
+  /** On a server, which has no timeout: how long a caller was last seen to wait at most, since limiting began. */
+  patienceMs = Infinity;
   readonly #latency: Latency;
   readonly #throughput = new Throughput();
   readonly #calm = new CalmSpell();
@@ -41,10 +48,14 @@ export class Slowdown {
     this.timeoutMs = timeoutMs;
   }
 
+  get harmlessMs(): number {
+    return HARMLESS_SHARE * Math.min(this.timeoutMs, this.patienceMs);
+  }
+
   /** Returns a first size for the window: room for the present rate at a much higher latency. */
   beginLimiting(now: number): number {
     this.#keptRate = this.#peakRate = this.usualRate;
-    this.#keptUpToMs = Infinity;
+    this.#keptUpToMs = this.patienceMs = Infinity;
     this.#rounds.restart(now);
     return roomFor(this.#throughput.perMs * this.#latency.toleratedMs);
   }
@@ -80,14 +91,17 @@ export class Slowdown {
     const round = this.#rounds.note(latencyMs, load, this.#latency.levelMs, now);
     if (round === undefined) return undefined;
     if (round.latencyMs > standing.queueingMs) this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
-    if (!standing.isShort || !this.#isSlowNotFull(round, standing)) return undefined;
+    if (!standing.isShort || round.latencyMs < 1.5 * this.#latency.baseMs) return undefined;
+    const wasCutInVain = this.#wasCutInVain(round);
+    if (!wasCutInVain && !this.#isSlowNotFull(round, standing)) return undefined;
 
     const size = Math.max(standing.size, round.sameAtLoad ?? 0);
     this.#latency.rebase(round.latencyMs, 'rebased');
     this.#peakRate = size / round.latencyMs;
     this.#rebasedAt = now;
     this.#rounds.restart(now);
-    return size;
+    // This room is a guess, so it is kept out of the peak rate. To fall short of it must not raise the base again.
+    return wasCutInVain ? Math.max(size, round.fullest.load, roomFor(this.usualRate * round.latencyMs)) : size;
   }
 
   /** The room that the usual traffic needs now. It is a queue after all if latency keeps rising, or calls keep waiting. */
@@ -101,12 +115,24 @@ export class Slowdown {
     return Math.max(3000, 20 * this.#latency.baseMs);
   }
 
+  /**
+   * Latency that is still rising, or varies widely, is never the same for two rounds. Then it is enough that half the
+   * load has brought no relief, and has cost two thirds of the usual throughput.
+   */
+  #wasCutInVain({ latencyMs, load, fullest }: Round): boolean {
+    if (latencyMs > this.harmlessMs || fullest.load < LEAST_TELLING_LOAD) return false;
+    return load <= fullest.load / 2 && latencyMs >= 0.9 * fullest.latencyMs && load / latencyMs <= this.usualRate / 3;
+  }
+
   #isSlowNotFull({ latencyMs, load, sameAtLoad }: Round, { size, isLeast, targetMs }: Standing): boolean {
-    const couldBeBase = latencyMs >= 1.5 * this.#latency.baseMs && latencyMs <= 0.85 * this.timeoutMs;
-    if (sameAtLoad === undefined || !couldBeBase) return false;
+    if (sameAtLoad === undefined || latencyMs > 0.85 * this.timeoutMs) return false;
     // The window is still shrinking, and latency has not followed.
     if (latencyMs > 1.15 * targetMs) return load <= sameAtLoad / 2.5 || isLeast;
     // Or it has come to rest at a third of its old throughput. A caller with a tiny share cannot tell that from noise.
-    return latencyMs > 0.6 * targetMs && size / latencyMs < this.#peakRate / 3 && this.#peakRate * latencyMs >= 4;
+    return (
+      latencyMs > 0.6 * targetMs &&
+      size / latencyMs < this.#peakRate / 3 &&
+      this.#peakRate * latencyMs >= LEAST_TELLING_LOAD
+    );
   }
 }

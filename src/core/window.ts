@@ -15,6 +15,8 @@ const GROWTH = 0.35;
 const SHRINKAGE = 0.5;
 const TIMEOUT_CUT = 0.4;
 const REFUSAL_CUT = 0.8;
+/** While latency does no harm, a round cuts no deeper. Or the last slow answers would close a window that sends nothing. */
+const LEAST_HARMLESS_RATIO = 0.4;
 const MIN_SIZE = 0.03;
 /** At this size, overload no longer explains a timeout. */
 const FLOOR_SIZE = 0.3;
@@ -73,6 +75,11 @@ export class Window {
   setTimeoutMs(timeoutMs: number): void {
     this.#latency.setTimeoutMs(timeoutMs);
     this.#slowdown.timeoutMs = timeoutMs;
+  }
+
+  /** For a server: a caller waits no longer than this. */
+  notePatience(patienceMs: number): void {
+    this.#slowdown.patienceMs = patienceMs;
   }
 
   hasRoom(running: number): boolean {
@@ -198,10 +205,12 @@ export class Window {
   #steer(targetMs: number, load: number, running: number, shortForMs: number, now: number): void {
     const size = this.#size;
     const keptSize = this.#slowdown.keptSize(shortForMs);
-    const ratio = targetMs / this.#latency.levelMs;
+    const { levelMs } = this.#latency;
+    const ratio = targetMs / levelMs;
     if (ratio < 1 || size < keptSize) {
+      const cutRatio = levelMs < this.#slowdown.harmlessMs ? Math.max(ratio, LEAST_HARMLESS_RATIO) : ratio;
       // Answers lag. One that met a much higher load than the window now allows has been acted on already.
-      const error = ratio >= 1 || size < 0.8 * load * ratio ? 0 : Math.max(-2, Math.log(ratio));
+      const error = ratio >= 1 || size < 0.8 * load * cutRatio ? 0 : Math.max(-2, Math.log(ratio));
       this.#resize(Math.max(keptSize, this.#scaled(SHRINKAGE * error)));
     } else if (!this.hasRoom(running) || (shortForMs === 0 && running > 0.7 * size)) {
       const growth = Math.min(Math.LN2, GROWTH * Math.log(ratio) * (ratio > 2 ? 1.3 : 1));

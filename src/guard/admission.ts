@@ -138,6 +138,7 @@ export class Admission implements Pressure {
     if (flight.sentAt - arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
     // Once there is a limit, the answers steer it. Callers that hang up on purpose must not be able to shrink it.
     if (!lane.isLimited) lane.window.noteTimeout(flight, lane.running, now);
+    lane.window.notePatience(now - arrivedAt);
   }
 
   /** Counts a running request against its lane's window, with its latency measured from now. */
@@ -153,6 +154,8 @@ export class Admission implements Pressure {
     const { lane, flight } = visit;
     const { window, running } = lane;
     if (flight !== undefined && isSample) {
+      const patienceMs = Math.min(visit.timeoutMs, visit.deadline - visit.arrivedAt);
+      if (patienceMs < Infinity) window.notePatience(patienceMs);
       const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
       window.noteAnswer(flight, Math.max(1, running), shortForMs, now);
     }
