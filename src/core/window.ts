@@ -93,7 +93,9 @@ export class Window {
   /** How long to wait after an attempt that took `latencyMs`. */
   pauseMs(latencyMs: number): number {
     if (this.#size >= 1) return 0;
-    return Math.min(Math.max(LONGEST_PAUSE_MS, 20 * this.latencyMs), latencyMs * (1 / this.#size - 1));
+    // At this size one answer sets the level, so one that met a freeze must not stop the calls for minutes.
+    const levelMs = Math.min(this.latencyMs, 20 * this.#latency.baseMs);
+    return Math.min(Math.max(LONGEST_PAUSE_MS, 20 * levelMs), latencyMs * (1 / this.#size - 1));
   }
 
   /** For a node that has come back. A caller starts from its own old share, or many would bury the node together. */

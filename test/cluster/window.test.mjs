@@ -1,5 +1,6 @@
 // Callers that the simulator's open-loop load does not model.
 import { describe, expect, it } from 'vitest';
+import { Window } from '../../src/core/window.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 /** One node that works on one call at a time, in order. */
@@ -50,6 +51,16 @@ describe('a healthy node', () => {
 });
 
 describe('a window', () => {
+  it('pauses for no more than 400 times the base, however slow the last answer was', () => {
+    const window = new Window(10_000, () => {});
+    let now = 0;
+    const send = () => window.noteSent(1, now);
+    for (let i = 0; i < 20; i++) window.noteAnswer(send(), 1, 0, (now += 40));
+    for (let i = 0; i < 6; i++) window.noteTimeout(send(), 1, (now += 10_000));
+    for (let i = 0; i < 2; i++) window.noteAnswer(send(), 1, 0, (now += 9000));
+    expect(window.pauseMs(9000)).toBeCloseTo(16_000);
+  });
+
   it('is lifted once the overload is over', () => {
     const cluster = serialNode(10, { timeoutMs: 500 });
     cluster.load(50, 5000);
