@@ -51,6 +51,11 @@ export class Latency {
     return this.samples >= SAMPLES_FOR_BASE;
   }
 
+  /** Latency from here up is slower than the base, for whatever reason. */
+  get slowMs(): number {
+    return 1.5 * this.baseMs;
+  }
+
   /** Latency above this is evidence of queueing. */
   get queueingMs(): number {
     return this.#aim(5.5);

@@ -1,7 +1,7 @@
 /**
  * Whether a server's slow answers come from a queue. Behind a queue, latency is proportional to the load that a request
- * found when it started. For a long poll or a slow dependency it is not, however many requests are open. So this wants
- * a clear slope over one spell of slow answers.
+ * found when it started. For a long poll or a steadily slow dependency it is not, however many requests are open. So
+ * this wants a clear slope over one spell of slow answers.
  *
  * That is too slow for a sudden rise in load, and misses a queue that some requests go round. So an unbroken run of
  * slow answers is fitted too, each to the requests that were really ahead of it.
@@ -13,8 +13,6 @@ import type { Flight } from './flights.js';
 import type { Latency } from './latency.js';
 import { Slope } from './slope.js';
 
-/** A multiple of the base latency. */
-const SLOW = 1.5;
 /** Runs are short and many, and some have a slope by chance. So one counts only while requests pile up. */
 const LEAST_PILE = 16;
 const LEAST_RISE = 2;
@@ -36,11 +34,11 @@ export class QueueProof {
 
   /** Returns whether this answer completes the proof. The latency must have been told of it. */
   noteAnswer({ load, lineLength }: Flight, latencyMs: number, running: number, queueingMs: number): boolean {
-    const { levelMs, baseMs } = this.#latency;
+    const { levelMs, slowMs } = this.#latency;
     const run = this.#run;
-    if (levelMs < SLOW * baseMs) this.#endSpell();
+    if (levelMs < slowMs) this.#endSpell();
     else this.#spell.add(load, latencyMs);
-    if (latencyMs < SLOW * baseMs) run.clear();
+    if (latencyMs < slowMs) run.clear();
     else run.add(lineLength, latencyMs);
     if (Math.min(levelMs, latencyMs) > queueingMs / 2 && this.#spell.isRising) return true;
     return latencyMs > queueingMs && run.isRising && running >= Math.max(LEAST_PILE, LEAST_RISE * run.meanLoad);

@@ -91,7 +91,7 @@ export class Slowdown {
     const round = this.#rounds.note(latencyMs, load, this.#latency.levelMs, now);
     if (round === undefined) return undefined;
     if (round.latencyMs > standing.queueingMs) this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
-    if (!standing.isShort || round.latencyMs < 1.5 * this.#latency.baseMs) return undefined;
+    if (!standing.isShort || round.latencyMs < this.#latency.slowMs) return undefined;
     const wasCutInVain = this.#wasCutInVain(round);
     if (!wasCutInVain && !this.#isSlowNotFull(round, standing)) return undefined;
 
