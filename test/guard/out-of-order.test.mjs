@@ -1,27 +1,11 @@
 // Requests that are served out of turn or go out of sight, on the simulated clock.
 import { describe, expect, it } from 'vitest';
-import { Protection } from '../../src/guard/protection.js';
-import { Visit } from '../../src/guard/visit.js';
-import { SimulatedClock } from '../../src/sim/clock.js';
-
-function admission({ observeOnly = false, canDegrade = false } = {}) {
-  const clock = new SimulatedClock();
-  const watcher = { onWork() {}, onShedding() {}, canDegradeFurther: () => canDegrade };
-  const protection = new Protection({ maxConcurrency: undefined, observeOnly }, clock, watcher);
-  const arrive = (criticality = 'critical') => {
-    const visit = new Visit({ method: 'GET', path: '/', criticality }, clock.now(), Infinity);
-    protection.arrive(Object.assign(visit, { refuse() {} }));
-    return visit;
-  };
-  const start = () => (arrive(), protection.take());
-  const answer = (visit, failed = false) => (protection.noteAnswered(visit, failed), protection.noteDone(visit));
-  return { clock, protection, arrive, start, answer };
-}
+import { steppedProtection } from './support/protection.mjs';
 
 describe('the wait that a request skips', () => {
   /** 60 sheddable requests come at once, and one starts every 5 ms until 20 are left. Then one more comes. */
   function skippedMsOfNext(criticality, settings) {
-    const { clock, protection, arrive } = admission(settings);
+    const { clock, protection, arrive } = steppedProtection(settings);
     for (let i = 0; i < 60; i++) arrive('sheddable');
     for (let i = 0; i < 40; i++) {
       protection.take();
@@ -47,7 +31,7 @@ describe('the wait that a request skips', () => {
 describe('a window that has shrunk from 10 to 2', () => {
   /** Returns what starts after each of the ten has ended. They fail, so that the window learns nothing from them. */
   function startsAmong(criticalities) {
-    const { protection, arrive, start, answer } = admission();
+    const { protection, arrive, start, answer } = steppedProtection();
     const running = Array.from({ length: 10 }, start);
     running[0].lane.window.restart(0);
     for (const criticality of criticalities) arrive(criticality);
@@ -65,7 +49,7 @@ describe('a window that has shrunk from 10 to 2', () => {
 
 describe('a request whose caller has left', () => {
   function isSeated({ hidesEnd, laterTookMs }) {
-    const { clock, protection, arrive, start, answer } = admission();
+    const { clock, protection, arrive, start, answer } = steppedProtection();
     const orphan = Object.assign(start(), { hidesEnd });
     orphan.lane.window.restart(0);
     clock.advance(100);
@@ -92,7 +76,7 @@ describe('a request whose caller has left', () => {
 });
 
 it('counts requests on new connections as ahead only of each other', () => {
-  const { start, answer } = admission();
+  const { start, answer } = steppedProtection();
   const forward = (isNew) => {
     const visit = start();
     visit.lane.noteForwarded(visit, isNew);

@@ -1,9 +1,8 @@
 import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { FailureJudge, FleetRecord } from '../../src/core/failure-judge.js';
-import { Protection } from '../../src/guard/protection.js';
 import { Visit } from '../../src/guard/visit.js';
-import { SimulatedClock } from '../../src/sim/clock.js';
+import { steppedProtection } from '../guard/support/protection.mjs';
 import { inTurn, sleep, together } from '../support/wait.mjs';
 import { open, proxied, send } from './support/traffic.mjs';
 
@@ -64,9 +63,7 @@ describe.for([
 });
 
 test('a client that hangs up early holds its place no longer than its request usually takes', () => {
-  const clock = new SimulatedClock();
-  const watcher = { onWork() {}, onShedding() {}, canDegradeFurther: () => false };
-  const protection = new Protection({ maxConcurrency: undefined, observeOnly: false }, clock, watcher);
+  const { clock, protection } = steppedProtection();
   const runFor = (ms) => {
     const visit = new Visit({ method: 'PUT', path: '/work', criticality: 'critical' }, clock.now(), Infinity);
     protection.arrive(Object.assign(visit, { hidesEnd: true }));

@@ -1,7 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { Protection } from '../../src/guard/protection.js';
-import { Visit } from '../../src/guard/visit.js';
-import { SimulatedClock } from '../../src/sim/clock.js';
+import { steppedProtection } from '../guard/support/protection.mjs';
 import { ok } from '../support/nodes.mjs';
 import { proxied, ROLES, send } from './support/traffic.mjs';
 
@@ -31,19 +30,7 @@ describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
 });
 
 describe('a request with a timeout of 1 s', () => {
-  function queue() {
-    const clock = new SimulatedClock();
-    const watcher = { onWork() {}, onShedding() {}, canDegradeFurther: () => false };
-    const protection = new Protection({ maxConcurrency: undefined, observeOnly: false }, clock, watcher);
-    const refusals = [];
-    const arrive = () => {
-      const visit = new Visit({ method: 'GET', path: '/', criticality: 'critical' }, clock.now(), Infinity);
-      const refuse = ({ reason }) => refusals.push([reason, clock.now()]);
-      protection.arrive(Object.assign(visit, { timeoutMs: 1000, refuse }));
-      return visit;
-    };
-    return { clock, protection, refusals, arrive };
-  }
+  const queue = () => steppedProtection({ timeoutMs: 1000 });
 
   test('that a limit holds back is refused after half of it', () => {
     const { clock, protection, refusals, arrive } = queue();
