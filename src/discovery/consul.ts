@@ -53,7 +53,8 @@ export function consulNodes(location: Location): NodeSource {
     name: location.name,
     async watch({ update, signal }) {
       for (let index = 0; ;) {
-        const query = new URLSearchParams({ ...filter, index: String(index) });
+        // A restarted leader answers a plain query from its half-replayed log. A blocking one waits for its index.
+        const query = new URLSearchParams({ ...filter, index: String(index), ...(index === 0 && { consistent: '' }) });
         const path = `/v1/health/service/${encodeURIComponent(service)}?${query.toString()}`;
         const startedAt = performance.now();
         // Consul adds up to a sixteenth to the wait.
@@ -65,10 +66,11 @@ export function consulNodes(location: Location): NodeSource {
         if (!Array.isArray(body)) throw new Error("The answer is not Consul's. Is that its port?");
         if (body.length === 0 && headers['x-consul-results-filtered-by-acls'] === 'true')
           throw new Error('The token may not read the service, or the nodes that it runs on');
-        update(body.map(({ Node, Service }) => addressOf(Service.Address || Node.Address, Service.Port)));
-        // An index that falls means that Consul began anew. One of 0 would not block.
+        // An index that falls means that Consul began anew, or is still catching up. One of 0 would not block.
         const next = Math.max(1, Number(headers['x-consul-index']) || 0);
         index = next < index ? 0 : next;
+        if (index > 0)
+          update(body.map(({ Node, Service }) => addressOf(Service.Address || Node.Address, Service.Port)));
         await sleep(Math.max(0, startedAt + LEAST_QUERY_MS - performance.now()), undefined, { signal, ref: false });
       }
     },

@@ -7,7 +7,7 @@ import { resultOf } from '../support/clients.mjs';
 import { answer, ok, sequence } from '../support/nodes.mjs';
 import { sparePort } from '../support/ports.mjs';
 import { it } from '../support/rig.mjs';
-import { sleep, until } from '../support/wait.mjs';
+import { sleep, together, until } from '../support/wait.mjs';
 import { eventsOf, newName, own, untilUsing } from './support/callers.mjs';
 import { startRelay } from './support/relays.mjs';
 import { hasConsul, startConsul } from './support/servers.mjs';
@@ -109,10 +109,34 @@ describe.skipIf(!hasConsul()).concurrent('Consul', () => {
     const stranger = rig.cluster(place);
     await until(() => !stranger.snapshot().registry.reachable);
   });
+
+  it('serves callers that start while a restarted Consul replays its log', async ({ rig, expect, onTestFinished }) => {
+    const server = await own({ onTestFinished }, startConsul({ keepsData: true }));
+    const [a] = await rig.nodes(1);
+    // The service comes last in a long log, so the replay spends a while without it.
+    const others = (batch) =>
+      Array.from({ length: 60 }, (_, index) => ({
+        Service: { Verb: 'set', Node: 'other', Service: { ID: `${batch}-${index}`, Service: 'other' } },
+      }));
+    await server.ask('PUT', '/v1/catalog/register', { Node: 'other', Address: '127.0.0.1' });
+    await together(20, (batch) => server.ask('PUT', '/v1/txn', others(batch)));
+    await server.add('orders', a);
+    await until(async () => (await server.instances('orders')).length > 0);
+    await server.kill();
+
+    const results = [];
+    const callers = setInterval(
+      () => results.push(resultOf(rig.cluster(`consul://${server.host}/orders`, { timeoutMs: 50_000 }))),
+      50,
+    );
+    await server.start().finally(() => clearInterval(callers));
+    expect(new Set(await Promise.all(results))).toEqual(new Set([200]));
+  });
 });
 
 describe.concurrent('a stand-in for Consul', () => {
-  const listing = (headers) => answer(200, { connection: 'close', ...headers }, '[]');
+  const listing = (headers, instances = []) =>
+    answer(200, { connection: 'close', ...headers }, JSON.stringify(instances));
 
   it('starts over when the index falls, and takes an index of 0 for 1', async ({ rig, expect }) => {
     const agent = await rig.node(
@@ -122,6 +146,20 @@ describe.concurrent('a stand-in for Consul', () => {
     await until(() => agent.requests.length >= 7);
     const asked = agent.requests.slice(0, 7).map(({ url }) => /index=(\d+)/.exec(url)[1]);
     expect(asked).toEqual(['0', '50', '0', '7', '0', '1', '1']);
+  });
+
+  it('does not believe the list that came with a fallen index, and asks for a consistent one', async ({
+    rig,
+    expect,
+  }) => {
+    const [a] = await rig.nodes(1);
+    const full = (index) =>
+      listing({ 'x-consul-index': index }, [{ Node: { Address: a.host }, Service: { Port: a.port } }]);
+    const agent = await rig.node(sequence(full('50'), listing({ 'x-consul-index': '7' }), full('50'), full('51')));
+    const lists = eventsOf(rig.cluster(`consul://${agent.address}/orders`), 'list');
+    await until(() => agent.requests.length >= 4);
+    expect(agent.requests.slice(0, 4).map(({ url }) => url.includes('consistent'))).toEqual([true, false, true, false]);
+    expect(lists).toMatchObject([{ listed: 1, kept: 0 }]);
   });
 
   it('tells when ACLs have hidden every instance', async ({ rig, expect }) => {

@@ -153,7 +153,7 @@ export async function startConsul({ token, files, keepsData } = {}) {
   const ask = asker(`http://${host}`, { headers: token && { 'x-consul-token': token } });
   const isReady = async () => {
     if (token) await ask('GET', '/v1/acl/policies');
-    return (await ask('GET', '/v1/health/service/consul?passing')).length > 0;
+    return (await ask('GET', '/v1/health/service/consul?passing&consistent')).length > 0;
   };
   return Object.assign(await startServer('consul', args, folder, isReady), {
     host,
