@@ -48,6 +48,8 @@ export class Pump {
   #sliceMs = SLICE_MS;
   #slicedMs = 0;
   #refusals = 0;
+  /** The time that long turns have taken since the last slice. The next gets as much, or they could starve it. */
+  #longTurnsMs = 0;
   #isAwake = false;
   #hasAccepted = false;
   #acceptedInARow = 0;
@@ -86,6 +88,8 @@ export class Pump {
     this.#slicedMs = 0;
     if (this.#pace.isSaturated && laterMs > SLICE_MS) {
       this.#acceptsUntil = Math.min(now + LONGEST_ACCEPTING_MS, this.#sliceStartedAt + LONGEST_YIELD_MS);
+      // Nothing paces plain starts, so each slice would earn a longer one through the work that it causes.
+      if (!this.startsArePlain) this.#longTurnsMs += laterMs;
     }
     if (this.#hasAccepted) this.#acceptedInARow++;
     else this.#noteCaughtUp(now);
@@ -95,8 +99,9 @@ export class Pump {
     const delayMs = this.#pace.delayMs(now);
     if (delayMs > 0) return void setTimeout(() => setImmediate(this.#turn), delayMs);
     this.#sliceStartedAt = now;
-    this.#sliceMs = Math.min(LONGEST_SLICE_MS, Math.max(SLICE_MS, this.#refusals * EARNED_BY_REFUSAL_MS));
-    this.#refusals = 0;
+    const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
+    this.#sliceMs = Math.min(LONGEST_SLICE_MS, Math.max(SLICE_MS, earnedMs));
+    this.#refusals = this.#longTurnsMs = 0;
     // With the clock not read again, a pause of the process cannot use up the slice before its first start.
     this.#step(now);
   };

@@ -41,9 +41,9 @@ describe.concurrent('a server with spare capacity refuses nothing', () => {
     await expectNothingRefused(t, worker, answers);
   });
 
-  it('when load leaps while background work fills the loop in small pieces', async (t) => {
+  it.for([1, 10])('when load leaps while background work fills the loop in pieces of %i ms', async (pieceMs, t) => {
     const { worker, get } = await setUp(t);
-    await get('/background');
+    await get(`/background?piece=${pieceMs}`);
     await offer(5, () => get('/work'), answered(6));
     await expectNothingRefused(t, worker, await offer(200, () => get('/work'), answered(300)));
   });

@@ -1,4 +1,4 @@
-// Callers that ask again as soon as they are refused must leave the handlers their time.
+// Background work, and callers that ask again as soon as they are refused, must leave the handlers their time.
 import { performance } from 'node:perf_hooks';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Protection } from '../../src/guard/protection.js';
@@ -41,6 +41,40 @@ describe('a slice of handlers that take 1 ms each', () => {
     await new Promise(setImmediate);
     isOver = true;
     expect(start).toHaveBeenCalledOnce();
+  });
+});
+
+describe('handlers beside background work that fills the loop', () => {
+  it.each([
+    [3, true],
+    [6, true],
+    [6, false],
+    [40, false],
+  ])('get half of the time, with pieces of %i ms and new connections: %s', async (pieceMs, areConnecting) => {
+    let now = Math.ceil(performance.now());
+    const spy = vi.spyOn(performance, 'now').mockImplementation(() => now);
+    onTestFinished(() => spy.mockRestore());
+    let handlerMs = 0;
+    let isOver = false;
+    onTestFinished(() => void (isOver = true));
+    function start() {
+      handlerMs++;
+      now++;
+    }
+    const work = { usualMs: 1, isAtWork: false, start };
+    const pump = new Pump(() => (isOver ? undefined : work));
+    async function shareOver(spanMs) {
+      const from = now;
+      for (handlerMs = 0; now < from + spanMs; await new Promise(setImmediate)) {
+        now += pieceMs;
+        if (areConnecting) pump.noteConnection();
+      }
+      return handlerMs / (now - from);
+    }
+    pump.wake();
+    // The loop must first be seen to be full.
+    await shareOver(1000);
+    expect(await shareOver(4000)).toBeCloseTo(0.5, 1);
   });
 });
 

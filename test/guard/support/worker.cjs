@@ -27,7 +27,7 @@ async function work(url) {
   if (pathname === '/release') for (const release of polls.splice(0)) release();
   if (pathname === '/background')
     setImmediate(function chunk() {
-      block(1);
+      block(Number(query.get('piece')));
       setImmediate(chunk);
     });
   if (query.has('id')) ran.push(Number(query.get('id')));
