@@ -6,6 +6,19 @@ import { Visit } from '../../src/guard/visit.js';
 import { Pump } from '../../src/runtime/pump.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 
+/** A pump that has handlers of 1 ms to start for as long as the test lasts, on a clock that the test moves. */
+function busyPump({ msPerReading = 0 } = {}) {
+  const time = { now: Math.ceil(performance.now()) };
+  const spy = vi.spyOn(performance, 'now').mockImplementation(() => (time.now += msPerReading));
+  const start = vi.fn(() => time.now++);
+  let work = { usualMs: 1, isAtWork: false, start };
+  onTestFinished(() => {
+    work = undefined;
+    spy.mockRestore();
+  });
+  return { pump: new Pump(() => work), start, time };
+}
+
 describe('a slice of handlers that take 1 ms each', () => {
   it.each([
     [0, 2],
@@ -13,33 +26,17 @@ describe('a slice of handlers that take 1 ms each', () => {
     [100, 20],
     [10_000, 100],
   ])('after %i refusals starts %i', async (refusals, expected) => {
-    let now = Math.ceil(performance.now());
-    const spy = vi.spyOn(performance, 'now').mockImplementation(() => now);
-    onTestFinished(() => spy.mockRestore());
-    let starts = 0;
-    let isOver = false;
-    function start() {
-      starts++;
-      now++;
-    }
-    const work = { usualMs: 1, isAtWork: false, start };
-    const pump = new Pump(() => (isOver ? undefined : work));
+    const { pump, start } = busyPump();
     for (let i = 0; i < refusals; i++) pump.noteRefusal();
     pump.wake();
     await new Promise(setImmediate);
-    isOver = true;
-    expect(starts).toBe(expected);
+    expect(start).toHaveBeenCalledTimes(expected);
   });
 
   it('starts one even if the process is paused as the slice begins', async () => {
-    let now = Math.ceil(performance.now());
-    const spy = vi.spyOn(performance, 'now').mockImplementation(() => (now += 5));
-    onTestFinished(() => spy.mockRestore());
-    const start = vi.fn();
-    let isOver = false;
-    new Pump(() => (isOver ? undefined : { usualMs: 1, isAtWork: false, start })).wake();
+    const { pump, start } = busyPump({ msPerReading: 5 });
+    pump.wake();
     await new Promise(setImmediate);
-    isOver = true;
     expect(start).toHaveBeenCalledOnce();
   });
 });
@@ -51,25 +48,14 @@ describe('handlers beside background work that fills the loop', () => {
     [6, false],
     [40, false],
   ])('get half of the time, with pieces of %i ms and new connections: %s', async (pieceMs, areConnecting) => {
-    let now = Math.ceil(performance.now());
-    const spy = vi.spyOn(performance, 'now').mockImplementation(() => now);
-    onTestFinished(() => spy.mockRestore());
-    let handlerMs = 0;
-    let isOver = false;
-    onTestFinished(() => void (isOver = true));
-    function start() {
-      handlerMs++;
-      now++;
-    }
-    const work = { usualMs: 1, isAtWork: false, start };
-    const pump = new Pump(() => (isOver ? undefined : work));
+    const { pump, start, time } = busyPump();
     async function shareOver(spanMs) {
-      const from = now;
-      for (handlerMs = 0; now < from + spanMs; await new Promise(setImmediate)) {
-        now += pieceMs;
+      const from = time.now;
+      for (start.mockClear(); time.now < from + spanMs; await new Promise(setImmediate)) {
+        time.now += pieceMs;
         if (areConnecting) pump.noteConnection();
       }
-      return handlerMs / (now - from);
+      return start.mock.calls.length / (time.now - from);
     }
     pump.wake();
     // The loop must first be seen to be full.
