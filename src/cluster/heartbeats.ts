@@ -6,9 +6,12 @@ import type { Clock, Timer } from '../core/clock.js';
 import type { Fleet } from './fleet.js';
 import type { Node } from './node.js';
 
-/** `unguarded` is an answer from a node that does not know the heartbeat's path. `lost` is a broken connection. */
+/**
+ * `unguarded` is an answer from a node that does not know the heartbeat's path. `lost` is a broken connection.
+ * `unasked` is our own lack of descriptors or ports, which says nothing about the node.
+ */
 export type Pulse =
-  'ready' | 'unguarded' | 'starting' | 'draining' | 'unready' | 'lost' | 'unreachable' | 'other-service';
+  'ready' | 'unguarded' | 'starting' | 'draining' | 'unready' | 'lost' | 'unreachable' | 'other-service' | 'unasked';
 
 /** An edge's way to send heartbeats. */
 export interface Prober {
@@ -173,6 +176,8 @@ export class Heartbeats {
   }
 
   #hear(node: Node, watch: Watch, pulse: Pulse, now: number): void {
+    // Ticks that passed while it was failing were no silence either.
+    if (pulse === 'unasked') return void (watch.silentTicks = 0);
     if (node.lastAnswerAt !== watch.seenAnswerAt) this.#noteAnswer(node, watch);
     watch.silentTicks = 0;
     watch.isUnguarded = pulse === 'unguarded';

@@ -95,6 +95,15 @@ describe('heartbeats', () => {
     expect(changesOf(cluster, 0)).toMatchObject([{ to: 'out', cause: 'silent', at: 2750 }]);
   });
 
+  it('that we could not send neither take a node out nor bring one back', () => {
+    const cluster = new FakeCluster();
+    cluster.pulses = ['lost', 'unreachable'];
+    cluster.clock.advance(500);
+    cluster.pulses.fill('unasked');
+    cluster.clock.advance(30_000);
+    expect(cluster.states).toEqual(['in-service', 'out']);
+  });
+
   it('give the last node the whole timeout, since its calls could still succeed', () => {
     const cluster = new FakeCluster({ nodes: 1, timeoutMs: 10_000 });
     cluster.pulses[0] = undefined;
