@@ -19,7 +19,7 @@ test('timers in a line fire once and on time, unless they were cancelled', () =>
     setsAnother: fc.boolean(),
   });
   const property = fc.property(fc.array(step, { maxLength: 40 }), (steps) => {
-    const line = new TimerLine(Date.now);
+    const line = new TimerLine(Date.now, globalThis);
     const records = [];
     const set = (delayMs, then) => {
       const record = { due: [Date.now() + delayMs], fired: [] };
@@ -41,7 +41,7 @@ test('timers in a line fire once and on time, unless they were cancelled', () =>
 
 test('a timer that throws holds up none behind it', () => {
   vi.useFakeTimers();
-  const line = new TimerLine(Date.now);
+  const line = new TimerLine(Date.now, globalThis);
   const behind = vi.fn();
   line.add(Date.now() + 5, () => expect.fail('thrown'));
   line.add(Date.now() + 5, behind);

@@ -1,5 +1,4 @@
 import type { Agent } from 'node:https';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { CallTerms } from '../cluster/call.js';
 import type { Criticality } from '../core/criticality.js';
 import { callback, flag, milliseconds, orFalse, section } from '../core/options.js';
@@ -15,6 +14,7 @@ import { ENGINE_RULES, type EngineOptions, planCluster } from './cluster-plan.js
 import { type NodeWork, runOnCluster } from './cluster-run.js';
 import { withPart } from './part.js';
 import { CRITICALITY_RULE, type Fallback, orFallback, requireWork, RUN_RULES, type RunOptions } from './work.js';
+import { turn } from '../runtime/timers.js';
 
 export interface ClusterOptions<Default = never> extends EngineOptions {
   /** For `fetch` and `run`, where the call has no fallback of its own. By default, a call that fails rejects. */
@@ -95,7 +95,7 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
   let closing: Promise<void> | undefined;
   // An HTTP call that was made just before reaches the control only once its body has been read. So closing waits a
   // turn, and the calls that come after it wait a turn too, to be refused.
-  const close = (): Promise<void> => (closing ??= nextTurn().then(() => engine.close()));
+  const close = (): Promise<void> => (closing ??= turn().then(() => engine.close()));
 
   const cluster = events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
@@ -104,7 +104,7 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
         init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, inherit, fallback }, []) : NO_OPTIONS,
       );
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
-      if (closing !== undefined) await nextTurn();
+      if (closing !== undefined) await turn();
       return orFallback(fetchThrough(input, init, terms), fallbackFor(fallback), signal);
     },
     run(work, callOptions) {
@@ -119,7 +119,7 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
       const result =
         closing === undefined
           ? runOnCluster(runner, work, terms, signal)
-          : nextTurn().then(() => runOnCluster(runner, work, terms, signal));
+          : turn().then(() => runOnCluster(runner, work, terms, signal));
       return orFallback(result, fallbackFor(fallback), signal);
     },
     dispatcher: createDispatcher(http, close),

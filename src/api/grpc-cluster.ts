@@ -14,6 +14,7 @@ import { ClusterEngine, type ClusterEvents, type ClusterSnapshot } from './clust
 import { HEARTBEAT_RULES, type HeartbeatOptions } from './cluster-heartbeat.js';
 import { ENGINE_RULES, type EngineOptions, planCluster } from './cluster-plan.js';
 import { withPart } from './part.js';
+import { sleep } from '../runtime/timers.js';
 
 export interface GrpcClusterOptions extends Omit<EngineOptions, 'heartbeat' | 'tls' | 'egressProxy' | 'bodyIdleMs'> {
   /** By default, TLS with the system's authorities for `https://` nodes, and none for the others. */
@@ -104,8 +105,7 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
   async function close(): Promise<void> {
     const closed = engine.close();
     const deadline = performance.now() + plan.control.timeoutMs;
-    while (client.open.size > 0 && performance.now() < deadline)
-      await new Promise((done) => setTimeout(done, CLOSE_POLL_MS));
+    while (client.open.size > 0 && performance.now() < deadline) await sleep(CLOSE_POLL_MS);
     for (const call of client.open) call.cancelWithStatus(grpc.status.CANCELLED, 'The cluster was closed');
     await closed;
     channels.retireAll();

@@ -16,6 +16,7 @@ import { type Asked, type Limits, limitsOf } from './limits.js';
 import { type MessageContext, Outbox } from './outbox.js';
 import { grpc } from './peer.js';
 import { headersOf, outcomeOfCode, pushbackMsIn, textIn, withOwnFields } from './statuses.js';
+import { afterPromises, nextTurn } from '../runtime/timers.js';
 
 export interface GrpcClient {
   readonly control: Control;
@@ -253,14 +254,14 @@ export class GrpcExchange implements Exchange, ChannelCall {
     const attempt = this.#current;
     this.#current = undefined;
     // grpc-js misses a cancellation in the turn in which the call began, and the node's handler would wait for good.
-    if (attempt !== undefined) setImmediate(() => attempt.call.cancelWithStatus(status.code, status.details));
+    if (attempt !== undefined) nextTurn(() => attempt.call.cancelWithStatus(status.code, status.details));
     this.#tell(status);
     this.#outbox.discard();
   }
 
   /** Never inside the client's own call to us. */
   #tell(status: StatusObject): void {
-    if (this.#listener !== undefined) process.nextTick(() => this.#inContext((each) => each.onReceiveStatus(status)));
+    if (this.#listener !== undefined) afterPromises(() => this.#inContext((each) => each.onReceiveStatus(status)));
   }
 
   #inContext(tell: (listener: Listener) => void): void {

@@ -4,6 +4,7 @@
  * Waking it for each costs more than all the rest of passing on a small answer.
  */
 import type { ServerResponse } from 'node:http';
+import { nextTurn } from '../runtime/timers.js';
 
 /** Past this, copying a body to join it to the head costs more than the write that it saves. */
 const MOST_HELD_BYTES = 8192;
@@ -24,7 +25,7 @@ export class AnswerWriter {
 
   constructor(response: ServerResponse) {
     this.#response = response;
-    if (due.push(this) === 1) setImmediate(flushAll);
+    if (due.push(this) === 1) nextTurn(flushAll);
   }
 
   /** Returns whether the reader keeps up. */

@@ -5,6 +5,7 @@ import { type HttpAddress, readAddress } from '../core/address.js';
 import { OptionError } from '../core/options.js';
 import { type HttpOptions, secureContextFor } from './options.js';
 import { buildConnector, type Connect } from './undici.js';
+import { realTimers } from '../runtime/timers.js';
 
 /** `onSocket` is shown each socket as it is made, so that its owner can end it before it has connected. */
 export type Dial = (
@@ -60,16 +61,15 @@ function openTunnel(
     ...(proxy.credentials !== undefined && { 'proxy-authorization': basicAuthorization(proxy.credentials) }),
   };
   const asking = request({ method: 'CONNECT', path: authority, headers, createConnection: () => socket });
-  const timer = setTimeout(
-    () => asking.destroy(new Error('the egress proxy did not answer in time')),
-    timeoutMs,
-  ).unref();
+  const timer = realTimers
+    .setTimeout(() => asking.destroy(new Error('the egress proxy did not answer in time')), timeoutMs)
+    .unref();
   asking.on('error', (error) => {
-    clearTimeout(timer);
+    realTimers.clearTimeout(timer);
     done(error);
   });
   asking.on('connect', ({ statusCode = 0 }) => {
-    clearTimeout(timer);
+    realTimers.clearTimeout(timer);
     if (statusCode >= 200 && statusCode < 300) return done(null, socket);
     socket.destroy();
     done(new Error(`the egress proxy answered ${statusCode} to CONNECT ${authority}`));

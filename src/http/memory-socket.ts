@@ -1,5 +1,6 @@
 /** One end of a connection that never leaves the process, with as much of `net.Socket` as HTTP clients use. */
 import { Duplex } from 'node:stream';
+import { afterPromises, realTimers } from '../runtime/timers.js';
 
 export class MemorySocket extends Duplex {
   readonly connecting = false;
@@ -31,7 +32,7 @@ export class MemorySocket extends Duplex {
     this.#idleTimer?.refresh();
     // A real socket never delivers inside the write, and HTTP parsers rely on that. Nor does it keep the buffer.
     const copy = Buffer.from(chunk);
-    process.nextTick(() => {
+    afterPromises(() => {
       peer.#idleTimer?.refresh();
       if (copy.length === 0 || peer.destroyed || peer.push(copy)) done();
       else peer.#onRead = done;
@@ -44,12 +45,12 @@ export class MemorySocket extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    clearTimeout(this.#idleTimer);
+    realTimers.clearTimeout(this.#idleTimer);
     this.#idleTimer = undefined;
     this._read();
     // After an orderly end the peer still reads what was sent. Otherwise it must hear at once, even if it is paused.
     const peer = this.#peer;
-    process.nextTick(() => {
+    afterPromises(() => {
       if (peer.readableEnded || !this.writableFinished) peer.destroy();
       else peer.once('end', () => peer.destroy());
     });
@@ -57,9 +58,9 @@ export class MemorySocket extends Duplex {
   }
 
   setTimeout(timeoutMs: number, onTimeout?: () => void): this {
-    clearTimeout(this.#idleTimer);
+    realTimers.clearTimeout(this.#idleTimer);
     this.timeout = timeoutMs;
-    this.#idleTimer = timeoutMs > 0 ? setTimeout(() => this.emit('timeout'), timeoutMs).unref() : undefined;
+    this.#idleTimer = timeoutMs > 0 ? realTimers.setTimeout(() => this.emit('timeout'), timeoutMs).unref() : undefined;
     if (onTimeout !== undefined) this[timeoutMs > 0 ? 'once' : 'off']('timeout', onTimeout);
     return this;
   }

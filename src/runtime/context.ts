@@ -1,5 +1,5 @@
 /** The request that the running code is serving, from which outgoing calls inherit. */
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import type { Criticality } from '../core/criticality.js';
 
 export interface RequestContext {
@@ -25,4 +25,11 @@ export function currentContext(): RequestContext | undefined {
 export function runInContext<Result>(context: RequestContext | undefined, work: () => Result): Result {
   if (context === undefined && currentContext() === undefined) return work();
   return (holder[SHARED] ??= new AsyncLocalStorage()).run(context, work);
+}
+
+const NOBODY = new AsyncResource('WeirgateDetached');
+
+/** For a socket or a timer that outlives the call that makes it, and must carry none of its async context to others. */
+export function detached<Result>(work: () => Result): Result {
+  return NOBODY.runInAsyncScope(() => runInContext(undefined, work));
 }

@@ -2,6 +2,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { messageOf, withoutUrlSecrets } from '../core/printable.js';
 import { Emitter, type Listenable } from './emitter.js';
+import { soon } from './timers.js';
 
 export type Kind = 'cluster' | 'guard' | 'breaker' | 'throttle';
 
@@ -82,7 +83,7 @@ export class Journal<Events> implements History {
     }
     if (this.onChange === undefined && !CHANNEL.hasSubscribers) return;
     // Never in the middle of the change, where a subscriber could call back in.
-    queueMicrotask(() => {
+    soon(() => {
       this.onChange?.(change);
       CHANNEL.publish({ kind: this.#kind, name: this.#name() ?? null, ...change });
     });

@@ -2,6 +2,7 @@
  * Spaces out starts while the event loop is saturated. A handler that computes after an `await` is cheap to start, so
  * slices alone would start every request, and the backlog would sit among the loop's callbacks where none can be refused.
  */
+import { performance } from 'node:perf_hooks';
 
 const SATURATED = 0.9;
 const MEMORY_MS = 250;

@@ -2,11 +2,9 @@
  * Timers that share one of Node's. Nearly every call sets a timer and cancels it, and with Node's own that was a third
  * of a call's cost. Calls with the same timeout fall due in the order in which they start, so they can stand in a line.
  */
-import { AsyncResource } from 'node:async_hooks';
 import type { Timer } from '../core/clock.js';
-
-/** Not a fake of a user's test, which might never run. */
-const usualSetImmediate = setImmediate;
+import { detached } from './context.js';
+import { nextTurn, type realTimers } from './timers.js';
 
 class Entry implements Timer {
   readonly dueAt: number;
@@ -28,16 +26,16 @@ class Entry implements Timer {
 
 export class TimerLine {
   readonly #now: () => number;
-  /** Or each timer would fire in the async context of whichever call happened to set Node's. */
-  readonly #noContext = new AsyncResource('WeirgateTimers');
+  readonly #timers: typeof realTimers;
   #first: Entry | undefined;
   #last: Entry | undefined;
   #timeout: NodeJS.Timeout | undefined;
   #wakesAt = Infinity;
   #isLettingGo = false;
 
-  constructor(now: () => number) {
+  constructor(now: () => number, timers: typeof realTimers) {
     this.#now = now;
+    this.#timers = timers;
   }
 
   /** Gives nothing for a timer that would be due before the last in line. */
@@ -64,7 +62,7 @@ export class TimerLine {
     else later.earlier = earlier;
     if (this.#first !== undefined || this.#isLettingGo) return;
     this.#isLettingGo = true;
-    usualSetImmediate(this.#letGo);
+    nextTurn(this.#letGo);
   }
 
   /** Node's timer stays set for the next call, and keeps no process alive meanwhile. Once a turn, since it is dear. */
@@ -74,10 +72,11 @@ export class TimerLine {
   };
 
   #wakeAt(at: number): void {
+    const { setTimeout, clearTimeout } = this.#timers;
     clearTimeout(this.#timeout);
     this.#wakesAt = at;
     const delayMs = Math.max(1, Math.ceil(at - this.#now()));
-    this.#timeout = this.#noContext.runInAsyncScope(() => setTimeout(this.#wake, delayMs));
+    this.#timeout = detached(() => setTimeout(this.#wake, delayMs));
   }
 
   readonly #wake = (): void => {
