@@ -15,8 +15,9 @@ import {
   type OwnBreakerOptions,
   type OwnBreakerSnapshot,
 } from './guard-breaker.js';
-import { createFeatures, type Features, type FeaturesSnapshot, NAME_RULE } from './guard-features.js';
+import { createFeatures, type DrainView, type Features, type FeaturesSnapshot, NAME_RULE } from './guard-features.js';
 import type { GuardChanges } from './wording-guard.js';
+import { KernelQueue } from '../runtime/kernel-queue.js';
 
 export interface DefenceOptions extends OwnBreakerOptions {
   /** The service's name, which heartbeats give and fleet switches go by. 1 to 200 characters. Default `unnamed`. */
@@ -54,6 +55,7 @@ export class Defences {
   readonly breaker: OwnBreakerGate;
   /** Every part reads this one copy. */
   readonly #mode: { readonly maxConcurrency: number | undefined; observeOnly: boolean };
+  readonly #kernelQueue = new KernelQueue();
   readonly #emit: Journal<GuardChanges>['emit'];
   readonly #switches: SwitchView;
   readonly #store: string | false;
@@ -61,7 +63,7 @@ export class Defences {
   #hasBeenReady = false;
 
   /** It follows the fleet's switches only once `start` has been called. */
-  constructor(options: DefenceOptions, emit: Journal<GuardChanges>['emit'], isDraining: () => boolean) {
+  constructor(options: DefenceOptions, emit: Journal<GuardChanges>['emit'], drain: DrainView) {
     const world = { clock: realClock, random: Math.random };
     this.name = options.name ?? 'unnamed';
     this.#emit = emit;
@@ -71,7 +73,8 @@ export class Defences {
     const mode = (this.#mode = { maxConcurrency: options.maxConcurrency, observeOnly: this.#observesByOption });
     const breaker = (this.breaker = createOwnBreaker(options, world, (name, event) => emit(name, event as never)));
     this.protection = new Protection(mode, realClock, {
-      onWork: () => this.pump.wake(),
+      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.pump.wake()),
+      unreadLoad: () => this.#kernelQueue.load,
       onRefusal: () => this.pump.noteRefusal(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
       canDegradeFurther: () => this.features.canDegradeFurther(),
@@ -80,7 +83,7 @@ export class Defences {
     const host = {
       pressure: this.protection.admission,
       mode,
-      isDraining,
+      drain,
       isUp: (name: string) => breaker.isUp(name),
       fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
     };
@@ -94,6 +97,10 @@ export class Defences {
 
   get observeOnlyHold(): Hold {
     return this.#switches.observeOnlyHold(this.name);
+  }
+
+  noteConnection(): void {
+    (this.#mode.observeOnly ? this.#kernelQueue : this.pump).noteConnection();
   }
 
   holdObserveOnly(hold: Hold): void {
@@ -135,9 +142,16 @@ export class Defences {
     for (const gate of this.protection.gates) gate.stop();
   }
 
+  /** As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late. */
+  #startAtOnce(): void {
+    if (this.protection.admission.waiting > 1) return this.pump.wake();
+    const now = realClock.now();
+    if (this.protection.admission.waiting > 0) this.#kernelQueue.noteRequest(now);
+    this.protection.take(now)?.start();
+  }
+
   #followSwitches(): void {
     const observeOnly = this.#switches.observesOnly(this.name) ?? this.#observesByOption;
-    this.pump.mayDelay = !observeOnly;
     this.features.followFleet();
     if (observeOnly === this.#mode.observeOnly) return;
     this.#mode.observeOnly = observeOnly;

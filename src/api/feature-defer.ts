@@ -5,6 +5,7 @@ import type { Clock } from '../core/clock.js';
 import { TimeoutError } from '../core/errors.js';
 import { JobPace } from '../core/job-pace.js';
 import { integer, milliseconds, OptionError, rule, section } from '../core/options.js';
+import type { Drain } from '../guard/drain.js';
 import { type JobQueue, readJob, writeJob } from '../guard/job-queue.js';
 import { type JobHost, JobRunner } from '../guard/job-runner.js';
 import { reportHookFault } from '../runtime/hooks.js';
@@ -34,7 +35,7 @@ export interface Deferrable<Data, Result> {
   ) => Promise<
     { readonly id: string } & ({ readonly deferred: true } | { readonly deferred: false; readonly result: Result })
   >;
-  /** Takes no more jobs, waits for those that are running, and closes the queue. */
+  /** Takes no more jobs, waits for all work that is running or being stored, and closes the queue. */
   readonly close: () => Promise<void>;
 }
 
@@ -43,6 +44,7 @@ export interface DeferringFeature {
   readonly clock: Clock;
   readonly onTick: Set<() => void>;
   readonly condition: JobHost['condition'];
+  readonly drain: Pick<Drain, 'awaitWork'>;
   isEnabled(): boolean;
 }
 
@@ -78,6 +80,7 @@ export function defer<Data, Result>(
   };
   const runner = new JobRunner(queue, new JobPace(maxConcurrency, watchEventLoop()), clock, {
     condition: feature.condition,
+    awaitWork: () => feature.drain.awaitWork(),
     run: (job) =>
       within(clock, jobTimeoutMs, `a job of "${name}"`, perform(job)).catch((error: unknown) => {
         reportHookFault(work, `A queued job of "${name}"`, error);
@@ -87,27 +90,39 @@ export function defer<Data, Result>(
   });
   feature.onTick.add(runner.advance);
 
+  const runs = new Set<Promise<unknown>>();
   let closing: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     feature.onTick.delete(runner.advance);
     await runner.close();
+    // Going through the set itself also meets the runs that begin meanwhile.
+    for (const run of runs) await run;
     await queue.close();
   };
 
+  const runOrStore: Deferrable<Data, Result>['run'] = async (data) => {
+    const id = randomUUID();
+    // Also when it runs at once, so that data which JSON cannot carry shows in development and not under overload.
+    const job = writeJob({ id, data });
+    if (feature.isEnabled()) return { id, deferred: false, result: await perform(job) };
+    if (closing !== undefined) throw new Error(`The queue of "${name}" has been closed`);
+    await within(
+      clock,
+      queueTimeoutMs,
+      `the queue of "${name}"`,
+      start((text) => queue.add(text), job),
+    );
+    return { id, deferred: true };
+  };
+
   return {
-    async run(data) {
-      const id = randomUUID();
-      // Also when it runs at once, so that data which JSON cannot carry shows in development and not under overload.
-      const job = writeJob({ id, data });
-      if (feature.isEnabled()) return { id, deferred: false, result: await perform(job) };
-      if (closing !== undefined) throw new Error(`The queue of "${name}" has been closed`);
-      await within(
-        clock,
-        queueTimeoutMs,
-        `the queue of "${name}"`,
-        start((text) => queue.add(text), job),
-      );
-      return { id, deferred: true };
+    run(data) {
+      const letGo = feature.drain.awaitWork();
+      const result = runOrStore(data);
+      const ended: Promise<unknown> = Promise.allSettled([result]).then(() => (runs.delete(ended), letGo()));
+      runs.add(ended);
+      // A promise of the caller's own, so that a rejection that it ignores is still reported.
+      return result.then();
     },
     close: () => (closing ??= close()),
   };

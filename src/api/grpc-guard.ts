@@ -5,7 +5,7 @@ import { serveHealth } from '../grpc/health.js';
 import { type GrpcGuarded, interceptorFor } from '../grpc/server-visit.js';
 import { drainable, GuardedServer } from '../grpc/server.js';
 import { textIn } from '../grpc/statuses.js';
-import { classified, type ClassifyHooks, hookRules } from '../runtime/classify.js';
+import { classified, type ClassifyHooks, hookRules, isTrusted } from '../runtime/classify.js';
 import { CRITICALITY } from '../runtime/wire.js';
 import { type Guard, GuardLife, LIFE_RULES, type LifeOptions } from './guard-life.js';
 
@@ -58,6 +58,7 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
     passesContext: given.context ?? true,
     open: 0,
     isExempt: (route) => isListed?.(route) === true,
+    isTrusted: (path, metadata) => isTrusted({ trust }, { path, metadata }),
     criticalityOf(path, metadata) {
       const { criticality, granted } = classified(
         { classify, trust },

@@ -6,6 +6,7 @@ import { matcherOf, type Routes, ROUTES_RULE } from '../core/routes.js';
 import { shown } from '../core/shown.js';
 import { OBSERVE_ONLY } from '../discovery/switch-record.js';
 import { type FeatureEvent, type FeatureState, FeatureSwitch } from '../guard/feature-switch.js';
+import type { Drain } from '../guard/drain.js';
 import type { Gate, GuardWorld } from '../guard/gate.js';
 import { Switchboard } from '../guard/switchboard.js';
 import { defer, type DeferOptions, type Deferrable, type JobWork } from './feature-defer.js';
@@ -51,10 +52,12 @@ export interface FeaturesSnapshot {
   readonly features: readonly FeatureState[];
 }
 
+export type DrainView = Pick<Drain, 'phase' | 'awaitWork'>;
+
 export interface FeatureHost extends SignalSources {
   readonly mode: { readonly observeOnly: boolean };
   fleetHoldOf(name: string): Hold;
-  isDraining(): boolean;
+  readonly drain: DrainView;
 }
 
 export interface Features extends Gate {
@@ -107,14 +110,21 @@ export function createFeatures(
 
   function conditionOf(feature: FeatureSwitch, now: number): 'calm' | 'pressed' | 'paused' {
     if (guard.pressure.isPressed(now) || (feature.hold === 'auto' && board.isPressed(feature))) return 'pressed';
-    return feature.enabled && board.isRunning && !guard.isDraining() ? 'calm' : 'paused';
+    return feature.enabled && board.isRunning && guard.drain.phase === 'serving' ? 'calm' : 'paused';
   }
 
   return Object.assign(board, {
     feature(name: string, options: FeatureOptions = {}): Feature {
       const feature = declare(name, options);
       const condition = (now: number): ReturnType<typeof conditionOf> => conditionOf(feature, now);
-      const deferring = { name, clock, onTick: board.onTick, condition, isEnabled: () => feature.enabled };
+      const deferring = {
+        name,
+        clock,
+        onTick: board.onTick,
+        condition,
+        drain: guard.drain,
+        isEnabled: () => feature.enabled,
+      };
       return {
         name,
         get enabled() {

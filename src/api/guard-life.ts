@@ -10,7 +10,7 @@ import {
   type Listener,
   resolveDrain,
 } from '../guard/drain.js';
-import { realClock } from '../runtime/clock.js';
+import { drainClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
 import { isInKubernetes } from '../runtime/environment.js';
 import { warn } from '../runtime/hooks.js';
@@ -37,7 +37,7 @@ export interface LifeOptions extends DefenceOptions {
   cleanUp?: (report: DrainReport) => unknown;
   /** The heartbeat says "starting" until this resolves. Requests are served all the same. By default, it does not wait. */
   ready?: PromiseLike<unknown>;
-  /** Whether a handler's cluster calls inherit its request's criticality and time left. Default `true`. */
+  /** Whether a handler's cluster calls inherit its request's criticality, and a trusted caller's time left. Default `true`. */
   context?: boolean;
 }
 
@@ -77,14 +77,14 @@ export class GuardLife {
     const { ready, cleanUp } = (this.#options = options);
     const settings = resolveDrain(options.drain ?? {}, isInKubernetes(), ['drain']);
     const events = new Journal('guard', () => options.name, GUARD_WORDINGS);
-    const defences = (this.defences = new Defences(options, events.emit, () => this.drain.phase !== 'serving'));
     const finishing = new AbortController();
     // Every open stream may listen.
     setMaxListeners(0, finishing.signal);
-    this.drain = new Drain(settings, realClock, listener, (event) => {
+    this.drain = new Drain(settings, drainClock, listener, (event) => {
       events.emit('phase', event);
       if (event.phase === 'finish') finishing.abort(new DOMException('The server is draining', 'AbortError'));
     });
+    const defences = (this.defences = new Defences(options, events.emit, this.drain));
     this.#awaitsReady = ready !== undefined;
     ready?.then(
       () => (this.#awaitsReady = false),

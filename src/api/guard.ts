@@ -4,6 +4,7 @@ import { section } from '../core/options.js';
 import { CLASSIFY_RULES, type ClassifyOptions, createClassifier } from '../http/server-classify.js';
 import { ServerConnections } from '../http/server-connections.js';
 import { guardServer } from '../http/server-guard.js';
+import { watchForSiblings } from '../http/server-siblings.js';
 import { realClock } from '../runtime/clock.js';
 import { type Guard, GuardLife, LIFE_RULES, type LifeOptions } from './guard-life.js';
 
@@ -22,8 +23,13 @@ export function createGuard(server: HttpServer | HttpsServer, options: GuardOpti
   const { drain, defences, isStarting } = life;
   const classifier = createClassifier(given);
   Object.defineProperty(server, GUARDED, { value: true });
-  guardServer(server, { drain, connections, defences, classifier, passesContext: given.context ?? true, isStarting });
-  server.on('connection', () => defences.pump.noteConnection());
+  const guarded = { drain, connections, defences, classifier, passesContext: given.context ?? true, isStarting };
+  const protect = (each: HttpServer): void => {
+    guardServer(each, guarded);
+    each.on('connection', () => defences.noteConnection());
+  };
+  protect(server);
+  watchForSiblings(server, (sibling) => GUARDED in sibling || (connections.add(sibling) && protect(sibling)));
   server.on('listening', () => life.start()).on('close', () => life.stop());
   life.start();
   return life.guard;

@@ -48,6 +48,11 @@ program
   )
   .option('--timeout <duration>', "the time until an answer's headers, such as 500ms (default: 10s)")
   .option('--heartbeat-path <path>', 'a path that each node must answer with 2xx')
+  .option(
+    '--trusted-proxies <list>',
+    'whose X-Forwarded- headers to believe: addresses, ranges, or none (default: loopback,private)',
+    (list: string, before: string[] | undefined) => [...(before ?? []), list],
+  )
   .option('--admin <address>', 'where to serve the dashboard, status, metrics and controls')
   .addOption(
     new Option('--config <file>', 'a YAML or JSON file, reloaded when it changes').conflicts([
@@ -55,6 +60,7 @@ program
       'to',
       'timeout',
       'heartbeatPath',
+      'trustedProxies',
     ]),
   )
   .showHelpAfterError('Run "weirgate proxy --help" for usage.')

@@ -1,4 +1,5 @@
 /** Books attempts on nodes, and applies the outcome table to what each one showed. */
+import type { RefusalReason } from '../core/errors.js';
 import { TripRule } from '../core/trip-rule.js';
 import { type Effects, EFFECTS, type Outcome } from '../core/outcomes.js';
 import type { Flight } from '../core/flights.js';
@@ -25,7 +26,14 @@ export interface Report {
   readonly carriesNotices?: boolean;
   readonly notice?: 'draining' | 'tripped' | 'degraded' | undefined;
   readonly retryAfterMs?: number | undefined;
+  /** Whether another attempt would end the same way. */
+  readonly isFinal?: boolean;
+  /** What to tell the caller if nothing ran, where the outcome does not say. */
+  readonly refusal?: RefusalReason;
 }
+
+/** This process lacks the descriptors to connect. The node had no part in it, and no other node would help. */
+export const OWN_SHORTAGE: Report = { outcome: 'cancelled', mayHaveRun: false, refusal: 'busy' };
 
 /** A node in service must be without any success for this long before that alone takes it out. */
 const NO_SUCCESS_MS = 2000;

@@ -30,7 +30,11 @@ export interface CallTerms {
 }
 
 /** A proxy's request may have no criticality of its own, and then leaves that to the node. */
-type Served = Omit<RequestContext, 'criticality'> & { readonly criticality: Criticality | undefined };
+interface Served extends Omit<RequestContext, 'criticality'> {
+  readonly criticality: Criticality | undefined;
+  /** The deadline is a stranger's. It ends this call, but the node, which may trust us, is not told of it. */
+  readonly hidesDeadline?: boolean;
+}
 
 const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
   overloaded: 'overloaded',
@@ -45,6 +49,8 @@ export class Call {
   readonly #ownTimeoutMs: number;
   /** The nodes that this call has been to, and for each the earliest moment that it may go there again. */
   tried: Map<Node, number> | undefined;
+  /** The node that has its caller's sign-in. While that is usable, the first attempt goes nowhere else. */
+  boundTo: Node | undefined;
   /** Set while it waits in the queue. */
   place: Place<Call> | undefined;
 
@@ -104,7 +110,8 @@ export class Call {
     if (wasPaidRetry && report.outcome !== 'success') this.#control.budget.noteRetryInVain(now);
     this.#lastOutcome = report.outcome;
     if (report.mayHaveRun) this.#ranOutcome = report.outcome;
-    if (!this.#resend(attempt.node, report, now)) this.refuse(REFUSAL_FOR[report.outcome] ?? 'unavailable');
+    if (!this.#resend(attempt.node, report, now))
+      this.refuse(report.refusal ?? REFUSAL_FOR[report.outcome] ?? 'unavailable');
     this.#control.waiting.serve(now);
   }
 
@@ -167,7 +174,8 @@ export class Call {
     this.#attempt = this.#control.attempts.begin(node, now);
     this.#armDeadline(now);
     const processLeft = this.#lastOutcome === 'draining' || this.#lastOutcome === 'tripped';
-    this.#exchange.send(node, this.#deadline - now, processLeft && this.tried?.has(node) === true);
+    const deadline = this.#serves?.hidesDeadline === true ? this.#ownDeadline : this.#deadline;
+    this.#exchange.send(node, deadline - now, processLeft && this.tried?.has(node) === true);
   }
 
   /** Ends a call that has no attempt under way. If an earlier attempt ran, the caller gets its result instead. */
@@ -181,7 +189,8 @@ export class Call {
     const { outcome } = report;
     const { resend } = EFFECTS[outcome];
     const { settings, budget, waiting, clock } = this.#control;
-    if (resend === 'never' || settings.retry === false || (report.mayHaveRun && !this.#idempotent)) return false;
+    if (resend === 'never' || settings.retry === false || report.isFinal === true) return false;
+    if (report.mayHaveRun && !this.#idempotent) return false;
     if (outcome !== 'unsent' && ++this.#attempts >= settings.retry.attempts) return false;
     // An attempt with less time than the node usually needs would only turn a known result into a timeout.
     if (this.#deadline - now <= (resend === 'free' ? 0 : node.window.latencyMs) || !this.#exchange.canResend()) {

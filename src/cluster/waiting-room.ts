@@ -96,7 +96,7 @@ export class WaitingRoom {
         } else if (this.#holdsNothingBack) this.#sendRegardless(call, now);
         else if (this.#isHopeless(call, now)) call.refuse('unavailable');
         // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
-        else if (call.tried === undefined || !this.#fleet.balancer.hasRoom) break;
+        else if ((call.tried ?? call.boundTo) === undefined || !this.#fleet.balancer.hasRoom) break;
         // Sending or refusing runs the edge's code, which may have changed the queue.
         place = call.place === undefined ? this.#queue.next(first) : this.#queue.next(first, place);
       }
@@ -126,8 +126,10 @@ export class WaitingRoom {
   }
 
   /** A call goes back to a node only where there is no other. */
-  #pick({ tried }: Call, now: number): Node | undefined {
+  #pick({ tried, boundTo }: Call, now: number): Node | undefined {
     const { balancer } = this.#fleet;
+    if (tried === undefined && boundTo?.isUsable === true)
+      return boundTo.hasRoom || this.#holdsNothingBack ? boundTo : undefined;
     if (tried === undefined) return balancer.pick(now);
     return balancer.pick(now, this.#hasUntried(tried) ? [...tried.keys()] : barred(tried, now));
   }

@@ -1,18 +1,25 @@
 /** One gRPC call inside a guard: the drain, then the protection, and our fields on its answer. */
 import { AsyncResource } from 'node:async_hooks';
-import type { Metadata, ServerInterceptingCallInterface, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
+import type {
+  Metadata,
+  Responder,
+  ServerInterceptingCallInterface,
+  ServerInterceptor,
+  StatusObject,
+} from '@grpc/grpc-js';
 import type { Criticality } from '../core/criticality.js';
 import type { Route } from '../core/routes.js';
 import type { Drain } from '../guard/drain.js';
 import type { GuardRequest, Refusal } from '../guard/gate.js';
 import type { Protection } from '../guard/protection.js';
-import { Visit } from '../guard/visit.js';
+import { type Deadline, Visit } from '../guard/visit.js';
 import { realClock } from '../runtime/clock.js';
 import { type RequestContext, runInContext } from '../runtime/context.js';
-import { ATTEMPT, isToken, REFUSED, STATE, withToken } from '../runtime/wire.js';
+import { ATTEMPT, isToken, REFUSED, SEEN, STATE, targetDigest, withToken } from '../runtime/wire.js';
 import { HEALTH_SERVICE } from './health.js';
 import { grpc } from './peer.js';
 import { outcomeOfCode, PUSHBACK, textIn, withOwnFields } from './statuses.js';
+import { nextTurn } from '../runtime/timers.js';
 
 export interface GrpcGuarded {
   readonly drain: Drain;
@@ -21,6 +28,7 @@ export interface GrpcGuarded {
   /** How many calls have not ended. */
   open: number;
   criticalityOf(path: string, metadata: Metadata): Criticality;
+  isTrusted(path: string, metadata: Metadata): boolean;
   isExempt(route: Route): boolean;
 }
 
@@ -31,31 +39,35 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
     let request: GuardRequest;
     let visit: GrpcVisit | undefined;
     let isOpen = false;
+    let isTrusted = false;
     const notice = (): Record<string, string> => {
       const state = guarded.drain.phase === 'serving' ? guarded.defences.protection.notice : 'draining';
       return state === undefined ? {} : withToken({ [STATE]: state }, token);
     };
     const refuse = (reason: string, retryAfterMs?: number): void => {
       const pushback = retryAfterMs !== undefined && { [PUSHBACK]: String(Math.ceil(retryAfterMs)) };
+      const seen = token !== undefined && { [SEEN]: targetDigest(call.getHost(), path) };
       call.sendStatus({
         code: reason === 'expired' ? grpc.status.DEADLINE_EXCEEDED : grpc.status.UNAVAILABLE,
         details: `The call was refused: ${reason}`,
-        metadata: withOwnFields(undefined, withToken({ ...notice(), [REFUSED]: reason, ...pushback }, token)),
+        metadata: withOwnFields(undefined, withToken({ ...notice(), [REFUSED]: reason, ...pushback, ...seen }, token)),
       });
     };
     const arrive = (handle: () => void): void => {
       const isExempt = guarded.isExempt(request);
       const terms = {
         isStream: requestStream || responseStream,
+        isComplete: !requestStream,
         honoursDeadline: !isExempt && !guarded.defences.observeOnly,
       };
-      visit = new GrpcVisit(guarded, request, call, { ...terms, handle, refuse });
+      const deadline = { timeLeftMs: Number(call.getDeadline()) - Date.now(), isTrusted };
+      visit = new GrpcVisit(guarded, request, deadline, { ...terms, handle, refuse });
       if (isExempt) visit.start();
       else guarded.defences.protection.arrive(visit);
     };
     const inContext = (work: () => void): void => (visit === undefined ? work() : visit.inContext(work));
 
-    return new grpc.ServerInterceptingCall(call, {
+    const responder: Responder = {
       start: (next) =>
         next({
           onReceiveMetadata(metadata, pass) {
@@ -65,6 +77,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
             if (!guarded.drain.admits()) return refuse('draining');
             isOpen = true;
             guarded.open++;
+            isTrusted = Number(call.getDeadline()) < Infinity && guarded.isTrusted(path, metadata);
             request = { method: 'POST', path, criticality: guarded.criticalityOf(path, metadata) };
             if (requestStream) arrive(() => pass(metadata));
             else pass(metadata);
@@ -75,7 +88,6 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
           onCancel() {
             if (isOpen) guarded.open--;
             isOpen = false;
-            visit?.noteClosed();
           },
         }),
       sendMetadata: (metadata, pass) => pass(withOwnFields(metadata, notice())),
@@ -87,12 +99,36 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
         visit?.noteAnswer(status.code);
         pass({ ...status, metadata: withOwnFields(status.metadata, notice()) });
       },
-    });
+    };
+    return new GuardedCall(call, responder, (tell) => (visit === undefined ? tell() : visit.noteCancelled(tell)));
   };
+}
+
+type CallListener = Parameters<ServerInterceptingCallInterface['start']>[0];
+
+/** An interceptor cannot keep a cancellation back, and a handler that started after it would never hear of it. */
+class GuardedCall extends grpc.ServerInterceptingCall {
+  readonly #onCancel: (tell: () => void) => void;
+
+  constructor(call: ServerInterceptingCallInterface, responder: Responder, onCancel: (tell: () => void) => void) {
+    super(call, responder);
+    this.#onCancel = onCancel;
+  }
+
+  override start(listener: CallListener): void {
+    super.start({
+      onReceiveMetadata: (metadata) => listener.onReceiveMetadata(metadata),
+      onReceiveMessage: (message) => listener.onReceiveMessage(message),
+      onReceiveHalfClose: () => listener.onReceiveHalfClose(),
+      onCancel: () => this.#onCancel(() => listener.onCancel()),
+    });
+  }
 }
 
 interface Handover {
   readonly isStream: boolean;
+  /** Whether all of its request has come. */
+  readonly isComplete: boolean;
   readonly honoursDeadline: boolean;
   readonly handle: () => void;
   readonly refuse: (reason: string, retryAfterMs?: number) => void;
@@ -104,22 +140,33 @@ class GrpcVisit extends Visit {
   readonly #context: RequestContext;
   /** The handler starts from the pump, and must not inherit the async context of whichever call woke that. */
   readonly #arrival = new AsyncResource('WeirgateCall');
+  #hasStarted = false;
+  /** Set while its cancellation waits for it to start. */
+  #tellOfCancel: (() => void) | undefined;
+  #letGoOfDrain: (() => void) | undefined;
 
-  constructor(guarded: GrpcGuarded, request: GuardRequest, call: ServerInterceptingCallInterface, handover: Handover) {
-    super(request, realClock.now(), Number(call.getDeadline()) - Date.now());
+  constructor(guarded: GrpcGuarded, request: GuardRequest, deadline: Deadline, handover: Handover) {
+    super(request, realClock.now(), deadline);
     this.#guarded = guarded;
     this.#handover = handover;
-    const deadline = handover.honoursDeadline ? this.deadline : Infinity;
-    this.#context = { criticality: request.criticality, deadline, isAnswered: false, isClosed: false };
+    this.#context = {
+      criticality: request.criticality,
+      deadline: handover.honoursDeadline ? this.trustedDeadline : Infinity,
+      isAnswered: false,
+      isClosed: false,
+    };
   }
 
   start(): void {
     // Like an upload, a stream goes at its caller's pace.
     if (this.#handover.isStream && this.stage === 'running') this.#guarded.defences.protection.noteUploading(this);
+    this.#hasStarted = true;
+    this.#closeSoonIfCancelled();
     this.#arrival.runInAsyncScope(() => this.inContext(this.#handover.handle));
   }
 
   refuse({ reason, retryAfterMs }: Refusal): void {
+    this.#closeSoonIfCancelled();
     this.#handover.refuse(reason, retryAfterMs);
   }
 
@@ -134,11 +181,32 @@ class GrpcVisit extends Visit {
     if (this.#context.isAnswered) return;
     this.#context.isAnswered = true;
     protection.noteAnswered(this, code !== undefined && outcomeOfCode(code) === 'failure');
-    if (this.#context.isClosed) protection.noteDone(this);
+    if (!this.#context.isClosed) return;
+    protection.noteDone(this);
+    this.#letGoOfDrain?.();
   }
 
-  noteClosed(): void {
+  /** grpc-js says this of every call that has ended. One that is complete and waits runs all the same. */
+  noteCancelled(tell: () => void): void {
+    const { defences, drain } = this.#guarded;
+    const { isComplete } = this.#handover;
+    if (this.stage !== 'waiting' || !isComplete || !defences.protection.keepsWithoutCaller(this))
+      return this.#close(tell);
+    const letGo = drain.awaitWork();
+    this.#tellOfCancel = () => (this.#close(tell), letGo());
+  }
+
+  #closeSoonIfCancelled(): void {
+    if (this.#tellOfCancel !== undefined) nextTurn(this.#tellOfCancel);
+  }
+
+  #close(tell: () => void): void {
+    const { defences, drain } = this.#guarded;
     this.#context.isClosed = true;
-    this.#guarded.defences.protection.noteClosed(this);
+    defences.protection.noteClosed(this);
+    // A stream's handler seldom answers once its caller has left.
+    if (this.#hasStarted && !this.#context.isAnswered && !this.#handover.isStream)
+      this.#letGoOfDrain = drain.awaitOrphan();
+    tell();
   }
 }

@@ -1,7 +1,7 @@
 /** What a gRPC status means, and our own metadata beside it. docs/grpc.md has the table. */
 import type { Metadata, StatusObject } from '@grpc/grpc-js';
 import type { Outcome } from '../core/outcomes.js';
-import { ATTEMPT, REFUSED, STATE } from '../runtime/wire.js';
+import { ATTEMPT, REFUSED, SEEN, STATE } from '../runtime/wire.js';
 import { grpc } from './peer.js';
 
 const { status } = grpc;
@@ -40,7 +40,7 @@ export function pushbackMsIn(metadata: Metadata): number | undefined {
 /** A copy with only these of our answer fields, which speak for one hop. */
 export function withOwnFields(metadata: Metadata | null | undefined, fields: Record<string, string> = {}): Metadata {
   const copy = metadata?.clone() ?? new grpc.Metadata();
-  for (const name of [REFUSED, STATE, ATTEMPT]) copy.remove(name);
+  for (const name of [REFUSED, STATE, ATTEMPT, SEEN]) copy.remove(name);
   for (const [name, value] of Object.entries(fields)) copy.set(name, value);
   return copy;
 }

@@ -25,6 +25,8 @@ export interface AdmissionWatcher {
   canDegradeFurther(): boolean;
   /** Whether the edge has spent all of the last `ms` fetching requests that had gathered out of the queue's sight. */
   hasBeenCatchingUpFor?(ms: number): boolean;
+  /** In observe-only mode nothing waits here. This is what the edge can tell of the queue in front of it. */
+  unreadLoad?(): Omit<Load, 'running'>;
 }
 
 const OVERLOADED: Refusal = { reason: 'overloaded', retryAfterMs: 1000 };
@@ -57,6 +59,9 @@ export class Admission implements Pressure {
   /** The lanes in which requests wait. */
   readonly #busyLanes = new Set<Lane>();
   readonly #rankSeenAt = CRITICALITIES.map(() => -Infinity);
+  /** Slow uploads that have come to their end, and wait for a place under `maxConcurrency`, oldest first. */
+  readonly #returning = new Map<Visit, () => void>();
+  #standingAside = 0;
   #waiting = 0;
   #running = 0;
   #isSweepSet = false;
@@ -82,6 +87,8 @@ export class Admission implements Pressure {
   }
 
   load(now: number): Load {
+    const unread = this.#settings.observeOnly && this.#waiting === 0 ? this.#watcher.unreadLoad?.() : undefined;
+    if (unread !== undefined) return { ...unread, running: this.#running };
     let oldestAt = now;
     for (const lane of this.#busyLanes) oldestAt = Math.min(oldestAt, lane.oldestArrivalAt);
     return { waiting: this.#waiting, longestWaitMs: now - oldestAt, running: this.#running };
@@ -126,15 +133,26 @@ export class Admission implements Pressure {
     return undefined;
   }
 
-  /** Its caller left while it waited. */
+  /**
+   * Its caller has left while it waits. Returns whether it is to run all the same, as it would on a bare server. One
+   * that left at once never meant to wait, and is no sign of overload.
+   */
+  keepsWithoutCaller(visit: Visit, now: number): boolean {
+    if (this.isShedding && !this.#settings.observeOnly) return false;
+    if (!visit.isWithoutCaller && now - visit.arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+    visit.isWithoutCaller = true;
+    return true;
+  }
+
+  /** It will not run, since its caller has left. */
   withdraw(visit: Visit, now: number): void {
     this.#dequeue(visit);
     this.#backlog.noteLost(now);
   }
 
   /** Its caller left while it ran. */
-  noteGivenUp({ lane, flight, arrivedAt }: Visit, now: number): void {
-    if (flight === undefined) return;
+  noteGivenUp({ lane, flight, arrivedAt, isWithoutCaller }: Visit, now: number): void {
+    if (flight === undefined || isWithoutCaller) return;
     if (flight.sentAt - arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
     // Once there is a limit, the answers steer it. Callers that hang up on purpose must not be able to shrink it.
     if (!lane.isLimited) lane.window.noteTimeout(flight, lane.running, now);
@@ -154,7 +172,7 @@ export class Admission implements Pressure {
     const { lane, flight } = visit;
     const { window, running } = lane;
     if (flight !== undefined && isSample) {
-      const patienceMs = Math.min(visit.timeoutMs, visit.deadline - visit.arrivedAt);
+      const patienceMs = Math.min(visit.timeoutMs, visit.trustedDeadline - visit.arrivedAt);
       if (patienceMs < Infinity) window.notePatience(patienceMs);
       const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
       window.noteAnswer(flight, Math.max(1, running), shortForMs, now);
@@ -163,13 +181,45 @@ export class Admission implements Pressure {
   }
 
   /** The handler is done with it. */
-  finish(): void {
+  finish(visit: Visit): void {
     this.#running--;
+    if (visit.standsAside) this.#bringBack(visit, this.#returning.get(visit));
+    this.#fillPlaces();
+  }
+
+  /** A few slow uploads must not take all places under a fixed limit, while the server has nothing to do. */
+  putAside(visit: Visit): void {
+    visit.standsAside = true;
+    this.#standingAside++;
+    this.#fillPlaces();
+  }
+
+  /** Calls `goOn` once it has a place again. It has begun, so it goes before all that wait and is never refused. */
+  takeBack(visit: Visit, goOn: () => void): void {
+    if (!visit.standsAside) return goOn();
+    this.#returning.set(visit, goOn);
+    this.#fillPlaces();
+  }
+
+  #fillPlaces(): void {
+    if (this.#returning.size > 0) {
+      for (const [visit, goOn] of this.#returning) {
+        if (this.#isAtFixedLimit && !this.#settings.observeOnly) break;
+        this.#bringBack(visit, goOn);
+      }
+    }
     if (this.#waiting > 0) this.#watcher.onWork();
   }
 
+  #bringBack(visit: Visit, goOn: (() => void) | undefined): void {
+    visit.standsAside = false;
+    this.#standingAside--;
+    this.#returning.delete(visit);
+    goOn?.();
+  }
+
   get #isAtFixedLimit(): boolean {
-    return this.#running >= (this.#settings.maxConcurrency ?? Infinity);
+    return this.#running - this.#standingAside >= (this.#settings.maxConcurrency ?? Infinity);
   }
 
   /** A proxy that heard of the queue would hold it back, and the features would not go off. So they come first. */
@@ -182,7 +232,7 @@ export class Admission implements Pressure {
   #wouldHold({ lane }: Visit, now: number): boolean {
     const isHeld = this.#isAtFixedLimit || !lane.hasRoom;
     if (isHeld) lane.shortage.noteRefused(now);
-    return isHeld;
+    return isHeld || (this.isShedding && (this.#watcher.unreadLoad?.().longestWaitMs ?? 0) > this.#backlog.waitMs);
   }
 
   #choose(now: number): Visit | undefined {
@@ -223,18 +273,19 @@ export class Admission implements Pressure {
     this.#judgeBacklog(now);
     for (const lane of this.#busyLanes) this.#refuseStale(lane, now);
     this.#isSweepSet = false;
-    if (this.#waiting === 0) this.#backlog.observe(0, 0, 0, now);
+    const { waiting } = this.load(now);
+    if (waiting === 0) this.#backlog.observe(0, 0, 0, now);
     else this.#watcher.onWork();
     // Shedding must end even if no further request comes.
-    if (this.#waiting > 0 || this.isShedding) this.#sweepSoon();
+    if (waiting > 0 || this.isShedding) this.#sweepSoon();
   };
 
   #judgeBacklog(now: number): void {
-    const { longestWaitMs } = this.load(now);
+    const { waiting, longestWaitMs } = this.load(now);
     // After a pause the queue grows as the kernel hands its connections over, though the whole backlog is shrinking.
     if (longestWaitMs > this.#backlog.waitMs && this.#watcher.hasBeenCatchingUpFor?.(longestWaitMs) === true) return;
     const extraChecks = this.#watcher.canDegradeFurther() ? CHECKS_FOR_DEGRADING : 0;
-    this.#backlog.observe(this.#waiting, longestWaitMs, extraChecks, now);
+    this.#backlog.observe(waiting, longestWaitMs, extraChecks, now);
   }
 
   /**
@@ -286,7 +337,8 @@ export class Admission implements Pressure {
     const { observeOnly } = this.#settings;
     if (visit.isObserved && observeOnly) return false;
     // One caller's tiny deadlines are no sign of overload.
-    if (now - visit.arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+    const hasWaited = now - visit.arrivedAt >= this.#backlog.waitMs;
+    if (hasWaited || (observeOnly && refusal === OVERLOADED)) this.#backlog.noteLost(now);
     if (refusal === OVERLOADED) visit.lane.shortage.noteRefused(now);
     if (!observeOnly) this.#dequeue(visit);
     this.#watcher.turnDown(visit, refusal);

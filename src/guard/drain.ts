@@ -90,6 +90,7 @@ export class Drain {
   #lastRequestAt = -Infinity;
   #refused = 0;
   #skipsNotice = false;
+  #awaited = 0;
 
   constructor(
     settings: Required<DrainSettings>,
@@ -120,6 +121,28 @@ export class Drain {
     return this.#phase === 'notice';
   }
 
+  /** How many pieces of work it waits for, beside its connections. */
+  get awaited(): number {
+    return this.#awaited;
+  }
+
+  /** For work that no connection shows. The drain waits, up to its deadline, until the returned function is called. */
+  awaitWork(): () => void {
+    let isAwaited = true;
+    this.#awaited++;
+    return () => {
+      if (isAwaited) this.#awaited--;
+      isAwaited = false;
+    };
+  }
+
+  /** For a handler whose caller has left. Some never answer then, so after a drain's whole time it is given up. */
+  awaitOrphan(onGivenUp?: () => void): () => void {
+    const letGo = this.awaitWork();
+    const timer = this.#clock.setBackgroundTimer(this.#settings.deadlineMs, () => (letGo(), onGivenUp?.()));
+    return () => (timer.cancel(), letGo());
+  }
+
   skipNotice(): void {
     this.#skipsNotice = true;
   }
@@ -140,7 +163,7 @@ export class Drain {
       }
       if (
         this.#phase === 'finish' &&
-        (this.#listener.closeIdle(heardUntil) || durationMs >= this.#settings.deadlineMs)
+        ((this.#listener.closeIdle(heardUntil) && this.#awaited === 0) || durationMs >= this.#settings.deadlineMs)
       ) {
         const cut = this.#listener.cutAll();
         this.#enter({ phase: 'stopped', afterMs: durationMs, cut });

@@ -8,6 +8,8 @@ export interface JobHost {
   condition(now: number): 'calm' | 'pressed' | 'paused';
   run(job: string): Promise<unknown>;
   onQueueFault(error: unknown): void;
+  /** A drain waits until the returned function is called. */
+  awaitWork(): () => void;
 }
 
 /** Other processes add jobs too, so an empty queue is asked again. */
@@ -74,9 +76,11 @@ export class JobRunner {
       this.#pollAt = this.#clock.now() + POLL_MS;
       return;
     }
+    const letGo = this.#host.awaitWork();
     const running: Promise<void> = this.#run(taken)
       .catch((error: unknown) => this.#host.onQueueFault(error))
       .finally(() => {
+        letGo();
         this.#running.delete(running);
         this.#advanceSoon();
       });

@@ -20,7 +20,7 @@ export interface ProtectionSnapshot {
   /** Of those started, the ones whose handler is not done. */
   readonly running: number;
   readonly waiting: number;
-  /** Requests whose caller left before they started. */
+  /** Requests that did not run since their caller had left: while the guard was shedding, or before they were complete. */
   readonly left: number;
   /** The answers that handlers have begun. A failure is a 5xx, or in gRPC its like. */
   readonly outcomes: { readonly success: number; readonly failure: number };
@@ -91,19 +91,31 @@ export class Protection {
     return visit;
   }
 
-  /** It has started, and its body has not arrived in full. */
-  noteUploading(visit: Visit): void {
+  /** It has started, and its body has not arrived in full. Without `isSlow`, it counts against `maxConcurrency` throughout. */
+  noteUploading(visit: Visit, isSlow?: () => boolean): void {
     visit.timedFrom = Infinity;
-    visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, () =>
-      this.admission.vacate(visit, false, this.#clock.now()),
-    );
+    const look = (): void => {
+      if (this.#settings.maxConcurrency === undefined) this.admission.vacate(visit, false, this.#clock.now());
+      else if (isSlow?.() === true) this.admission.putAside(visit);
+      else if (isSlow !== undefined) visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, look);
+    };
+    visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, look);
   }
 
-  noteUploaded(visit: Visit): void {
-    if (visit.stage !== 'running' || visit.timedFrom !== Infinity) return;
+  /** Calls `goOn` when the handler may have the end of the body. */
+  noteUploaded(visit: Visit, goOn: () => void): void {
     visit.timer?.cancel();
-    visit.timedFrom = visit.startedAt = this.#clock.now();
-    this.admission.occupy(visit, visit.timedFrom);
+    this.admission.takeBack(visit, () => {
+      if (visit.stage === 'running' && visit.timedFrom === Infinity) {
+        visit.timedFrom = visit.startedAt = this.#clock.now();
+        this.admission.occupy(visit, visit.timedFrom);
+      }
+      goOn();
+    });
+  }
+
+  keepsWithoutCaller(visit: Visit): boolean {
+    return this.admission.keepsWithoutCaller(visit, this.#clock.now());
   }
 
   /** The handler began its answer. From here on a stream is no load that we can measure. */
@@ -147,7 +159,7 @@ export class Protection {
     if (visit.stage === 'running') this.admission.vacate(visit, false, this.#clock.now());
     visit.stage = 'over';
     visit.timer?.cancel();
-    this.admission.finish();
+    this.admission.finish(visit);
   }
 
   snapshot(): ProtectionSnapshot {

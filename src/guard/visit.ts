@@ -6,6 +6,14 @@ import type { Flight } from '../core/flights.js';
 import type { GuardRequest, Refusal } from './gate.js';
 import type { Lane } from './lane.js';
 
+/** What a caller says of its time. */
+export interface Deadline {
+  /** `Infinity` if it says nothing. */
+  readonly timeLeftMs: number;
+  /** A stranger's can keep its own request from starting, and decides nothing else. */
+  readonly isTrusted: boolean;
+}
+
 export abstract class Visit implements GuardRequest {
   readonly method: string;
   readonly path: string;
@@ -13,6 +21,7 @@ export abstract class Visit implements GuardRequest {
   readonly arrivedAt: number;
   /** When its caller gives up, or `Infinity`. */
   readonly deadline: number;
+  readonly trustedDeadline: number;
 
   /** Whether the handler's end goes unseen once the caller has left, as behind a proxy. */
   hidesEnd = false;
@@ -32,6 +41,10 @@ export abstract class Visit implements GuardRequest {
   skippedMs = 0;
   /** Its caller has left, and whether the application still works on it cannot be seen. */
   isOutOfSight = false;
+  /** Its caller left before it started, and it runs all the same. */
+  isWithoutCaller = false;
+  /** It waits for a slow upload, and meanwhile does not count against `maxConcurrency`. */
+  standsAside = false;
   timer: Timer | undefined;
   /** When its handler started, until it has answered. */
   startedAt: number | undefined;
@@ -40,12 +53,13 @@ export abstract class Visit implements GuardRequest {
   /** Observe-only mode has counted it as refused. */
   isObserved = false;
 
-  constructor(request: GuardRequest, arrivedAt: number, timeLeftMs: number) {
+  constructor(request: GuardRequest, arrivedAt: number, { timeLeftMs, isTrusted }: Deadline) {
     this.method = request.method;
     this.path = request.path;
     this.criticality = request.criticality;
     this.arrivedAt = arrivedAt;
     this.deadline = arrivedAt + timeLeftMs;
+    this.trustedDeadline = isTrusted ? this.deadline : Infinity;
   }
 
   get usualMs(): number {

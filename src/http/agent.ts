@@ -3,33 +3,34 @@
  * to see a refusal or to send again. So its sockets lead to a parser inside this process, and from there the request
  * takes the same path as any other.
  */
+import { AsyncResource } from 'node:async_hooks';
 import { Agent, type ClientRequest, createServer, type Server, type ServerResponse } from 'node:http';
-import { currentContext, type RequestContext, runInContext } from '../runtime/context.js';
+import { currentContext, detached } from '../runtime/context.js';
 import { CLUSTER_IDLE_MS } from '../runtime/wire.js';
 import type { HttpClient } from './client.js';
+import { MAX_HEADER_BYTES } from './connections.js';
 import { cutShort, forward, type Passage, responseToUpgrade } from './forward.js';
 import { MemorySocket } from './memory-socket.js';
-
-/** The nodes have limits of their own. This one only has to be out of their way. */
-const MAX_HEADER_BYTES = 1024 * 1024;
 
 export class ClusterAgent extends Agent {
   /** With no protocol, the agent suits `http` and `https` URLs alike. The node's address decides about TLS. */
   protocol = undefined;
   readonly #parser: Server;
-  /** For each caller's socket, the context of the request that it now carries. The parser runs in another. */
-  readonly #contexts = new WeakMap<object, RequestContext | undefined>();
+  /** For each caller's socket, the async context of the request that it now carries. The parser runs in another. */
+  readonly #scopes = new WeakMap<object, AsyncResource>();
 
   constructor(client: HttpClient) {
     super({ keepAlive: true });
     const passageFor = (response: ServerResponse): Passage => {
       const callersEnd = (response.req.socket as unknown as MemorySocket).peer;
-      const serves = this.#contexts.get(callersEnd);
+      const scope = this.#scopes.get(callersEnd)!;
       return {
-        dispatch: (options, handler) => client.dispatch(options, handler, { serves }),
+        via: undefined,
+        dispatch: (options, handler) =>
+          scope.runInAsyncScope(() => client.dispatch(options, handler, { serves: currentContext() })),
         // An 'error' listener may call again, and must do so on behalf of its own request.
         onError: (error) =>
-          void runInContext(serves, () => (response.headersSent ? cutShort(response) : callersEnd.destroy(error))),
+          void scope.runInAsyncScope(() => (response.headersSent ? cutShort(response) : callersEnd.destroy(error))),
       };
     };
     this.#parser = createServer({ keepAliveTimeout: 0, requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES })
@@ -38,12 +39,14 @@ export class ClusterAgent extends Agent {
         const response = responseToUpgrade(request, socket);
         forward(request, response, passageFor(response), head);
       });
+    // Past any count, Node would drop headers without a word.
+    this.#parser.maxHeadersCount = 0;
   }
 
   /** Node calls this for each request, from the caller's own code. Its types leave it out. */
   addRequest(request: ClientRequest, ...rest: unknown[]): void {
-    const context = currentContext();
-    request.once('socket', (socket) => this.#contexts.set(socket, context));
+    const scope = new AsyncResource('WeirgateCall');
+    request.once('socket', (socket) => this.#scopes.set(socket, scope));
     (Agent.prototype as ClusterAgent).addRequest.call(this, request, ...rest);
   }
 
@@ -66,8 +69,7 @@ export class ClusterAgent extends Agent {
   override createConnection(): MemorySocket {
     const [callersEnd, parsersEnd] = MemorySocket.pair();
     callersEnd.allowHalfOpen = false;
-    // The socket outlives the request that opens it.
-    runInContext(undefined, () => this.#parser.emit('connection', parsersEnd));
+    detached(() => this.#parser.emit('connection', parsersEnd));
     return callersEnd;
   }
 }

@@ -6,11 +6,13 @@ import { headersByName, headerValue, indexOfHeader } from './raw-headers.js';
 import type { Head } from './transfer.js';
 import { believedIn, outcomeOfRefusal, outcomeOfStatus, readRetryAfterMs, REFUSED } from '../runtime/wire.js';
 
+export type HttpReport = Report & { readonly skippedMs: number | undefined };
+
 export function reportOn(
   { status, headers }: Head,
   token: string | undefined,
   outcomeOf: OutcomeOf | undefined,
-): Report & { readonly skippedMs: number | undefined } {
+): HttpReport {
   const { refusal: claimed, notice, skippedMs } = believedIn((name) => headerValue(headers, name), token);
   const refusal = status === 503 ? claimed : undefined;
   const outcome =

@@ -3,9 +3,11 @@ import type { Control } from '../cluster/control.js';
 import type { Address } from '../core/address.js';
 import type { OutcomeOf } from '../core/outcomes.js';
 import { HttpExchange } from './exchange.js';
+import { GuardProof } from './guard-proof.js';
 import type { Pools } from './pools.js';
 import { Redirects } from './redirects.js';
 import { type HttpTerms, notHttp, readRequest } from './request.js';
+import { SignIns } from './sign-in.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
 export interface HttpSettings {
@@ -21,6 +23,8 @@ export class HttpClient {
   readonly pools: Pools;
   settings: HttpSettings;
   readonly redirects: Redirects;
+  readonly guardProof: GuardProof;
+  readonly signIns = new SignIns();
   hasBasePath = false;
   /** The first address that is not HTTP, if there is one. */
   #otherProtocol: string | undefined;
@@ -31,6 +35,7 @@ export class HttpClient {
     this.pools = pools;
     this.settings = settings;
     this.redirects = new Redirects(control);
+    this.guardProof = new GuardProof(pools);
   }
 
   noteAddresses(addresses: readonly Address[]): void {

@@ -3,21 +3,37 @@
  * connection, promise a new one, or stop a request that is still connecting.
  */
 import type { Socket } from 'node:net';
+import { performance } from 'node:perf_hooks';
 import type { HttpAddress } from '../core/address.js';
-import { runInContext } from '../runtime/context.js';
-import type { Dial } from './dialer.js';
-import { Client, type DispatchOptions, type Handler } from './undici.js';
+import { detached } from '../runtime/context.js';
+import { soon } from '../runtime/timers.js';
 import { CLUSTER_IDLE_MS } from '../runtime/wire.js';
+import type { Dial } from './dialer.js';
+import { IdleLimit } from './idle-limit.js';
+import { dispatchNow, dropRepeatsOfTracers, mendParser, readPastWriteErrors } from './undici-mends.js';
+import { Client, type DispatchOptions, type Handler } from './undici.js';
+
+/** Callers and nodes have limits of their own for a head. This one only has to be out of their way. */
+export const MAX_HEADER_BYTES = 1024 * 1024;
 
 export class Connection {
   /** Set when no connection could be made. */
   dialError: Error | undefined;
   /** Kept by its pool. A flag, since moving between two sets for each request is dearer. */
   isBusy = false;
+  /** It may be signed in, so no other request may find it in the pool. */
+  isPrivate = false;
+  idleSince = 0;
+  /** Of the last head that was read. */
+  status = 0;
+  statesIdleTime = false;
   readonly #pool: ConnectionPool;
   readonly #client: InstanceType<typeof Client>;
   #socket: Socket | undefined;
+  #writeError: Error | undefined;
+  #restoreWrites: (() => void) | undefined;
   #holdsProcess = true;
+  #isRetired = false;
   #isDestroyed = false;
 
   constructor(pool: ConnectionPool, address: HttpAddress, dial: Dial) {
@@ -27,39 +43,41 @@ export class Connection {
       headersTimeout: 0,
       keepAliveTimeout: CLUSTER_IDLE_MS,
       keepAliveMaxTimeout: CLUSTER_IDLE_MS,
+      maxHeaderSize: MAX_HEADER_BYTES,
       connect: (_, done) => {
-        const adopt = (socket: Socket): void => {
-          this.#socket = socket;
-          if (this.#isDestroyed) socket.destroy();
-          else if (!this.#holdsProcess) socket.unref();
-        };
         const onDialed: Parameters<Dial>[2] = (error, socket) => {
           if (socket !== undefined) return done(null, socket);
           this.dialError = error!;
           done(error!, null);
         };
-        // The socket outlives the request that opens it, and its events must not run in that one's context.
-        runInContext(undefined, () => dial(address, adopt, onDialed));
+        detached(() => dial(address, (socket) => this.#adopt(socket), onDialed));
       },
     });
-    this.#client.on('disconnect', () => pool.dropIfIdle(this));
+    this.#client.on('connect', () => this.#mend(this.#socket!));
+    this.#client.on('disconnect', (_, __, error) => this.isBusy || pool.noteIdleEnd(this, error));
   }
 
-  get isNew(): boolean {
-    return this.#socket === undefined;
+  /** `undefined` until it is first used. */
+  get socket(): Socket | undefined {
+    return this.#socket;
   }
 
-  get bytesRead(): number {
-    return this.#socket?.bytesRead ?? 0;
+  get isOpen(): boolean {
+    return !this.#isDestroyed && !this.#isRetired;
   }
 
   /** What broke the socket, if anything has. */
   get error(): Error | undefined {
-    return this.#socket?.errored ?? undefined;
+    return this.#writeError ?? this.#socket?.errored ?? undefined;
   }
 
   dispatch(options: DispatchOptions, handler: Handler): void {
-    this.#client.dispatch(options, handler as object);
+    dispatchNow(this.#client, this.#socket, options, handler);
+  }
+
+  /** For when the request is about to be written. */
+  dropRepeatsOf(headers: readonly unknown[]): void {
+    dropRepeatsOfTracers(this.#client, headers);
   }
 
   /** Heartbeats and bodies that nobody reads must not keep a finished script alive. */
@@ -71,11 +89,20 @@ export class Connection {
   }
 
   release(): void {
-    if (!this.#isDestroyed) this.#pool.giveBack(this);
+    // Not at once: we are inside the client's own bookkeeping.
+    if (this.#isRetired) soon(() => this.destroy());
+    else if (!this.#isDestroyed) this.#pool.giveBack(this);
+  }
+
+  /** Closes it once its response is over. */
+  retire(): void {
+    this.#isRetired = true;
+    if (!this.isBusy) this.destroy();
   }
 
   /** After an upgrade, the socket belongs to the caller. */
   detach(): void {
+    this.#restoreWrites?.();
     this.#socket = undefined;
     this.destroy();
   }
@@ -87,7 +114,25 @@ export class Connection {
     this.#client.destroy(error, () => {});
     this.#socket?.destroy();
   }
+
+  #adopt(socket: Socket): void {
+    this.#socket = socket;
+    if (this.#isDestroyed) socket.destroy();
+    else if (!this.#holdsProcess) socket.unref();
+  }
+
+  #mend(socket: Socket): void {
+    this.#writeError = undefined;
+    this.#restoreWrites = readPastWriteErrors(socket, (error) => (this.#writeError = error));
+    mendParser(socket, (status, statesIdleTime) => {
+      this.status = status;
+      this.statesIdleTime = statesIdleTime;
+    });
+  }
 }
+
+/** `open` is for a request that can be sent again, and `lasting` for one that must not meet a closing connection. */
+export type Wanted = 'open' | 'lasting' | 'new';
 
 export class ConnectionPool {
   readonly #address: HttpAddress;
@@ -95,6 +140,7 @@ export class ConnectionPool {
   /** The most recently used is taken first, so that spare connections go idle and close. */
   readonly #idle: Connection[] = [];
   readonly #all = new Set<Connection>();
+  readonly #idleLimit = new IdleLimit();
   /** Set once the pool has been retired. */
   #onEmpty: (() => void) | undefined;
 
@@ -107,38 +153,50 @@ export class ConnectionPool {
     return [...this.#all].filter(({ isBusy }) => isBusy);
   }
 
-  take(fresh: boolean): Connection {
-    let connection = fresh ? undefined : this.#idle.pop();
+  take(wanted: Wanted): Connection {
+    let connection = this.#suits(this.#idle.at(-1), wanted) ? this.#idle.pop() : undefined;
     if (connection === undefined) this.#all.add((connection = new Connection(this, this.#address, this.#dial)));
     connection.isBusy = true;
     return connection;
   }
 
   giveBack(connection: Connection): void {
-    // Not at once: we are inside the client's own bookkeeping.
-    if (this.#onEmpty !== undefined) return queueMicrotask(() => connection.destroy());
     connection.isBusy = false;
-    this.#idle.push(connection);
+    connection.idleSince = performance.now();
+    if (!connection.isPrivate) this.#idle.push(connection);
   }
 
   forget(connection: Connection): void {
+    const index = connection.isBusy ? -1 : this.#idle.indexOf(connection);
+    if (index >= 0) this.#idle.splice(index, 1);
     this.#all.delete(connection);
     if (this.#all.size === 0) this.#onEmpty?.();
   }
 
   /** Closes each connection once its response is over. */
   retire(onEmpty: () => void): void {
-    this.closeIdle();
     this.#onEmpty = onEmpty;
     if (this.#all.size === 0) onEmpty();
+    for (const connection of this.#all) connection.retire();
   }
 
-  dropIfIdle(connection: Connection): void {
-    const index = connection.isBusy ? -1 : this.#idle.indexOf(connection);
-    if (index >= 0) this.#idle.splice(index, 1)[0]!.destroy();
+  /** `error` is undici's account of why. Its own reasons share one code, and all but one follow an answer at once. */
+  noteIdleEnd(connection: Connection, { code, message }: NodeJS.ErrnoException): void {
+    if (!connection.isOpen) return;
+    const idleMs = performance.now() - connection.idleSince;
+    if (code !== 'UND_ERR_INFO') this.#idleLimit.noteClosedByNode(idleMs);
+    else if (message.includes('idle')) this.#idleLimit.noteClosedByUs(idleMs);
+    connection.destroy();
   }
 
   closeIdle(): void {
-    for (const connection of this.#idle.splice(0)) connection.destroy();
+    this.#idle.length = 0;
+    for (const connection of this.#all) if (!connection.isBusy) connection.destroy();
+  }
+
+  #suits(connection: Connection | undefined, wanted: Wanted): boolean {
+    if (connection === undefined || wanted === 'new') return false;
+    const { idleSince, statesIdleTime } = connection;
+    return wanted === 'open' || this.#idleLimit.allows(performance.now() - idleSince, statesIdleTime);
   }
 }

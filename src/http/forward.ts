@@ -1,18 +1,26 @@
 /** Passes a request that a `node:http` server has parsed on to a cluster, and the answer back. */
-import { type IncomingMessage, ServerResponse } from 'node:http';
+import { type IncomingMessage, ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import { AnswerWriter } from './answer-writer.js';
-import { endToEnd, withoutHeader } from './hop-by-hop.js';
-import { decodeHeaders, headerValue, type RawHeaders } from './raw-headers.js';
+import { endToEnd, onlyHeader, withoutHeader } from './hop-by-hop.js';
+import { decodeHeaders, headerValues, type RawHeaders } from './raw-headers.js';
 import { reset } from './server-connection.js';
 import type { DispatchOptions, Handler } from './undici.js';
+import { hasNoBody } from './undici-mends.js';
 
+const UPGRADE_REQUIRED = 426;
 const UNWANTED_UPLOAD_IDLE_MS = 2000;
+/** Chunks come last, if at all. Some gateways say `chunked` twice for one layer of them. */
+const PLAIN_CODINGS = /^((identity|chunked)[\s,]+)*chunked$|^(identity[\s,]*)*$/i;
+/** A node that merges trailers into the head must not find there what was judged, or dropped, in the head. */
+const HEAD_ONLY = /^(host|content-length|(proxy-)?authorization|forwarded|x[-_]real[-_]ip|x[-_]forwarded[-_].*)$/i;
 const NON_ASCII = /[^\t\x20-\x7e]/;
 const CONTROL_BYTES = /[^\t\x20-\x7e\x80-\xff]/g;
 
 export interface Passage {
+  /** How a gateway names itself in `Via`. The agent is no hop, and adds nothing. */
+  readonly via: string | undefined;
   /** `options.headers` is a list of names and values in turn, which it may change. */
   dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void;
   /** The call failed. If the answer had begun, only `cutShort` can show that. */
@@ -31,15 +39,19 @@ export function forward(
   upgradeHead?: Buffer,
 ): void {
   const { headers } = request;
+  const body = bodyOf(request);
+  const isChunked = body !== null && !Buffer.isBuffer(body) && headers['content-length'] === undefined;
+  const given = endToEnd(request.rawHeaders);
+  if (passage.via !== undefined) given.push('via', `${request.httpVersion} ${passage.via}`);
   const options = {
     origin: `http://${headers.host}`,
     method: request.method!,
     path: request.url!,
-    // undici cannot send the trailers that this header would promise.
-    headers: withoutHeader(endToEnd(request.rawHeaders), 'trailer'),
+    headers: isChunked ? given : withoutHeader(given, 'trailer'),
     upgrade: upgradeHead && headers.upgrade,
     hostHeader: undefined,
-    body: bodyOf(request),
+    body,
+    trailerLines: isChunked ? () => asLines(fieldsToPassOn(request.rawTrailers).filter(mayTrail)) : undefined,
   };
   passage.dispatch(options, new Forwarding(response, passage, upgradeHead));
 }
@@ -83,7 +95,7 @@ export function discardRest(request: IncomingMessage): void {
 
 function bodyOf(request: IncomingMessage): DispatchOptions['body'] {
   if (!hasBody(request)) return null;
-  if (request.complete) return request.read() as Buffer | null;
+  if (request.complete && request.rawTrailers.length === 0) return request.read() as Buffer | null;
   // The request must outlive a refusal, or there would be no connection left to report it on.
   return request.iterator({ destroyOnReturn: false }) as unknown as DispatchOptions['body'];
 }
@@ -113,13 +125,12 @@ class Forwarding implements Handler {
   onHeaders(status: number, raw: RawHeaders, resume: () => void, statusText: string): void {
     const response = this.#response;
     if (status < 200) return this.#inform(status, raw);
-    const coding = headerValue(raw, 'transfer-encoding');
+    const codings = headerValues(raw, 'transfer-encoding').join();
     // undici takes off only the chunks, and the client would not be told of the other codings.
-    if (coding !== undefined && !/^\s*(chunked|identity)\s*$/i.test(coding))
+    if (!PLAIN_CODINGS.test(codings) && !hasNoBody(status) && response.req.method !== 'HEAD')
       throw new Error('The answer has a transfer coding other than chunked');
     this.#resume = resume;
-    response.sendDate = false;
-    const headers = withDispositionFirst(endToEnd(decodeHeaders(raw)));
+    const headers = this.#headersFor(status, decodeHeaders(raw));
     const reason = NON_ASCII.test(statusText)
       ? Buffer.from(statusText).toString('latin1').replace(CONTROL_BYTES, ' ')
       : statusText;
@@ -151,7 +162,7 @@ class Forwarding implements Handler {
 
   onComplete(trailers: RawHeaders): void {
     const response = this.#response;
-    if (trailers.length > 0) response.addTrailers(fieldsToPassOn(trailers));
+    if (trailers.length > 0) response.addTrailers(fieldsToPassOn(decodeHeaders(trailers)));
     this.#writer!.end();
     this.#isOver = true;
     discardRest(response.req);
@@ -164,30 +175,48 @@ class Forwarding implements Handler {
     this.#passage.onError(error);
   }
 
-  #inform(status: number, raw: RawHeaders): void {
+  #headersFor(status: number, given: string[]): string[] {
     const response = this.#response;
-    if (this.#isOver || response.headersSent || response.req.httpVersionMinor === 0) return;
-    if (status === 102) response.writeProcessing();
-    if (status !== 103) return;
-    // `writeEarlyHints` throws for many valid links, and sends nothing if there is no link.
-    const lines = fieldsToPassOn(raw).map(([name, value]) => `${name}: ${value}\r\n`);
-    response.socket?.write(`HTTP/1.1 103 Early Hints\r\n${lines.join('')}\r\n`, 'latin1');
+    const { via } = this.#passage;
+    // RFC 9110, section 8.6.
+    const headers = withDispositionFirst(endToEnd(status === 204 ? withoutHeader(given, 'content-length') : given));
+    // Node adds a date only where there is none.
+    response.sendDate = via !== undefined;
+    if (via !== undefined) headers.push('via', `1.1 ${via}`);
+    if (status !== UPGRADE_REQUIRED) return headers;
+    // The protocols that it asks for are the point of this answer, and a client can get them through us.
+    const connection = response.shouldKeepAlive ? 'upgrade' : 'upgrade, close';
+    return [...headers, ...onlyHeader(given, 'upgrade'), 'connection', connection];
+  }
+
+  /** Node's own methods write only some of these, and `writeEarlyHints` throws for many valid links. */
+  #inform(status: number, raw: RawHeaders): void {
+    const { headersSent, req: request, socket } = this.#response;
+    if (this.#isOver || headersSent || request.httpVersionMinor === 0 || socket?.writableNeedDrain !== false) return;
+    // A client that asked for this has had ours, and might send its body twice.
+    if (status === 100 && request.headers.expect !== undefined) return;
+    const lines = asLines(fieldsToPassOn(decodeHeaders(raw)));
+    socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines}\r\n`, 'latin1');
   }
 }
 
 /** For hints and trailers. Our own fields speak for one hop, and a guard takes them only out of the final head. */
-function fieldsToPassOn(raw: RawHeaders): [string, string][] {
-  const fields = endToEnd(decodeHeaders(raw));
+function fieldsToPassOn(given: readonly string[]): [string, string][] {
+  const fields = endToEnd(given);
   return fields.flatMap((name, i): [string, string][] =>
     i % 2 === 0 && !/^weirgate-/i.test(name) ? [[name, fields[i + 1]!]] : [],
   );
 }
 
+const mayTrail = ([name]: [string, string]): boolean => !HEAD_ONLY.test(name);
+
+const asLines = (fields: [string, string][]): string => fields.map(([name, value]) => `${name}: ${value}\r\n`).join('');
+
 /** After a `Content-Length`, Node reads a file name's bytes as UTF-8, and then changes them or throws. */
 function withDispositionFirst(headers: string[]): string[] {
   const others = withoutHeader(headers, 'content-disposition');
   if (others === headers) return headers;
-  return [...headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() === 'content-disposition'), ...others];
+  return [...onlyHeader(headers, 'content-disposition'), ...others];
 }
 
 /** Node throws if `Trailer` stands in an answer that is not sent in chunks. */
@@ -197,7 +226,6 @@ function withFittingTrailer(
   { method, httpVersionMinor }: IncomingMessage,
 ): string[] {
   const without = withoutHeader(headers, 'trailer');
-  if (without === headers || httpVersionMinor === 0 || method === 'HEAD' || status === 204 || status === 304)
-    return without;
+  if (without === headers || httpVersionMinor === 0 || method === 'HEAD' || hasNoBody(status)) return without;
   return withoutHeader(headers, 'content-length') === headers ? headers : without;
 }

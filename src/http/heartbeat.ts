@@ -4,7 +4,7 @@ import type { Node } from '../cluster/node.js';
 import { basicAuthorization } from './dialer.js';
 import type { Pools } from './pools.js';
 import { headerValue } from './raw-headers.js';
-import { type Head, Transfer } from './transfer.js';
+import { type Breakage, type Head, Transfer } from './transfer.js';
 import {
   ATTEMPT,
   bareValue,
@@ -15,6 +15,8 @@ import {
   SERVICE,
   serviceOnWire,
 } from '../runtime/wire.js';
+import { soon } from '../runtime/timers.js';
+import { detached } from '../runtime/context.js';
 
 export interface HttpHeartbeat {
   /** A path of the user's own, which must answer 2xx. */
@@ -36,22 +38,28 @@ export function askOverHttp(
   if (credentials !== undefined) headers.push('authorization', basicAuthorization(credentials));
   let isGivenUp = false;
   // Outside undici's callbacks, since what follows may send calls on this very connection.
-  const finish = (pulse: Pulse): void => queueMicrotask(() => isGivenUp || done(pulse));
+  const finish = (pulse: Pulse): void => soon(() => isGivenUp || done(pulse));
 
   const owner = {
     onHead(_: Transfer, head: Head): void {
       const pulse = pulseOf(head, heartbeat);
-      if (pulse !== 'ready' && pulse !== 'unguarded') transfer.retireConnection();
+      if (headerValue(head.headers, SERVICE) !== undefined) pools.guarded.add(node);
+      // A 5xx may come from a balancer that has no guard to ask just now.
+      else if (heartbeat.path === undefined && head.status < 500) pools.guarded.delete(node);
+      if (pulse !== 'ready' && pulse !== 'unguarded') transfer.connection.retire();
       transfer.discard();
       finish(pulse);
     },
-    onBroken(_: Transfer, breakage: string, error: Error): void {
+    onBroken(_: Transfer, breakage: Breakage, error: Error): void {
       if (breakage === 'no-connection') pools.lastDialError = error;
-      finish(breakage === 'no-connection' ? 'unreachable' : 'lost');
+      finish(breakage === 'no-connection' ? 'unreachable' : breakage === 'own-shortage' ? 'unasked' : 'lost');
     },
   };
-  const transfer = new Transfer(pools.of(node).take(false), owner, BODY_IDLE_MS, true);
-  transfer.start({ method: 'GET', path: heartbeat.path ?? READY_PATH, headers, bodyTimeout: BODY_IDLE_MS });
+  const transfer = new Transfer(pools.of(node).take('open'), owner, BODY_IDLE_MS, true);
+  // A call can bring a heartbeat forward, and must not lend it its trace.
+  detached(() =>
+    transfer.start({ method: 'GET', path: heartbeat.path ?? READY_PATH, headers, bodyTimeout: BODY_IDLE_MS }),
+  );
   return () => {
     isGivenUp = true;
     transfer.abort();

@@ -42,3 +42,7 @@ export function withoutHeader(headers: string[], lowerCaseName: string): string[
   }
   return headers;
 }
+
+export function onlyHeader(headers: readonly string[], lowerCaseName: string): string[] {
+  return headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() === lowerCaseName);
+}

@@ -1,8 +1,9 @@
 /** The connections of a whole cluster, which calls and heartbeats share. */
-import { setTimeout as sleep } from 'node:timers/promises';
+import { performance } from 'node:perf_hooks';
 import type { Node } from '../cluster/node.js';
 import { type Connection, ConnectionPool } from './connections.js';
 import type { Dial } from './dialer.js';
+import { sleep } from '../runtime/timers.js';
 
 /** On closing, a body that has not moved for this long is taken to have no reader. */
 const STALL_MS = 500;
@@ -11,6 +12,8 @@ const POLL_MS = 10;
 export class Pools {
   /** Why the last connection could not be made. It explains a refusal as `unavailable`. */
   lastDialError: Error | undefined;
+  /** The nodes whose heartbeat has shown a guard. */
+  readonly guarded = new WeakSet<Node>();
   #dial: Dial;
   readonly #pools = new Map<Node, ConnectionPool>();
   /** Those that take no new request, but still carry some. */
@@ -51,7 +54,7 @@ export class Pools {
       const pools = [...this.#pools.values(), ...this.#retired];
       for (const pool of pools) pool.closeIdle();
       for (const connection of pools.flatMap((pool) => pool.busy)) {
-        const bytes = connection.bytesRead;
+        const bytes = connection.socket?.bytesRead ?? 0;
         if (progress.get(connection)?.bytes !== bytes) progress.set(connection, { bytes, at: now });
         if (now - progress.get(connection)!.at >= STALL_MS || now - startedAt >= graceMs) {
           connection.destroy(new Error('The cluster was closed before the body had been read'));

@@ -1,8 +1,8 @@
 /** Headers as undici gives them: names and values in turn, in the order and the case of the wire. */
 export type RawHeaders = Buffer[];
 
-export function indexOfHeader(raw: RawHeaders, lowerCaseName: string): number {
-  for (let i = 0; i < raw.length; i += 2) {
+export function indexOfHeader(raw: RawHeaders, lowerCaseName: string, from: number = 0): number {
+  for (let i = from; i < raw.length; i += 2) {
     const name = raw[i]!;
     // Comparing lengths first means that an ordinary response has hardly any name decoded.
     if (name.length === lowerCaseName.length && name.toString('latin1').toLowerCase() === lowerCaseName) return i;
@@ -13,6 +13,13 @@ export function indexOfHeader(raw: RawHeaders, lowerCaseName: string): number {
 export function headerValue(raw: RawHeaders, lowerCaseName: string): string | undefined {
   const index = indexOfHeader(raw, lowerCaseName);
   return index < 0 ? undefined : raw[index + 1]!.toString('latin1');
+}
+
+export function headerValues(raw: RawHeaders, lowerCaseName: string): string[] {
+  const values: string[] = [];
+  for (let i = indexOfHeader(raw, lowerCaseName); i >= 0; i = indexOfHeader(raw, lowerCaseName, i + 2))
+    values.push(raw[i + 1]!.toString('latin1'));
+  return values;
 }
 
 export function decodeHeaders(raw: RawHeaders): string[] {

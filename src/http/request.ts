@@ -1,9 +1,12 @@
 /** Reads what undici's `dispatch` is given into a request that can go to any node. */
+import type { Duplex } from 'node:stream';
 import type { CallTerms } from '../cluster/call.js';
 import { type Criticality, isCriticality } from '../core/criticality.js';
 import { shown } from '../core/shown.js';
-import type { DispatchOptions } from './undici.js';
+import { asOwnForm, type DispatchOptions } from './undici.js';
+import { isForm } from './upload.js';
 import { ATTEMPT, CRITICALITY, keyword, readMs, TIMEOUT } from '../runtime/wire.js';
+import { milliseconds } from '../core/options.js';
 
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
@@ -17,12 +20,18 @@ export function notHttp(address: string): TargetError {
 
 export interface AttemptWatcher {
   onAttempt(isOnNewConnection: boolean): void;
+  /** The whole request has left this process. */
+  onSent(): void;
+  /** The call is over while a handler may be at work. Returns a function if it wants to hear when that has ended. */
+  awaitOrphan(giveUp: () => void): (() => void) | undefined;
   /** The node's guard started the attempt ahead of its turn, by about this long. */
   onSkipped(skippedMs: number): void;
 }
 
 export interface HttpTerms extends CallTerms {
   readonly watcher?: AttemptWatcher | undefined;
+  /** The connection that the request came on, if it is one client's own. */
+  readonly client?: Duplex | undefined;
 }
 
 export interface OutgoingRequest {
@@ -30,7 +39,9 @@ export interface OutgoingRequest {
   /** Names and values in turn, less the headers that each attempt writes anew. */
   readonly headers: unknown[];
   readonly contentLength: number | undefined;
-  readonly hasAuthorization: boolean;
+  readonly body: DispatchOptions['body'];
+  /** Each value after a comma. */
+  readonly authorization: string | undefined;
   readonly terms: HttpTerms;
 }
 
@@ -42,9 +53,10 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
   }
   const headers: unknown[] = options.hostHeader === undefined ? [] : ['host', options.hostHeader];
   let contentLength: number | undefined;
-  let hasAuthorization = false;
+  let authorization: string | undefined;
   let criticality: Criticality | undefined;
-  let timeoutMs = given.timeoutMs ?? clusterTimeoutMs;
+  // To undici, 0 is no limit.
+  let timeoutMs = given.timeoutMs ?? (readHeadersTimeout(options) || clusterTimeoutMs);
 
   forEachHeader(options.headers, (name, value) => {
     if (value === undefined) return;
@@ -56,7 +68,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
       timeoutMs = Math.min(timeoutMs, readMs(String(value as string)) ?? Infinity);
     } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT) {
       if (lowerCase === 'content-length') contentLength = Number(value);
-      hasAuthorization ||= lowerCase === 'authorization';
+      if (lowerCase === 'authorization') authorization = `${authorization ?? ''},${value as string}`;
       headers.push(name, value);
     }
   });
@@ -65,10 +77,18 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     timeoutMs,
     serves: given.serves,
     watcher: given.watcher,
+    client: given.client,
     criticality: given.criticality ?? criticality,
     idempotent: given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method),
   };
-  return { options, headers, contentLength, hasAuthorization, terms };
+  const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
+  return { options, headers, body, contentLength, authorization, terms };
+}
+
+const TIMEOUT_RULE = milliseconds(0);
+
+function readHeadersTimeout({ headersTimeout }: DispatchOptions): number | undefined {
+  return headersTimeout == null ? undefined : TIMEOUT_RULE.read(headersTimeout, ['headersTimeout']);
 }
 
 function forEachHeader(headers: DispatchOptions['headers'], visit: (name: string, value: unknown) => void): void {

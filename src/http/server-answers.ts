@@ -1,6 +1,6 @@
 /** What a guard writes: its own answers, and its headers on the handler's. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { ATTEMPT, isToken, REFUSED, SKIPPED, STATE } from '../runtime/wire.js';
+import { ATTEMPT, isToken, peerDigest, REFUSED, SEEN, SKIPPED, STATE, targetDigest } from '../runtime/wire.js';
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
 export function takeToken(request: IncomingMessage): string | undefined {
@@ -8,6 +8,11 @@ export function takeToken(request: IncomingMessage): string | undefined {
   if (token === undefined) return undefined;
   hideHeader(request, ATTEMPT);
   return isToken(token) ? token : undefined;
+}
+
+/** For a refusal: lets a cluster tell ours from one that another service relays. */
+export function seenOf({ headers: { host = '' }, url = '', socket }: IncomingMessage): string {
+  return `${targetDigest(host, url)} ${peerDigest(socket?.remoteAddress, socket?.remotePort)}`;
 }
 
 export function hideHeader(request: IncomingMessage, name: string): void {
@@ -35,7 +40,7 @@ export function answerPlainly(
 
 type GivenHeaders = OutgoingHttpHeaders | unknown[] | undefined;
 
-const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SKIPPED})$`, 'i');
+const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SKIPPED}|${SEEN})$`, 'i');
 
 const isOurs = (name: unknown): boolean => OURS.test(name as string);
 const isAmong = (name: unknown, headers: object): boolean => Object.hasOwn(headers, String(name).toLowerCase());

@@ -1,11 +1,12 @@
-/** How much a request matters to the server. */
+/** How much a request matters to the server, and how far its caller is believed. */
 import type { IncomingMessage } from 'node:http';
 import type { Criticality } from '../core/criticality.js';
 import type { Rules } from '../core/options.js';
 import { decodePath, isAmbiguous, matcherOf, type Route, type Routes, ROUTES_RULE } from '../core/routes.js';
-import { classified, type ClassifyHooks, hookRules } from '../runtime/classify.js';
+import type { Deadline } from '../guard/visit.js';
+import { classified, type ClassifyHooks, hookRules, isTrusted } from '../runtime/classify.js';
 import { hideHeader } from './server-answers.js';
-import { CRITICALITY } from '../runtime/wire.js';
+import { CRITICALITY, readMs, TIMEOUT } from '../runtime/wire.js';
 
 export interface ClassifyOptions extends ClassifyHooks<IncomingMessage> {
   /** Up to 1000 routes that never wait and are refused only by the drain, such as a health check. By default, none. */
@@ -16,8 +17,11 @@ export const CLASSIFY_RULES: Rules<ClassifyOptions> = { ...hookRules<IncomingMes
 
 export interface Classifier {
   criticalityOf(request: IncomingMessage): Criticality;
+  deadlineOf(request: IncomingMessage): Deadline;
   isExempt(route: Route): boolean;
 }
+
+const NO_DEADLINE: Deadline = { timeLeftMs: Infinity, isTrusted: false };
 
 export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classifier {
   const isListed = exempt === undefined ? undefined : matcherOf(exempt);
@@ -28,6 +32,13 @@ export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classif
       // A handler may pass its request's headers on, to a service that trusts it. A second claim can hide after a `;`.
       if (claim !== granted) hideHeader(request, CRITICALITY);
       return criticality;
+    },
+    deadlineOf(request) {
+      const claim = request.headers[TIMEOUT] as string | undefined;
+      if (claim === undefined) return NO_DEADLINE;
+      const deadline = { timeLeftMs: readMs(claim) ?? Infinity, isTrusted: isTrusted(hooks, request) };
+      if (!deadline.isTrusted) hideHeader(request, TIMEOUT);
+      return deadline;
     },
     // Routers disagree on where a path such as `/health/../orders` leads.
     isExempt: (route) => isListed !== undefined && !isAmbiguous(route.path) && isListed(route),

@@ -3,6 +3,8 @@ import { errorMonitor } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { CLUSTER_IDLE_MS } from '../runtime/wire.js';
+import { HangUp } from './hang-up.js';
+import type { AcceptedSocket } from './server-sockets.js';
 
 /** How long a connection must have been silent before it is closed. Its first request may be on its way. */
 export const SILENCE_MS = 250;
@@ -14,16 +16,25 @@ const CLUSTER_SILENCE_MS = CLUSTER_IDLE_MS + 500;
 /** How long bytes that no handler awaits, such as slow headers or a refused upload, can keep a connection open. */
 const TRICKLE_MS = 2000;
 
+export interface ResponseWatcher {
+  readonly response: ServerResponse;
+  /** Asked once the client has hung up: whether its request still has to reach a handler. */
+  outlastsCaller(): boolean;
+  /** Called once, when the response has been sent or no longer can be. */
+  onOver(): void;
+}
+
 export class ServerConnection {
+  readonly hangUp: HangUp;
   /** Those that have not been sent in full. There are several when the client pipelines. */
   responses = 0;
   isUpgraded = false;
   /** Whether an answer with our `Connection: close` has been written. */
   isClosing = false;
-  readonly #socket: Socket;
+  readonly #socket: AcceptedSocket;
   readonly #now: () => number;
   /** Oldest first. A `Map` would keep finished responses in its former tables. */
-  readonly #watchers: { readonly response: ServerResponse; readonly onOver: () => void }[] = [];
+  readonly #watchers: ResponseWatcher[] = [];
   #latest: ServerResponse | undefined;
   #upload: IncomingMessage | undefined;
   #outlastsUploads = false;
@@ -37,8 +48,9 @@ export class ServerConnection {
     this.#socket = socket;
     this.#now = now;
     this.#activeAt = now();
+    this.hangUp = new HangUp(socket, () => this.#watchers.some((watcher) => watcher.outlastsCaller()));
     // Node tells only the first of several pipelined responses that their caller has left, and that a turn or two late.
-    const onGone = (): void => this.#watchers.splice(0).forEach(({ onOver }) => onOver());
+    const onGone = (): void => this.#watchers.splice(0).forEach((watcher) => watcher.onOver());
     socket.on('close', onGone).on(errorMonitor as never, onGone);
     socket.on('end', () => socket.writable || onGone());
   }
@@ -46,6 +58,11 @@ export class ServerConnection {
   /** The newest that has not been sent in full. */
   get response(): ServerResponse | undefined {
     return this.#latest;
+  }
+
+  /** When it was made, or its last response ended. */
+  get activeAt(): number {
+    return this.#activeAt;
   }
 
   noteRequest(response: ServerResponse, isFromCluster: boolean): void {
@@ -63,9 +80,8 @@ export class ServerConnection {
     });
   }
 
-  /** Calls `onOver` once, when the response has been sent or no longer can be. */
-  watch(response: ServerResponse, onOver: () => void): void {
-    this.#watchers.push({ response, onOver });
+  watch(watcher: ResponseWatcher): void {
+    this.#watchers.push(watcher);
   }
 
   /** Returns whether this response may say `Connection: close`. It may not if that would lose answers behind it. */
@@ -93,6 +109,7 @@ export class ServerConnection {
   }
 
   closeIfIdle(heardUntil: number): void {
+    this.#noteEarlierResponse();
     if (this.responses > 0 || this.isUpgraded) return;
     if (this.#socket.bytesRead !== this.#bytesSeen) {
       this.#bytesSeen = this.#socket.bytesRead;
@@ -102,9 +119,19 @@ export class ServerConnection {
     if (heardUntil - this.#activeAt >= (this.#isFromCluster ? CLUSTER_SILENCE_MS : SILENCE_MS)) this.#socket.destroy();
   }
 
-  cut(): void {
-    if (this.responses > 0) reset(this.#socket);
+  /** Returns how many responses it has cut. */
+  cut(): number {
+    this.#noteEarlierResponse();
+    const { responses } = this;
+    if (responses > 0) reset(this.#socket);
     else this.#socket.destroy();
+    return responses;
+  }
+
+  /** Its request came before the guard was made. */
+  #noteEarlierResponse(): void {
+    const response = this.#socket._httpMessage;
+    if (response && this.responses === 0 && !this.isUpgraded && !response.destroyed) this.noteRequest(response, false);
   }
 
   #tellWatcher(response: ServerResponse): void {

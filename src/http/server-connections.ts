@@ -7,34 +7,46 @@ import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import type { Cut, Listener } from '../guard/drain.js';
 import { ServerConnection, SILENCE_MS } from './server-connection.js';
+import { socketsOf } from './server-sockets.js';
 
 export class ServerConnections implements Listener {
-  readonly #server: Server;
+  readonly #servers = new Set<Server>();
   readonly #now: () => number;
   readonly #open = new Map<Socket, ServerConnection>();
   /** The TCP sockets under a TLS server, which are all there is of a connection until its handshake ends. */
   readonly #underTls = new Map<Socket, number>();
-  /** Connections made before the guard was. Until they send a request, Node only counts them, a tick late. */
-  #unseen = Infinity;
 
   constructor(server: Server, now: () => number) {
-    this.#server = server;
     this.#now = now;
-    if (server instanceof TlsServer) {
-      server.on('secureConnection', (socket: Socket) => this.of(socket));
-      server.on('connection', (socket: Socket) => {
-        this.#underTls.set(socket, now());
-        socket.once('close', () => this.#underTls.delete(socket));
-      });
-    } else server.on('connection', (socket: Socket) => this.of(socket));
-    this.#countUnseen();
+    this.add(server);
   }
 
   get open(): ReadonlyMap<Socket, ServerConnection> {
     return this.#open;
   }
 
-  /** Also adopts a connection that was made before the guard was. */
+  /** When each was made. */
+  get underTls(): ReadonlyMap<Socket, number> {
+    return this.#underTls;
+  }
+
+  /** Takes on a server with the connections that it has. Returns whether it is new. */
+  add(server: Server): boolean {
+    if (this.#servers.has(server)) return false;
+    this.#servers.add(server);
+    if (server instanceof TlsServer) {
+      server.on('secureConnection', (socket: Socket) => this.of(socket));
+      server.on('connection', (socket: Socket) => {
+        this.#underTls.set(socket, this.#now());
+        socket.once('close', () => this.#underTls.delete(socket));
+      });
+    } else server.on('connection', (socket: Socket) => this.of(socket));
+    const { parsed, upgraded } = socketsOf(server);
+    for (const socket of parsed) this.of(socket);
+    for (const socket of upgraded) this.of(socket).isUpgraded = true;
+    return true;
+  }
+
   of(socket: Socket): ServerConnection {
     let connection = this.#open.get(socket);
     if (connection === undefined) {
@@ -46,12 +58,12 @@ export class ServerConnections implements Listener {
   }
 
   stopListening(): void {
-    const server = this.#server as Partial<Server>;
-    if (!this.#server.listening) return;
-    // close() would call this at once. Which connections are idle is for closeIdle to say.
-    server.closeIdleConnections = () => {};
-    this.#server.close();
-    delete server.closeIdleConnections;
+    for (const server of this.#servers) {
+      if (!server.listening) continue;
+      // Each close() would call this at once. Which connections are idle is for closeIdle to say.
+      server.closeIdleConnections = () => {};
+      server.close();
+    }
   }
 
   closeIdle(heardUntil: number): boolean {
@@ -59,28 +71,17 @@ export class ServerConnections implements Listener {
     this.stopListening();
     for (const connection of this.#open.values()) connection.closeIfIdle(heardUntil);
     if (this.#open.size > 0) return false;
-    if (this.#unseen > 0) {
-      // Only now that none of those that we know is left for it to cut.
-      this.#server.closeIdleConnections();
-      this.#countUnseen();
-      return false;
-    }
     return [...this.#underTls.values()].every((connectedAt) => heardUntil - connectedAt >= SILENCE_MS);
   }
 
   cutAll(): Cut {
     const cut = { requests: 0, upgrades: 0 };
     for (const connection of this.#open.values()) {
-      cut.requests += connection.responses;
+      cut.requests += connection.cut();
       if (connection.isUpgraded) cut.upgrades++;
-      connection.cut();
     }
-    if (this.#unseen > 0) this.#server.closeAllConnections();
     for (const socket of this.#underTls.keys()) socket.destroy();
+    for (const server of this.#servers) delete (server as Partial<Server>).closeIdleConnections;
     return cut;
-  }
-
-  #countUnseen(): void {
-    this.#server.getConnections((error, count) => (this.#unseen = error ? 0 : count - this.#underTls.size));
   }
 }

@@ -1,9 +1,9 @@
 /** Puts a guard in front of a `node:http` or `node:https` server. It wraps `emit`, so no framework needs an adapter. */
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { takeToken } from './server-answers.js';
+import { seenOf, takeToken } from './server-answers.js';
 import { type Guarded, receive } from './server-reception.js';
-import { CRITICALITY, REFUSED, withToken } from '../runtime/wire.js';
+import { CRITICALITY, REFUSED, SEEN, withToken } from '../runtime/wire.js';
 
 export function guardServer(server: Server, guarded: Guarded): void {
   const { drain, connections, classifier } = guarded;
@@ -11,13 +11,22 @@ export function guardServer(server: Server, guarded: Guarded): void {
   function admitUpgrade(request: IncomingMessage, socket: Socket): boolean {
     const token = takeToken(request);
     if (drain.admits()) {
-      // Only to take out a claim that the caller may not make, before a handler passes it on.
+      // Only to take out the claims that the caller may not make, before a handler passes them on.
       if (CRITICALITY in request.headers) classifier.criticalityOf(request);
+      classifier.deadlineOf(request);
       connections.of(request.socket).isUpgraded = true;
       return true;
     }
     const headers = Object.entries(
-      withToken({ [REFUSED]: 'draining', connection: 'close', 'content-length': '0' }, token),
+      withToken(
+        {
+          [REFUSED]: 'draining',
+          ...(token && { [SEEN]: seenOf(request) }),
+          connection: 'close',
+          'content-length': '0',
+        },
+        token,
+      ),
     );
     const lines = headers.map(([name, value]) => `${name}: ${value}\r\n`).join('');
     socket.on('error', () => {}).end(`HTTP/1.1 503 Service Unavailable\r\n${lines}\r\n`, () => socket.destroy());

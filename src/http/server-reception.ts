@@ -25,6 +25,8 @@ export interface Application {
   /** Its own limit on the time from the request's arrival to the answer. */
   readonly timeoutMs?: number;
   handle(reply: Reply, context: RequestContext, visit: HttpVisit): unknown;
+  /** Whether it has yet to pass the request on, and will even if the caller has left. */
+  isPassingOn?(): boolean;
   /** Called in place of `reply.refuse`. */
   turnDown?(reply: Reply, refusal: Refusal): void;
 }
@@ -50,6 +52,7 @@ export function receive(
   if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, guarded.defences.name, guarded.isStarting());
   if (!drain.admits()) return reply.refuseForDrain();
 
+  const deadline = classifier.deadlineOf(request);
   const route = { method: request.method!, path: pathOf(request), criticality: classifier.criticalityOf(request) };
   const refuse = (refusal: Refusal): void =>
     application.turnDown === undefined ? reply.refuse(refusal) : application.turnDown(reply, refusal);
@@ -63,8 +66,20 @@ export function receive(
     application.handle(reply, context, visit);
   };
   const isExempt = classifier.isExempt(route);
-  const handover = { request, response, connection, handle, refuse, passesContext };
-  const visit = new HttpVisit(protection, route, handover, !isExempt && !observeOnly);
+  const honoursDeadline = !isExempt && !observeOnly;
+  const isPassingOn = (): boolean => application.isPassingOn?.() === true;
+  const handover = {
+    request,
+    response,
+    connection,
+    drain,
+    handle,
+    refuse,
+    isPassingOn,
+    passesContext,
+    honoursDeadline,
+  };
+  const visit = new HttpVisit(protection, route, deadline, handover);
   visit.timeoutMs = application.timeoutMs ?? Infinity;
   if (isExempt) visit.start();
   else protection.arrive(visit);

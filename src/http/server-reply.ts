@@ -2,9 +2,9 @@
 import type { ServerResponse } from 'node:http';
 import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
-import { answerPlainly } from './server-answers.js';
+import { answerPlainly, seenOf } from './server-answers.js';
 import type { ServerConnection } from './server-connection.js';
-import { LIVE_PATH, REFUSED, SERVICE, serviceOnWire, SKIPPED, STATE, withToken } from '../runtime/wire.js';
+import { LIVE_PATH, REFUSED, SEEN, SERVICE, serviceOnWire, SKIPPED, STATE, withToken } from '../runtime/wire.js';
 
 type Headers = Record<string, string>;
 
@@ -41,11 +41,11 @@ export class Reply {
   }
 
   refuseForDrain(): void {
-    answerPlainly(this.response, 503, 'draining', this.#tellOfDrain(REFUSED));
+    answerPlainly(this.response, 503, 'draining', this.#withSeen(this.#tellOfDrain(REFUSED)));
   }
 
   refuse({ reason, retryAfterMs }: WireRefusal): void {
-    const headers = this.notice(undefined) ?? withToken({}, this.#token);
+    const headers = this.#withSeen(this.notice(undefined) ?? withToken({}, this.#token));
     headers[REFUSED] = reason;
     if (retryAfterMs !== undefined) headers['retry-after'] = String(Math.max(1, Math.ceil(retryAfterMs / 1000)));
     this.#refusal = headers;
@@ -66,6 +66,11 @@ export class Reply {
     const headers: Headers | undefined = word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
     if (skippedMs === 0 || this.#token === undefined) return headers;
     return withToken({ ...headers, [SKIPPED]: String(Math.round(skippedMs)) }, this.#token);
+  }
+
+  #withSeen(headers: Headers): Headers {
+    if (this.#token !== undefined) headers[SEEN] = seenOf(this.response.req);
+    return headers;
   }
 
   /** The headers of a refusal or of a notice. They close the connection where that loses nothing. */

@@ -2,10 +2,14 @@
  * One request on one connection. When the response's headers arrive its owner decides what becomes of the body: it is
  * delivered, discarded, or kept back while another attempt is tried.
  */
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Connection } from './connections.js';
+import { endWithTrailers, hasNoBody } from './undici-mends.js';
 import { headerValue, type RawHeaders } from './raw-headers.js';
 import type { DispatchOptions, Handler } from './undici.js';
+import { nextTurn, realTimers, soon } from '../runtime/timers.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 
 export interface Head {
   readonly status: number;
@@ -13,14 +17,19 @@ export interface Head {
   headers: RawHeaders;
 }
 
-/** `no-connection` and `not-sent` prove that the node saw nothing. `bad-request` is the caller's own mistake. */
-export type Breakage = 'no-connection' | 'not-sent' | 'lost' | 'bad-request';
+/**
+ * The first three prove that the node saw nothing, and in `own-shortage` it had no part at all. `bad-answer` would come
+ * again from any node. `bad-request` is the caller's own mistake.
+ */
+export type Breakage = 'no-connection' | 'own-shortage' | 'not-sent' | 'lost' | 'bad-answer' | 'bad-request';
 
 /** The owner hears `onHead` or `onBroken`, once. */
 export interface TransferOwner {
   onHead(transfer: Transfer, head: Head): void;
   onBroken(transfer: Transfer, breakage: Breakage, error: Error): void;
   onInformation?(head: Head): void;
+  /** The whole request has been handed to the socket. */
+  onSent?(socket: Socket): void;
 }
 
 /** A kept response is paused past this size. A discarded one loses its connection instead. */
@@ -38,6 +47,11 @@ export function isCallersMistake(error: Error): boolean {
   return CALLERS_MISTAKES.has((error as NodeJS.ErrnoException).code ?? '');
 }
 
+/** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
+function isBadAnswer({ name, message }: Error): boolean {
+  return name === 'HeadersOverflowError' || (name === 'HTTPParserError' && !message.includes('Expected HTTP/'));
+}
+
 function isFramed({ headers }: Head): boolean {
   return (headerValue(headers, 'content-length') ?? headerValue(headers, 'transfer-encoding')) !== undefined;
 }
@@ -45,11 +59,13 @@ function isFramed({ headers }: Head): boolean {
 type Ending = { readonly trailers: RawHeaders } | { readonly error: Error } | { readonly socket: Duplex };
 
 export class Transfer implements Handler {
-  readonly #connection: Connection;
-  readonly #owner: TransferOwner;
+  readonly connection: Connection;
+  #owner: TransferOwner;
   readonly #idleMs: number;
   readonly #inBackground: boolean;
+  #options!: DispatchOptions;
   #isSent = false;
+  #isWritten = false;
   #isDispatching = false;
   #head: Head | undefined;
   #resumeParser: (() => void) | undefined;
@@ -58,25 +74,35 @@ export class Transfer implements Handler {
   #bodyBytes = 0;
   #ending: Ending | undefined;
   #unreadTimer: NodeJS.Timeout | undefined;
-  #retires = false;
 
   constructor(connection: Connection, owner: TransferOwner, idleMs: number, inBackground: boolean) {
-    this.#connection = connection;
+    this.connection = connection;
     this.#owner = owner;
     this.#idleMs = idleMs;
     this.#inBackground = inBackground;
   }
 
   start(options: DispatchOptions): void {
-    this.#connection.holdProcess(!this.#inBackground);
-    this.#isDispatching = true;
-    this.#connection.dispatch(options, this);
-    this.#isDispatching = false;
+    this.connection.holdProcess(!this.#inBackground);
+    this.#options = options;
+    // The node may have closed a connection that was used before, or sent what would pass for this request's answer.
+    if (this.connection.socket === undefined) this.#dispatch();
+    else nextTurn(this.#dispatch);
   }
 
-  /** The connection leads to a process that is leaving, so it is closed once this response is over. */
-  retireConnection(): void {
-    this.#retires = true;
+  /** Whether the node has all of the request, and has not answered. */
+  get awaitsHead(): boolean {
+    return this.#isWritten && this.#head === undefined && this.#ending === undefined;
+  }
+
+  /**
+   * As `abort`, but closes only our side. The node sees a client that has left, and we still see when it is done: it
+   * answers or closes. The owner is told nothing more.
+   */
+  hangUp(onEnd: () => void): void {
+    this.#owner = { onHead: () => (this.discard(), this.abort()), onBroken: () => {} };
+    this.connection.holdProcess(false);
+    this.connection.socket!.once('close', onEnd).end();
   }
 
   deliverTo(receiver: Handler): void {
@@ -91,7 +117,7 @@ export class Transfer implements Handler {
         if (this.#receiver === receiver) wantsMore = receiver.onData(chunk) !== false;
       this.#kept = undefined;
       // fetch misses an error that comes in the same turn as the headers, and its reader would wait for good.
-      if (ending !== undefined && 'error' in ending) setImmediate(() => this.#passOn(ending));
+      if (ending !== undefined && 'error' in ending) nextTurn(() => this.#passOn(ending));
       else if (ending !== undefined) this.#passOn(ending);
       else if (wantsMore) this.#resume();
       else this.#pause();
@@ -105,7 +131,7 @@ export class Transfer implements Handler {
     this.#receiver = 'nobody';
     this.#kept = undefined;
     if (this.#ending === undefined) {
-      if (this.#unreadTimer === undefined) this.#connection.holdProcess(false);
+      if (this.#unreadTimer === undefined) this.connection.holdProcess(false);
       else this.abort();
     } else if ('socket' in this.#ending) this.#ending.socket.destroy();
   }
@@ -114,7 +140,7 @@ export class Transfer implements Handler {
   abort(error: Error = new Error('The request was aborted')): void {
     if (this.#ending === undefined) {
       this.#end({ error });
-      this.#connection.destroy();
+      this.connection.destroy();
     }
     this.#passOn({ error });
   }
@@ -125,13 +151,26 @@ export class Transfer implements Handler {
     // undici queues a request again after some kinds of reset. Only the call may decide to send again.
     if (this.#isSent) return abort(new Error('The connection was reset'));
     this.#isSent = true;
-    if (this.#inBackground) this.#connection.holdProcess(false);
+    this.connection.dropRepeatsOf(this.#options.headers as unknown[]);
+    if (this.#inBackground) this.connection.holdProcess(false);
   }
 
-  onHeaders(status: number, headers: RawHeaders, resume: () => void, statusText: string): boolean {
+  onRequestSent(): void {
+    const socket = this.connection.socket!;
+    const trailers = this.#options.trailerLines?.();
+    this.#isWritten = true;
+    if (trailers) endWithTrailers(socket, trailers);
+    this.#owner.onSent?.(socket);
+  }
+
+  onHeaders(_: number, headers: RawHeaders, resume: () => void, statusText: string): boolean {
+    const { status } = this.connection;
     const head = { status, headers, statusText };
     if (status < 200) this.#owner.onInformation?.(head);
     else {
+      // If it does send the body that it declares, that must not pass for the next answer.
+      if (hasNoBody(status) && isFramed(head) && headerValue(headers, 'content-length') !== '0')
+        this.connection.retire();
       this.#head = head;
       this.#resumeParser = resume;
       this.#owner.onHead(this, head);
@@ -142,7 +181,7 @@ export class Transfer implements Handler {
   onUpgrade(status: number, headers: RawHeaders, socket: Duplex): void {
     this.#head = { status, headers, statusText: 'Switching Protocols' };
     this.#end({ socket });
-    this.#connection.detach();
+    this.connection.detach();
     this.#owner.onHead(this, this.#head);
   }
 
@@ -160,27 +199,40 @@ export class Transfer implements Handler {
   onComplete(trailers: RawHeaders): void {
     if (this.#ending !== undefined) return;
     // undici takes a reset for the end of a body that has no framing, though the reset may have overtaken a part of it.
-    const { error } = this.#connection;
-    if (error !== undefined && !isFramed(this.#head!)) return this.onError(error);
+    const { error } = this.connection;
+    if (error !== undefined && this.#mayBeCut(this.#head!)) return this.onError(error);
     this.#end({ trailers });
-    if (this.#retires) queueMicrotask(() => this.#connection.destroy());
-    else this.#connection.release();
+    if (error !== undefined) this.connection.retire();
+    this.connection.release();
     this.#passOn({ trailers });
   }
 
   onError(error: Error): void {
     if (this.#ending !== undefined) return;
-    // A 304 may give the length of the body that it stands for, and undici then misses that body.
-    const ending = this.#head?.status === 304 ? { trailers: [] } : { error };
-    this.#end(ending);
+    this.#end({ error });
     // We may be inside the client's own bookkeeping.
-    queueMicrotask(() => this.#connection.destroy());
+    soon(() => this.connection.destroy());
     if (this.#head === undefined) this.#owner.onBroken(this, this.#breakageOf(error), error);
-    else this.#passOn(ending);
+    else this.#passOn({ error });
+  }
+
+  readonly #dispatch = (): void => {
+    if (this.#ending !== undefined) return;
+    this.#isDispatching = true;
+    this.connection.dispatch(this.#options, this);
+    this.#isDispatching = false;
+  };
+
+  /** A node that turns an upload down without reading it always ends with a reset, so there that shows no loss. */
+  #mayBeCut(head: Head): boolean {
+    const { method, body } = this.#options;
+    return !isFramed(head) && !hasNoBody(head.status) && method !== 'HEAD' && (body == null || head.status < 400);
   }
 
   #breakageOf(error: Error): Breakage {
-    if (this.#connection.dialError !== undefined) return 'no-connection';
+    const { dialError } = this.connection;
+    if (dialError !== undefined) return isOwnShortage(dialError) ? 'own-shortage' : 'no-connection';
+    if (isBadAnswer(error)) return 'bad-answer';
     if (isCallersMistake(error)) return 'bad-request';
     return this.#isSent ? 'lost' : this.#isDispatching ? 'bad-request' : 'not-sent';
   }
@@ -208,25 +260,27 @@ export class Transfer implements Handler {
     if (this.#ending !== undefined) return false;
     // Paused on its last byte, a whole body would count as broken if the node then closed the idle connection.
     if (this.#bodyBytes === Number(headerValue(this.#head!.headers, 'content-length'))) return false;
-    this.#connection.holdProcess(false);
-    this.#unreadTimer ??= setTimeout(() => {
-      this.abort(new Error(`The response's body was not read for ${this.#idleMs} ms`));
-    }, this.#idleMs).unref();
+    this.connection.holdProcess(false);
+    this.#unreadTimer ??= realTimers
+      .setTimeout(() => {
+        this.abort(new Error(`The response's body was not read for ${this.#idleMs} ms`));
+      }, this.#idleMs)
+      .unref();
     return true;
   }
 
   readonly #resume = (): void => {
     if (this.#unreadTimer === undefined) return;
     this.#stopUnreadTimer();
-    this.#connection.holdProcess(true);
+    this.connection.holdProcess(true);
     // Not at once: we may be inside another response's callback, and undici's parser cannot be entered twice.
-    queueMicrotask(() => {
+    soon(() => {
       if (this.#ending === undefined && this.#unreadTimer === undefined) this.#resumeParser!();
     });
   };
 
   #stopUnreadTimer(): void {
-    clearTimeout(this.#unreadTimer);
+    realTimers.clearTimeout(this.#unreadTimer);
     this.#unreadTimer = undefined;
   }
 }

@@ -1,6 +1,7 @@
 /**
  * The parts of undici that we use, loaded from their own files. Its main module installs a global dispatcher when it
- * is imported, which would change what the application's `fetch` does. These files have no types of their own.
+ * is imported, which would change what the application's `fetch` does. These files have no types of their own,
+ * and may move in any release, so package.json pins the version.
  */
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -23,6 +24,8 @@ export interface DispatchOptions extends undici.Dispatcher.DispatchOptions {
   servername?: string;
   /** Ours: the `Host` to send in place of the node's own. */
   hostHeader?: string | undefined;
+  /** Ours: the trailers of a streamed body as lines of the wire, asked for once the body has ended. */
+  trailerLines?: (() => string) | undefined;
 }
 
 export type Connect = (
@@ -41,3 +44,11 @@ const unwrapper = require('undici/lib/handler/unwrap-handler.js') as { unwrap(ha
 
 /** Interceptors pass a newer style of handler. */
 export const asHandler = (eitherStyle: object): Handler => unwrapper.unwrap(eitherStyle);
+
+/** undici sends only its own class of form, and the application may have Node's or that of another major version. */
+export function asOwnForm(form: Iterable<[string, string | Blob]>): undici.FormData {
+  const { FormData } = require('undici/lib/web/fetch/formdata.js') as Pick<typeof undici, 'FormData'>;
+  const own = new FormData();
+  for (const [name, value] of form) own.append(name, value);
+  return own;
+}

@@ -1,6 +1,7 @@
 /** A request body that can be read only once, recorded up to a limit so that it can be sent again whole. */
 import { PassThrough, Readable, Stream } from 'node:stream';
 import { isUint8Array } from 'node:util/types';
+import { nextTurn, realTimers } from '../runtime/timers.js';
 
 type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
 
@@ -10,6 +11,12 @@ export interface UploadWatcher {
   onProgress(): void;
   /** The caller's stream failed, or stood still too long. */
   onFault(error: Error): void;
+  /** Runs the caller's code in the caller's async context. */
+  inScope<Result>(work: () => Result): Result;
+}
+
+export function isForm(body: unknown): body is FormData {
+  return (body as FormData | null | undefined)?.[Symbol.toStringTag as never] === 'FormData';
 }
 
 /** The body as a source of chunks, if it can be read only once. */
@@ -21,8 +28,7 @@ export function oneShotSource(body: unknown): Source | undefined {
     const piped = new PassThrough();
     return body.on('error', (error: Error) => piped.destroy(error)).pipe(piped);
   }
-  const isForm = (body as FormData)[Symbol.toStringTag as never] === 'FormData';
-  return !isForm && Symbol.iterator in body ? (body as Source) : undefined;
+  return !isForm(body) && Symbol.iterator in body ? (body as Source) : undefined;
 }
 
 export class Upload {
@@ -75,7 +81,7 @@ export class Upload {
     this.stopReader();
     this.#chunks = [];
     this.#isWhole = false;
-    clearTimeout(this.#idleTimer);
+    realTimers.clearTimeout(this.#idleTimer);
     if (this.#isEnded) return;
     if (this.#source instanceof Readable) this.#source.destroy();
     else
@@ -87,8 +93,9 @@ export class Upload {
   async *#readAs(reader: number): AsyncGenerator<Uint8Array> {
     for (let next = 0; ;) {
       if (reader === this.#readers && next === this.#chunks.length && !this.#isEnded) {
-        const stall = setImmediate(() => reader === this.#readers && this.#watcher.onStall());
-        await this.#pull().finally(() => clearImmediate(stall));
+        const pulling = this.#pull();
+        nextTurn(() => pulling === this.#pulling && reader === this.#readers && this.#watcher.onStall());
+        await pulling;
       }
       if (reader !== this.#readers) throw new Error('The upload was stopped');
       this.#watcher.onProgress();
@@ -110,11 +117,11 @@ export class Upload {
 
   async #pullOnce(): Promise<void> {
     const { bodyIdleMs } = this.#limits;
-    this.#idleTimer = setTimeout(() => {
+    this.#idleTimer = realTimers.setTimeout(() => {
       this.#watcher.onFault(new Error(`The request's body stood still for ${bodyIdleMs} ms`));
     }, bodyIdleMs);
     try {
-      const step = await this.#iterator.next();
+      const step = await this.#watcher.inScope(() => this.#iterator.next());
       if (step.done === true) this.#isEnded = true;
       else if (typeof step.value !== 'string' && !isUint8Array(step.value)) {
         throw new TypeError("The request's body must yield strings or bytes");
@@ -128,7 +135,7 @@ export class Upload {
       this.#watcher.onFault(error as Error);
       throw error;
     } finally {
-      clearTimeout(this.#idleTimer);
+      realTimers.clearTimeout(this.#idleTimer);
     }
   }
 }

@@ -39,6 +39,7 @@ import { type Limits, LIMIT_RULES } from './limits.js';
 import { LOG_RULES, type LogSettings } from './log.js';
 import { type Match, MATCH_RULES } from './match.js';
 import { PROBE_RULE } from './probes.js';
+import { TRUSTED_PROXIES_RULE } from './trusted-proxies.js';
 
 export interface ClusterConfig extends Omit<EngineOptions, 'nodes' | 'name' | 'outcomeOf' | 'heartbeat' | 'tls'> {
   nodes: readonly string[];
@@ -85,6 +86,7 @@ export interface ListenerConfig extends Omit<DefenceOptions, 'dependencies'>, Pa
   dependencies?: Readonly<Record<string, DependencyConfig>>;
   drain?: DrainSettings;
   forwardedHeaders?: ForwardedHeaders;
+  trustedProxies?: readonly string[];
   tls?: TlsConfig;
 }
 
@@ -194,6 +196,7 @@ const LISTENER_RULES: Rules<ListenerConfig> = {
   ),
   drain: section(DRAIN_RULES),
   forwardedHeaders: oneOf(FORWARDED_HEADERS),
+  trustedProxies: TRUSTED_PROXIES_RULE,
   tls: SERVER_TLS_RULE,
   ...LIMIT_RULES,
 };

@@ -1,6 +1,7 @@
 /** A listener's own breaker, features and admission, made from its config. */
 import { Defences } from '../api/defences.js';
 import type { Signal } from '../api/feature-signals.js';
+import type { DrainView } from '../api/guard-features.js';
 import type { GuardChanges } from '../api/wording-guard.js';
 import { within } from '../core/options.js';
 import type { Journal } from '../runtime/journal.js';
@@ -10,7 +11,7 @@ import { probeOf } from './probes.js';
 
 export interface DefencesHost {
   readonly emit: Journal<GuardChanges>['emit'];
-  isDraining(): boolean;
+  readonly drain: DrainView;
   isPressed(cluster: string): boolean;
 }
 
@@ -22,7 +23,11 @@ export class ListenerDefences extends Defences {
 
   /** Throws for a mistake. No probe starts. */
   static check(plan: ListenerPlan): void {
-    new ListenerDefences(plan, { emit: () => {}, isDraining: () => false, isPressed: () => false }).stop();
+    new ListenerDefences(plan, {
+      emit: () => {},
+      drain: { phase: 'serving', awaitWork: () => () => {} },
+      isPressed: () => false,
+    }).stop();
   }
 
   constructor(plan: ListenerPlan, host: DefencesHost) {
@@ -32,7 +37,7 @@ export class ListenerDefences extends Defences {
     );
     // Beside a caller it is the clusters' windows that learn what the nodes can take.
     const limit = role === 'outbound' && { maxConcurrency: Infinity };
-    super({ ...limit, ...config, dependencies: Object.fromEntries(probed) }, host.emit, () => host.isDraining());
+    super({ ...limit, ...config, dependencies: Object.fromEntries(probed) }, host.emit, host.drain);
     this.pump.startsArePlain = true;
     this.#host = host;
     this.#settings = settingsOf(plan);

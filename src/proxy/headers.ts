@@ -1,5 +1,7 @@
 /** The headers that the proxy takes from a request and adds to it. */
 import type { IncomingMessage } from 'node:http';
+import { plainAddress } from '../runtime/wire.js';
+import type { TrustedProxies } from './trusted-proxies.js';
 
 export const FORWARDED_HEADERS = ['append', 'replace', 'none'] as const;
 
@@ -14,11 +16,23 @@ const DROPPED: Record<ForwardedHeaders, RegExp> = {
   replace: new RegExp(`${FOR_THIS_HOP.source}|^(x[-_]forwarded[-_]|x[-_]real[-_]ip$|forwarded$)`, 'i'),
 };
 
+interface Forwarding {
+  readonly config: { readonly forwardedHeaders?: ForwardedHeaders };
+  readonly trustedProxies: TrustedProxies;
+}
+
 /** `given` and the result are lists of names and values in turn. */
-export function headersForNode(given: readonly string[], request: IncomingMessage, mode: ForwardedHeaders): string[] {
+export function headersForNode(
+  given: readonly string[],
+  request: IncomingMessage,
+  { config, trustedProxies }: Forwarding,
+): string[] {
+  const { forwardedHeaders = 'append' } = config;
+  const mode = forwardedHeaders === 'append' && !trustedProxies.has(request.socket) ? 'replace' : forwardedHeaders;
   const dropped = DROPPED[mode];
   const headers: string[] = [];
   for (let i = 0; i < given.length; i += 2) if (!dropped.test(given[i]!)) headers.push(given[i]!, given[i + 1]!);
+  if ('max-forwards' in request.headers) countHop(headers, request);
   if (mode === 'none') return headers;
 
   const { socket, headers: sent } = request;
@@ -27,8 +41,7 @@ export function headersForNode(given: readonly string[], request: IncomingMessag
     mode === 'append' && name in sent && given.some((each, i) => i % 2 === 0 && each.toLowerCase() === name)
       ? (sent[name] as string)
       : undefined;
-  const { remoteAddress = 'unknown' } = socket;
-  const client = remoteAddress.startsWith('::ffff:') ? remoteAddress.slice('::ffff:'.length) : remoteAddress;
+  const client = plainAddress(socket.remoteAddress ?? 'unknown');
   const earlier = believed('x-forwarded-for');
   headers.push('x-forwarded-for', earlier ? `${earlier}, ${client}` : client);
   if (believed('x-forwarded-proto') === undefined)
@@ -45,4 +58,23 @@ export function hasSeveralHosts({ rawHeaders }: IncomingMessage): boolean {
     if (rawHeaders[i]!.length === 4 && rawHeaders[i]!.toLowerCase() === 'host') hosts++;
   }
   return hosts > 1;
+}
+
+/** RFC 9110, section 7.2: a name or an address, and perhaps a port. */
+const HOST = /^(\[[\da-f:.]+\]|([\w.~!$&'()*+,;=-]|%[\da-f]{2})*)(:\d*)?$/i;
+
+export function hasMalformedHost({ headers: { host = '' } }: IncomingMessage): boolean {
+  return !HOST.test(host);
+}
+
+/** How many more hops may pass the request on (RFC 9110, section 7.6.2). Only these two methods count them. */
+export function forwardsLeft({ method, headers }: IncomingMessage): number {
+  const value = method === 'OPTIONS' || method === 'TRACE' ? String(headers['max-forwards']) : '';
+  return /^\d+$/.test(value) ? Math.min(Number(value), Number.MAX_SAFE_INTEGER) : Infinity;
+}
+
+function countHop(headers: string[], request: IncomingMessage): void {
+  const left = forwardsLeft(request);
+  const index = headers.findIndex((name, i) => i % 2 === 0 && name.toLowerCase() === 'max-forwards');
+  if (index >= 0 && left < Infinity) headers[index + 1] = String(left - 1);
 }

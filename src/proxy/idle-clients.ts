@@ -10,9 +10,18 @@ import type { Limits } from './limits.js';
 
 const LONGEST_SWEEP_MS = 1000;
 
+/** A client that moves less than this from one sweep to the next is slow. */
+const MIN_BYTES = 1024;
+
+interface Mark {
+  readonly bytes: number;
+  readonly since: number;
+}
+
 export class IdleClients {
   readonly #connections: ServerConnections;
-  readonly #stills = new WeakMap<Socket, { readonly bytes: number; readonly since: number }>();
+  readonly #stills = new WeakMap<Socket, Mark>();
+  readonly #slows = new WeakMap<Socket, Mark>();
   #timer: Timer | undefined;
 
   constructor(connections: ServerConnections) {
@@ -31,6 +40,12 @@ export class IdleClients {
     ));
   }
 
+  /** Since when an upload or a download has been waiting for a client that hardly moves. */
+  slowSince(socket: Socket): number | undefined {
+    const slow = this.#slows.get(socket);
+    return slow !== undefined && bytesOf(socket) - slow.bytes < MIN_BYTES ? slow.since : undefined;
+  }
+
   stop(): void {
     this.#timer?.cancel();
     this.#timer = undefined;
@@ -38,9 +53,12 @@ export class IdleClients {
 
   #sweep({ keepAliveMs, clientIdleMs }: Limits, now: number): void {
     for (const [socket, { response, isUpgraded }] of this.#connections.open) {
-      const bytes = socket.bytesRead + socket.bytesWritten - socket.writableLength;
+      const bytes = bytesOf(socket);
       const still = this.#stills.get(socket);
-      if (isUpgraded || (response !== undefined && !waitsForClient(response, socket))) this.#stills.delete(socket);
+      const waits = response !== undefined && waitsForClient(response, socket);
+      if (waits) this.#slows.set(socket, { bytes, since: this.slowSince(socket) ?? now });
+      else this.#slows.delete(socket);
+      if (isUpgraded || (response !== undefined && !waits)) this.#stills.delete(socket);
       else if (still?.bytes !== bytes) this.#stills.set(socket, { bytes, since: now });
       else if (now - still.since < (response === undefined ? keepAliveMs : clientIdleMs)) continue;
       else if (response === undefined) socket.destroy();
@@ -49,6 +67,8 @@ export class IdleClients {
     }
   }
 }
+
+const bytesOf = (socket: Socket): number => socket.bytesRead + socket.bytesWritten - socket.writableLength;
 
 /** Silence that is a node's doing, as in a quiet event stream, is not held against the client. */
 function waitsForClient({ req: request }: ServerResponse, socket: Socket): boolean {

@@ -27,7 +27,6 @@ export function resolveLimits(given: Partial<Limits>): Limits {
 
 export function applyLimits(server: Server, limits: Limits): void {
   Object.assign(server, {
-    maxConnections: limits.maxConnections,
     maxHeaderSize: limits.maxHeaderBytes,
     // Past any count, Node would drop headers without a word. Their size is limit enough.
     maxHeadersCount: 0,

@@ -18,6 +18,7 @@ import { realClock } from '../runtime/clock.js';
 import { Journal } from '../runtime/journal.js';
 import { listen } from '../runtime/listen.js';
 import type { Role } from './config-rules.js';
+import { ConnectionLimit } from './connection-limit.js';
 import { ListenerDefences } from './defences.js';
 import { IdleClients } from './idle-clients.js';
 import { applyLimits, resolveLimits } from './limits.js';
@@ -46,6 +47,7 @@ export class Listener implements Guarded, RelayHost {
 
   readonly #server: Server;
   readonly #idleClients: IdleClients;
+  readonly #connectionLimit: ConnectionLimit;
   readonly #registration: Registration;
   readonly #events = new Journal('guard', () => this.plan.key, GUARD_WORDINGS);
   readonly #drainSettings: Required<DrainSettings>;
@@ -67,6 +69,7 @@ export class Listener implements Guarded, RelayHost {
     applyLimits(server, limits);
     this.connections = new ServerConnections(server, () => realClock.now());
     this.#idleClients = new IdleClients(this.connections);
+    this.#connectionLimit = new ConnectionLimit(this.connections, this.#idleClients);
     this.#registration = new Registration(
       server,
       () => this.isStarting(),
@@ -75,8 +78,11 @@ export class Listener implements Guarded, RelayHost {
     this.drain = new Drain(this.#drainSettings, realClock, this.connections, (event) =>
       this.#events.emit('phase', event),
     );
-    server.on('connection', () => this.#early ?? this.defences.pump.noteConnection());
-    server.on('drop', () => this.#warn('dropped', 'a connection was dropped, since maxConnections is reached'));
+    server.on('connection', (socket) => {
+      if (this.#early === undefined) this.defences.noteConnection();
+      if (!this.#connectionLimit.admits(socket))
+        this.#warn('dropped', 'a connection was dropped, since maxConnections is reached');
+    });
     this.#events.onChange = (change) => log.writeChange({ listener: this.plan.key }, change);
   }
 
@@ -120,6 +126,7 @@ export class Listener implements Guarded, RelayHost {
     for (const upstream of this.upstreams.values()) upstream.release();
     this.upstreams = upstreams;
     applyLimits(this.#server, resolveLimits(config));
+    this.#connectionLimit.max = resolveLimits(config).maxConnections;
     this.#idleClients.enforce(resolveLimits(config));
     Object.assign(this.#drainSettings, plan.drain);
     this.classifier = createClassifier({ ...config, classify: (request) => router.criticalityOf(request) });
@@ -162,7 +169,7 @@ export class Listener implements Guarded, RelayHost {
       const former = this.#early === undefined ? this.defences : undefined;
       this.defences = new ListenerDefences(plan, {
         emit: this.#events.emit,
-        isDraining: () => this.drain.phase !== 'serving',
+        drain: this.drain,
         isPressed: (cluster) => this.upstreams.get(cluster)!.engine.control.isPressed,
       });
       // In this order, the watch on the switches goes on. The former still start or refuse the requests that wait in them.

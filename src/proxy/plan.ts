@@ -15,6 +15,7 @@ import type { ClusterConfig, Config, ListenerConfig, Role } from './config-rules
 import { ListenerDefences } from './defences.js';
 import type { LogSettings } from './log.js';
 import { Router } from './router.js';
+import { TrustedProxies } from './trusted-proxies.js';
 
 export interface UpstreamPlan {
   readonly cluster: ClusterPlan;
@@ -30,6 +31,7 @@ export interface ListenerPlan {
   readonly endpoint: Endpoint;
   readonly role: Role;
   readonly router: Router;
+  readonly trustedProxies: TrustedProxies;
   readonly drain: Required<DrainSettings>;
   readonly tls: TlsOptions | undefined;
 }
@@ -96,6 +98,7 @@ function planListener(key: string, config: ListenerConfig, nodes: Nodes, read: R
     endpoint,
     role,
     router,
+    trustedProxies: new TrustedProxies(config.trustedProxies),
     drain: resolveDrain(config.drain ?? {}, isInKubernetes(), ['drain']),
     tls: config.tls && loadServerTls(config.tls, read),
   };

@@ -2,6 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import { DEFAULT_CRITICALITY } from '../core/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../core/errors.js';
+import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import { cutShort, discardRest, forward, type Passage } from '../http/forward.js';
 import type { AttemptWatcher } from '../http/request.js';
@@ -16,7 +17,7 @@ import { realClock } from '../runtime/clock.js';
 import { CRITICALITY } from '../runtime/wire.js';
 import type { RequestContext } from '../runtime/context.js';
 import { answerWithFallback } from './fallback.js';
-import { hasSeveralHosts, headersForNode } from './headers.js';
+import { forwardsLeft, hasMalformedHost, hasSeveralHosts, headersForNode } from './headers.js';
 import { messageOf } from '../core/printable.js';
 import type { Log } from './log.js';
 import type { ListenerPlan } from './plan.js';
@@ -28,6 +29,7 @@ export interface RelayHost {
   readonly plan: ListenerPlan;
   readonly upstreams: ReadonlyMap<string, Upstream>;
   readonly log: Log;
+  readonly drain: Drain;
 }
 
 const OVERLOADED: WireRefusal = { reason: 'overloaded', retryAfterMs: 1000 };
@@ -42,9 +44,14 @@ const ON_THE_WIRE: Partial<Record<RefusalReason, WireRefusal>> = {
   expired: { reason: 'expired' },
 };
 const PARENT_SEGMENT = /([/\\]|%2f)\.\.($|[/\\;]|%2f)/i;
+/** A client that hangs up sooner than this never meant to wait for an answer. */
+const MIN_PATIENCE_MS = 50;
+/** Each holds a connection, to an application that may be frozen. */
+const MAX_ORPHANS = 100;
 const LONGEST_LOGGED_PATH = 200;
 
 export class Relay implements Application, Passage, AttemptWatcher {
+  readonly via = 'weirgate';
   readonly #host: RelayHost;
   readonly #request: IncomingMessage;
   readonly #awaitsContinue: boolean;
@@ -57,6 +64,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   #upstream!: Upstream;
   /** What the wait in the listener's queue has left of the timeout. */
   #timeLeftMs = 0;
+  #isUnsent = false;
 
   constructor(host: RelayHost, request: IncomingMessage, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
     this.#host = host;
@@ -87,6 +95,14 @@ export class Relay implements Application, Passage, AttemptWatcher {
     const coding = request.headers['transfer-encoding'];
     if (!request.url!.startsWith('/')) return this.#reject(400, 'the target must be a path');
     if (hasSeveralHosts(request)) return this.#reject(400, 'more than one Host');
+    if (hasMalformedHost(request)) return this.#reject(400, 'the Host is malformed');
+    // RFC 9112, section 6.1: whatever stands in front of us may have seen another end of this request.
+    if (coding !== undefined && request.httpVersionMinor === 0) {
+      reply.response.shouldKeepAlive = false;
+      return this.#reject(400, 'HTTP/1.0 has no transfer codings');
+    }
+    if (forwardsLeft(request) === 0)
+      return this.#reject(request.method === 'OPTIONS' ? 200 : 501, 'this is the last hop');
     // Node takes off only the chunks, and the node would not be told of the other codings.
     if (coding !== undefined && coding.toLowerCase() !== 'chunked') return this.#reject(501, 'unknown transfer coding');
     const route = this.#host.plan.router.routeOf(request);
@@ -108,23 +124,51 @@ export class Relay implements Application, Passage, AttemptWatcher {
       reply.outlastUpload();
     }
     if (this.#awaitsContinue) response.writeContinue();
+    this.#isUnsent = true;
     forward(request, response, this, this.#upgradeHead);
   }
 
   dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void {
     const { idempotent } = this.#route;
     const { engine, preserveHost } = this.#upstream;
-    options.headers = headersForNode(
-      options.headers,
-      this.#request,
-      this.#host.plan.config.forwardedHeaders ?? 'append',
-    );
+    options.headers = headersForNode(options.headers, this.#request, this.#host.plan);
     if (preserveHost) options.hostHeader = this.#request.headers.host;
     // To claim the default would cap a route that the node itself holds to be more critical.
-    const { criticality, deadline } = this.#context;
+    const { criticality, deadline: trusted } = this.#context;
+    const deadline = this.#visit.callersDeadline;
     const isStated = criticality !== DEFAULT_CRITICALITY || CRITICALITY in this.#request.headers;
-    const serves = { criticality: isStated ? criticality : undefined, deadline, isAnswered: false, isClosed: false };
-    engine.http.dispatch(options, handler, { timeoutMs: this.#timeLeftMs, idempotent, serves, watcher: this });
+    const serves = {
+      criticality: isStated ? criticality : undefined,
+      deadline,
+      hidesDeadline: deadline !== trusted,
+      isAnswered: false,
+      isClosed: false,
+    };
+    engine.http.dispatch(options, handler, {
+      timeoutMs: this.#timeLeftMs,
+      idempotent,
+      serves,
+      watcher: this,
+      client: this.#request.socket,
+    });
+  }
+
+  /** A client that has given up waiting for room on a node is shed, since the others that wait are still there. */
+  isPassingOn(): boolean {
+    if (!this.#isUnsent) return false;
+    const hasGivenUp = realClock.now() - this.#visit.arrivedAt >= MIN_PATIENCE_MS && !this.#visit.isWithoutCaller;
+    return !hasGivenUp || !this.#upstream.engine.control.isPressed;
+  }
+
+  onSent(): void {
+    this.#isUnsent = false;
+    this.#reply.connection.hangUp.reconsider();
+  }
+
+  /** An application is stopped after the drain, so that must wait for its handlers, whatever became of their clients. */
+  awaitOrphan(giveUp: () => void): (() => void) | undefined {
+    const { plan, drain } = this.#host;
+    return plan.role === 'inbound' && drain.awaited < MAX_ORPHANS ? drain.awaitOrphan(giveUp) : undefined;
   }
 
   onAttempt(isOnNewConnection: boolean): void {
@@ -156,7 +200,8 @@ export class Relay implements Application, Passage, AttemptWatcher {
   #onRefused(error: RefusedError): void {
     const reply = this.#reply;
     const refusal = ON_THE_WIRE[error.reason] ?? UNAVAILABLE;
-    if (refusal.reason === 'expired') this.#visit.discount();
+    const wasHasty = error.reason === 'busy' && this.#visit.callersDeadline < this.#visit.arrivedAt + this.#timeLeftMs;
+    if (refusal.reason === 'expired' || wasHasty) this.#visit.discount();
     // With its application gone this address is of no use, and callers should hear so before their next heartbeat.
     if (refusal === UNAVAILABLE && this.#host.plan.role === 'inbound') reply.excuse = 'tripped';
     this.#log('refused', 'was refused', error);

@@ -1,7 +1,9 @@
 /** The life of a proxy process: its start, its reloads, and the order in which it ends. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Timer } from '../core/clock.js';
 import { messageOf } from '../core/printable.js';
 import { realClock } from '../runtime/clock.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 import { joinShutdown } from '../runtime/shutdown.js';
 import { Application } from './application.js';
 import type { Loaded } from './config-file.js';
@@ -17,6 +19,9 @@ export type Load = (files: WatchedFiles) => Loaded;
 const LEAST_STOP_MS = 4000;
 /** What the outbound listeners get after that, which is enough to close idle connections. */
 const LEAST_FINISH_MS = 500;
+
+/** For a config that could not be read, or its port not opened, for lack of descriptors. */
+const RELOAD_RETRY_MS = 1000;
 
 /** Resolves once it serves. `command` is the application to wrap, or empty. */
 export async function runProxy(load: Load, command: readonly string[]): Promise<void> {
@@ -42,12 +47,18 @@ export async function runProxy(load: Load, command: readonly string[]): Promise<
   // From the first moment, or an early signal would leave the application running without its proxy.
   joinShutdown({ drain: end, cleanUp: async () => {} }, ['SIGTERM', 'SIGINT', 'SIGQUIT']);
 
+  let retry: Timer | undefined;
   let reloading: Promise<unknown> = starting.catch(() => {});
   const reload = (): Promise<unknown> =>
-    (reloading = reloading.then(follow).then(
-      () => log.write('info', 'reload', {}, 'the config was reloaded'),
-      (error: unknown) => log.write('error', 'reload', {}, `the running config stays. ${messageOf(error)}`),
-    ));
+    (reloading = reloading
+      .then(() => (retry?.cancel(), follow()))
+      .then(
+        () => log.write('info', 'reload', {}, 'the config was reloaded'),
+        (error: unknown) => {
+          log.write('error', 'reload', {}, `the running config stays. ${messageOf(error)}`);
+          if (isOwnShortage(error)) retry = realClock.setBackgroundTimer(RELOAD_RETRY_MS, () => void reload());
+        },
+      ));
   process.on('SIGHUP', () => void reload());
 
   const application = await starting;

@@ -1,5 +1,5 @@
 /** A listener's HTTP server. It hands on requests of every kind in one form, and one at a time for each connection. */
-import { createServer, IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer, IncomingMessage, METHODS, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { hasBody, responseToUpgrade } from '../http/forward.js';
@@ -13,6 +13,7 @@ export type OnRequest = (
   upgradeHead: Buffer | undefined,
 ) => void;
 
+const ALLOWED = METHODS.filter((method) => method !== 'CONNECT').join(', ');
 const MOST_PIPELINED = 256;
 const ABSOLUTE_TARGET = /^https?:\/\/(?:[^/?#@]*@)?([^/?#]+)\/?(.*)$/is;
 
@@ -75,7 +76,8 @@ export function createListenerServer(tls: TlsOptions | undefined, limits: Limits
       if (response !== undefined) begin(request, response, false, head);
     })
     .on('connect', (_, socket) => {
-      const answer = 'HTTP/1.1 405 Method Not Allowed\r\nconnection: close\r\ncontent-length: 0\r\n\r\n';
+      const fields = `allow: ${ALLOWED}\r\ndate: ${new Date().toUTCString()}\r\nconnection: close\r\ncontent-length: 0`;
+      const answer = `HTTP/1.1 405 Method Not Allowed\r\n${fields}\r\n\r\n`;
       socket.on('error', () => {}).end(answer, () => socket.destroy());
     });
 }

@@ -4,6 +4,7 @@
  */
 import { performance } from 'node:perf_hooks';
 import { Pace } from './pace.js';
+import { afterPromises, nextTurn, realTimers } from './timers.js';
 
 const SLICE_MS = 2;
 /**
@@ -24,9 +25,6 @@ const KERNEL_BACKLOG = 511;
 /** A handler that has answered at once is not waited for. It may still have left work in promises, hence the limit. */
 const MOST_IN_A_ROW = 4;
 
-/** Its `then` does what `queueMicrotask` does, without making an async resource each time. */
-const SETTLED = Promise.resolve();
-
 export interface Startable {
   /** How long such work usually takes, or 0 if that is not known yet. */
   readonly usualMs: number;
@@ -41,7 +39,6 @@ export class Pump {
    * it paced: its time is spent on a node, and whatever else fills the event loop would be charged to it.
    */
   startsArePlain = false;
-  mayDelay = true;
   readonly #take: (now: number) => Startable | undefined;
   readonly #pace = new Pace();
   #justStarted: Startable | undefined;
@@ -79,7 +76,7 @@ export class Pump {
   wake(): void {
     if (this.#isAwake) return;
     this.#isAwake = true;
-    setImmediate(this.#turn);
+    nextTurn(this.#turn);
   }
 
   readonly #turn = (): void => {
@@ -95,9 +92,9 @@ export class Pump {
     else this.#noteCaughtUp(now);
     const yields = this.#hasAccepted && now < this.#acceptsUntil;
     this.#hasAccepted = false;
-    if (yields) return void setImmediate(this.#turn);
+    if (yields) return nextTurn(this.#turn);
     const delayMs = this.#pace.delayMs(now);
-    if (delayMs > 0) return void setTimeout(() => setImmediate(this.#turn), delayMs);
+    if (delayMs > 0) return void realTimers.setTimeout(() => nextTurn(this.#turn), delayMs);
     this.#sliceStartedAt = now;
     const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
     this.#sliceMs = Math.min(LONGEST_SLICE_MS, Math.max(SLICE_MS, earnedMs));
@@ -106,7 +103,7 @@ export class Pump {
     this.#step(now);
   };
 
-  readonly #step = (now: number = performance.now()): void => {
+  #step(now: number): void {
     for (let next = this.#next(now), inARow = 1; next !== undefined; next = this.#next(performance.now()), inARow++) {
       let waits = true;
       try {
@@ -114,11 +111,11 @@ export class Pump {
         waits = !this.startsArePlain && (next.isAtWork || inARow === MOST_IN_A_ROW);
       } finally {
         // For the handler's own promises, where a framework does most of its work. Also when the handler has thrown.
-        if (waits) void SETTLED.then(this.#stepAfterPromises);
+        if (waits) afterPromises(this.#stepOn);
       }
       if (waits) return;
     }
-  };
+  }
 
   /** Nothing, once the slice is over or the queue is empty. */
   #next(now: number): Startable | undefined {
@@ -127,12 +124,12 @@ export class Pump {
     this.#justStarted = undefined;
     const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
     this.#acceptsUntil = now + Math.min(LONGEST_ACCEPTING_MS, 2 * usedMs);
-    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) return void setImmediate(this.#turn);
+    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) return void nextTurn(this.#turn);
     const next = this.#take(now);
     if (next === undefined) {
       this.#isAwake = false;
       this.#noteCaughtUp(now);
-    } else if (this.mayDelay && !this.startsArePlain) this.#justStarted = next;
+    } else if (!this.startsArePlain) this.#justStarted = next;
     return next;
   }
 
@@ -141,5 +138,5 @@ export class Pump {
     this.#caughtUpAt = now;
   }
 
-  readonly #stepAfterPromises = (): void => process.nextTick(this.#step);
+  readonly #stepOn = (): void => this.#step(performance.now());
 }

@@ -1,4 +1,5 @@
 /** The headers and paths that clusters and guards exchange. docs/wire.md describes them. */
+import { crc32 } from 'node:zlib';
 import type { Outcome } from '../core/outcomes.js';
 
 export const REFUSED = 'weirgate-refused';
@@ -7,6 +8,7 @@ export const ATTEMPT = 'weirgate-attempt';
 export const CRITICALITY = 'weirgate-criticality';
 export const TIMEOUT = 'weirgate-timeout-ms';
 export const SKIPPED = 'weirgate-skipped-ms';
+export const SEEN = 'weirgate-seen';
 export const SERVICE = 'weirgate-service';
 
 export const READY_PATH = '/_weirgate/ready';
@@ -69,6 +71,29 @@ export function believedIn(field: (name: string) => string | undefined, token: s
   const state = keyword(field(STATE));
   const notice = state === 'draining' || state === 'tripped' || state === 'degraded' ? state : undefined;
   return { refusal: keyword(field(REFUSED)) || undefined, notice, skippedMs: readMs(field(SKIPPED) ?? '') };
+}
+
+/** What a guard's refusal says of the request, as digests, since it may be passed on to strangers. */
+interface Seen {
+  readonly target: string;
+  readonly peer: string | undefined;
+}
+
+const digest = (text: string): string => crc32(text).toString(16);
+
+export const targetDigest = (host: string, path: string): string => digest(host.toLowerCase() + path.split('?', 1)[0]!);
+
+/** An IPv4 address as a dual-stack socket shows it is the same address. */
+export const plainAddress = (address: string): string => address.replace(/^::ffff:(?=\d+\.)/, '');
+
+export function peerDigest(address: string = '', port: number = 0): string {
+  return digest(`${plainAddress(address)}:${port}`);
+}
+
+export function readSeen(value: string | undefined): Seen | undefined {
+  if (value === undefined) return undefined;
+  const [target = '', peer] = bareValue(value).split(' ');
+  return { target, peer };
 }
 
 export function isToken(value: unknown): value is string {

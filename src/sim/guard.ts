@@ -24,13 +24,17 @@ class SimulatedVisit extends Visit {
   readonly #guard: SimulatedGuard;
 
   constructor(arrival: Arrival, guard: SimulatedGuard, now: number) {
-    super({ method: 'POST', path: arrival.path, criticality: arrival.criticality }, now, arrival.timeLeftMs);
+    super({ method: 'POST', path: arrival.path, criticality: arrival.criticality }, now, {
+      timeLeftMs: arrival.timeLeftMs,
+      isTrusted: false,
+    });
     this.#arrival = arrival;
     this.#guard = guard;
   }
 
   start(): void {
     const { protection } = this.#guard;
+    if (this.isWithoutCaller) protection.noteClosed(this);
     this.#arrival.handle((outcome) => {
       protection.noteAnswered(this, outcome === 'failure');
       protection.noteDone(this);
@@ -80,7 +84,11 @@ export class SimulatedGuard {
     if (!this.#drain.admits()) return this.reply(arrival, { outcome: 'draining', mayHaveRun: false });
     const visit = new SimulatedVisit(arrival, this, this.#clock.now());
     this.#open.add(arrival);
-    arrival.onAbandoned = () => this.#open.delete(arrival) && this.protection.noteClosed(visit);
+    arrival.onAbandoned = () => {
+      if (!this.#open.delete(arrival)) return;
+      const runs = visit.stage === 'waiting' && !this.#isDead && this.protection.keepsWithoutCaller(visit);
+      if (!runs) this.protection.noteClosed(visit);
+    };
     this.protection.arrive(visit);
   }
 

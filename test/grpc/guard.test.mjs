@@ -316,7 +316,7 @@ describe.concurrent('criticality and deadline', () => {
       // From a callback of grpc-js, too.
       client.unary(HELLO, () => client.unary(HELLO, () => response.end()));
     });
-    createGuard(server);
+    createGuard(server, { trust: true });
     await fetch(url, { headers: { 'weirgate-criticality': 'sheddable', 'weirgate-timeout-ms': '20000' } });
     t.expect(node.calls).toHaveLength(3);
     for (const call of node.calls) {
@@ -337,7 +337,7 @@ describe.concurrent('criticality and deadline', () => {
     };
     const { client } = await guarded(
       t,
-      { context, classify: ({ path }) => (path.endsWith('Unary') ? 'sheddable-plus' : undefined) },
+      { context, trust: true, classify: ({ path }) => (path.endsWith('Unary') ? 'sheddable-plus' : undefined) },
       handlers,
     );
     const deadline = Date.now() + 20_000;

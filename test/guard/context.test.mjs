@@ -19,6 +19,7 @@ const TIMEOUT_MS = 50_000;
 const terms = (criticality, timeoutMs) => ({
   headers: { 'weirgate-criticality': criticality, 'weirgate-timeout-ms': String(timeoutMs) },
 });
+const TRUSTING = { trust: true };
 const SHEDDABLE = terms('sheddable', 20_000);
 
 /** A node that tells each caller what its call carried: the criticality, and whose time limit. */
@@ -27,7 +28,7 @@ function mirror(t) {
     const limit = Number(headers['weirgate-timeout-ms']) <= 20_000 ? 'inherited' : 'own';
     response.end(`${headers['weirgate-criticality'] ?? 'none'} ${limit}`);
   };
-  return guarded(t, { handler });
+  return guarded(t, { handler, options: TRUSTING });
 }
 
 const mirrored = async (t) => clusterOf(t, await mirror(t), { timeoutMs: TIMEOUT_MS });
@@ -35,7 +36,10 @@ const ask = async (cluster, init) => (await CLIENTS.fetch(cluster, '/', init)).t
 
 /** A guarded service that answers with what `work` gives. */
 const serving = (t, work, options) =>
-  guarded(t, { options, handler: async (request, response) => response.end(await work(request)) });
+  guarded(t, {
+    options: { ...TRUSTING, ...options },
+    handler: async (request, response) => response.end(await work(request)),
+  });
 
 /** A cluster whose window has one place, which is taken until `release`. */
 async function crowdedCluster(t) {
@@ -46,6 +50,27 @@ async function crowdedCluster(t) {
   void cluster.run(() => new Promise((resolve) => (release = resolve)));
   return { cluster, release };
 }
+
+describe.concurrent("a stranger's deadline", () => {
+  const STRANGERS = { trust: ({ headers }) => headers.authorization === 'friend' };
+
+  it.for(ENTRY_POINTS)("passes to none of the handler's calls through %s", async (entry, t) => {
+    const cluster = await mirrored(t);
+    const passOn = async ({ headers }) => (await CLIENTS[entry](cluster, '/', { headers })).text;
+    const { at } = await serving(t, passOn, STRANGERS);
+    t.expect((await send(at, '/', SHEDDABLE)).body).toBe('sheddable own');
+    t.expect((await send(at, '/', { headers: { ...SHEDDABLE.headers, authorization: 'friend' } })).body).toBe(
+      'sheddable inherited',
+    );
+  });
+
+  it('cuts no work that has begun, and still keeps its own request from starting', async (t) => {
+    const cluster = await mirrored(t);
+    const { at } = await serving(t, () => cluster.run(() => sleep(1100, 'done')).catch(String), STRANGERS);
+    t.expect((await send(at, '/', terms('critical', 1000))).body).toBe('done');
+    t.expect((await send(at, '/', terms('critical', 0))).headers['weirgate-refused']).toBe('expired');
+  });
+});
 
 describe.concurrent("a handler's calls", () => {
   it.for(ENTRY_POINTS)('carry its criticality and time left through %s', async (entry, t) => {
@@ -87,7 +112,7 @@ describe.concurrent("a handler's calls", () => {
   it.for(Object.keys(SERVERS))('inherit after %s has read a body that came late', async (name, t) => {
     const cluster = await mirrored(t);
     const server = await SERVERS[name](async (_, body) => `${body.item} ${await ask(cluster)}`);
-    const guard = createGuard(server);
+    const guard = createGuard(server, TRUSTING);
     if (!server.listening) await once(server, 'listening');
     const client = await connect(await listen(t, server));
     const headers = Object.entries({ ...SHEDDABLE.headers, 'content-type': 'application/json', 'content-length': 14 });
@@ -122,7 +147,7 @@ describe.concurrent("a handler's calls", () => {
       t,
       `import(${JSON.stringify(pathToFileURL(DIST))}).then(({ createCluster }) => {
          const cluster = createCluster({ nodes: '${urlOf((await mirror(t)).at)}', timeoutMs: ${TIMEOUT_MS} });
-         serve({}, async (_, response) => response.end(await (await cluster.fetch('/')).text()));
+         serve({ trust: true }, async (_, response) => response.end(await (await cluster.fetch('/')).text()));
        });`,
     );
     t.expect((await send(await addressOf(program), '/', SHEDDABLE)).body).toBe('sheddable inherited');

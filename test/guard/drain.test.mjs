@@ -50,8 +50,8 @@ describe.concurrent('a drain', () => {
     await t.expect(send(at)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
   });
 
-  it('does not wait for requests whose clients hung up', async (t) => {
-    const handler = (request, response) => setTimeout(() => request.socket.destroyed || response.end('ok'), 200);
+  it('waits no longer than their handlers for requests whose clients hung up', async (t) => {
+    const handler = (_, response) => setTimeout(() => response.end('ok'), 200);
     const { at, guard, seen } = await guarded(t, { handler });
     for (let batch = 1; batch <= 10; batch++) {
       const clients = await times(100, () => connect(at));

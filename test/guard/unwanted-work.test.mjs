@@ -33,24 +33,35 @@ describe.concurrent('work whose deadline has passed', () => {
 });
 
 describe.concurrent('work whose caller has gone', () => {
+  it('is dropped while the guard is shedding', async (t) => {
+    const { at, books } = await startWorker(t);
+    const leaveAtOnce = async (id) => (await connect(at)).socket.end(head(`GET /work?id=${id}&block=20`));
+    let sent = 0;
+    await until(async () => {
+      await together(40, () => leaveAtOnce(sent++));
+      await sleep(200);
+      return (await books()).left > 0;
+    });
+    t.expect((await books()).sheddingEvents[0]).toBe(true);
+  });
+
   it.for([
     ['closes', (socket) => socket.destroy()],
     ['resets', (socket) => socket.resetAndDestroy()],
-  ])('does not start when its pipelining caller %s the connection', async ([, leave], t) => {
+  ])('still runs when its pipelining caller %s the connection', async ([, leave], t) => {
     const { at, books } = await startWorker(t);
     const client = await connect(at);
     const ids = Array.from({ length: 20 }, (_, id) => id);
-    client.write(ids.map((id) => head(`GET /work?id=${id}&block=${id === 0 ? 500 : 100}&poll`)).join(''));
+    client.write(ids.map((id) => head(`GET /work?id=${id}&block=${id === 0 ? 300 : 10}&poll`)).join(''));
     await until(async () => (await books()).requests === 20);
     leave(client.socket);
     await until(async () => (await books()).waiting === 0);
     await send(at, '/release');
     const { ran, left } = await settled(t, books);
-    t.expect(left).toBeGreaterThanOrEqual(5);
-    t.expect(ran).toEqual(ids.slice(0, 20 - left));
+    t.expect([ran, left]).toEqual([ids, 0]);
   });
 
-  it('does not take a place that comes free after it has left', async (t) => {
+  it('is refused as any other when no place comes free in time', async (t) => {
     const node = await fullGuard(t);
     node.server.once('connection', (socket) => socket.on('close', node.release));
     const client = await connect(node.at);
@@ -94,21 +105,24 @@ describe.concurrent('work whose caller has gone', () => {
   it.for([
     ['no settings', {}],
     ['maxConcurrency', { maxConcurrency: 50 }],
-  ])('holds up neither later requests nor the drain, with %s', async ([, options], t) => {
-    const handler = (_, response) => void sleep(200).then(() => response.destroyed || response.end('ok'));
-    const node = await guarded(t, { handler, options: { ...options, ...noticeOf(0) } });
-    const hangUp = async () => {
-      const client = await connect(node.at);
-      client.write(head('GET /'));
-      await sleep(20);
-      client.socket.destroy();
-    };
-    await inTurn(10, () => together(100, hangUp));
-    await until(() => node.guard.snapshot().requests === 1000);
-    await booksOf(t, node);
-    t.expect((await together(20, () => send(node.at))).map(({ status }) => status)).toEqual(Array(20).fill(200));
-    const { cut, durationMs } = await node.guard.drain();
-    t.expect(cut).toEqual(NOTHING_CUT);
-    t.expect(durationMs).toBeLessThan(10_000);
-  });
+  ])(
+    'that is never answered holds up no later request, and the drain only to its deadline, with %s',
+    async ([, options], t) => {
+      const handler = (_, response) => void sleep(200).then(() => response.destroyed || response.end('ok'));
+      const node = await guarded(t, { handler, options: { ...options, ...noticeOf(0, { deadlineMs: 2000 }) } });
+      const hangUp = async () => {
+        const client = await connect(node.at);
+        client.write(head('GET /'));
+        await sleep(20);
+        client.socket.destroy();
+      };
+      await inTurn(10, () => together(100, hangUp));
+      await until(() => node.guard.snapshot().requests === 1000);
+      await booksOf(t, node);
+      t.expect((await together(20, () => send(node.at))).map(({ status }) => status)).toEqual(Array(20).fill(200));
+      const { cut, durationMs } = await node.guard.drain();
+      t.expect(cut).toEqual(NOTHING_CUT);
+      t.expect(durationMs).toBeLessThan(10_000);
+    },
+  );
 });

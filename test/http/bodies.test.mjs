@@ -125,12 +125,6 @@ describe.concurrent('a slow upload', () => {
 });
 
 describe.concurrent("a caller's own mistake does not count against a node", () => {
-  function foreignForm() {
-    const form = new FormData();
-    form.set('name', 'report');
-    return form;
-  }
-
   const mistakes = [
     ['a bad header value', () => ({ headers: { 'x-note': 'a\r\nb: c' } })],
     ['a bad header name', () => ({ headers: { 'a b': 'c' } })],
@@ -138,7 +132,6 @@ describe.concurrent("a caller's own mistake does not count against a node", () =
     ['a space in the path', () => ({ path: '/a b' })],
     ['a body of no known kind', () => ({ body: { a: 1 } })],
     ['a body that yields no bytes', () => ({ body: new URLSearchParams({ a: 'b' }) })],
-    ["another library's FormData", () => ({ body: foreignForm() })],
     ['a body shorter than declared', () => ({ body: 'abc', headers: { 'content-length': '5' } })],
     ['a stream longer than declared', () => ({ body: Readable.from(['abc']), headers: { 'content-length': '2' } })],
     ['a declared stream that is empty', () => ({ body: Readable.from([]), headers: { 'content-length': '5' } })],

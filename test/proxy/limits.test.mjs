@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { digest, echoDigest, hang, ok } from '../support/nodes.mjs';
+import { digest, echoDigest, hang, ok, sequence } from '../support/nodes.mjs';
 import { sleep, until } from '../support/wait.mjs';
 import { dial, flood, head, open, proxied, readWhole, send, statusesIn } from './support/traffic.mjs';
 
@@ -15,9 +15,9 @@ it.for([
 });
 
 it('closes a connection past the limit, and takes one again when there is room', async (t) => {
-  const { url } = await proxied(t, ok, { listener: { maxConnections: 2 } });
+  const { url, seen } = await proxied(t, sequence(hang, hang, ok), { listener: { maxConnections: 2 } });
   const lines = [dial(t, url, head('GET /')), dial(t, url, head('GET /'))];
-  await until(() => lines.every(({ text }) => text.endsWith('ok')));
+  await until(() => seen().length === 2);
   expect(await dial(t, url, head('GET /')).closed).toBe('');
   lines[0].socket.destroy();
   await until(async () => (await dial(t, url, head('GET /', 'Connection: close')).closed).endsWith('ok'));

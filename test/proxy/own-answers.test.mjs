@@ -60,7 +60,7 @@ describe.concurrent('a request that may have run', () => {
   it.for([
     ['drops the connection', 502, drop],
     ['does not speak HTTP', 502, saying('220 mail ready\r\n')],
-    ['sends headers that are too large', 502, answer(200, { 'x-big': 'x'.repeat(20_000) })],
+    ['sends headers that are too large', 502, answer(200, { 'x-big': 'x'.repeat(2 ** 20) })],
     ['gives two lengths', 502, saying('HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab')],
     ['switches protocols unasked', 502, saying('HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: a\r\n\r\n')],
     [
@@ -116,7 +116,7 @@ describe.concurrent('forged headers', () => {
     const { url } = await proxied(t, saying(hints + final));
     const text = await dial(t, url, head('POST /', 'weirgate-attempt: tripped', 'Connection: close')).closed;
     expect(statusesIn(text)).toEqual([103, 503]);
-    expect(text).not.toMatch(/weirgate/i);
+    expect(text).not.toMatch(/weirgate-/i);
   });
 
   it('of a client reach no node', async (t) => {

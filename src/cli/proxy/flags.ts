@@ -14,6 +14,7 @@ export interface ProxyFlags {
   readonly to?: readonly string[];
   readonly timeout?: string;
   readonly heartbeatPath?: string;
+  readonly trustedProxies?: readonly string[];
   readonly admin?: string;
   readonly config?: string;
 }
@@ -23,11 +24,12 @@ const FLAG_OF_KEY: Record<string, string> = {
   nodes: '--to',
   timeoutMs: '--timeout',
   heartbeat: '--heartbeat-path',
+  trustedProxies: '--trusted-proxies',
   admin: '--admin',
 };
 
 export function loaderFor(flags: ProxyFlags): Load {
-  const { config: path, to, listen, timeout, heartbeatPath, admin } = flags;
+  const { config: path, to, listen, timeout, heartbeatPath, trustedProxies, admin } = flags;
   if (path !== undefined) return admin === undefined ? (sources) => loadConfig(path, sources) : withAdmin(path, admin);
   if (to === undefined) throw new UsageError('Name the nodes with --to URL, or a file with --config FILE');
   const nodes = asFlags(() => to.flatMap((each) => splitAddresses(each, ['nodes'])));
@@ -36,7 +38,11 @@ export function loaderFor(flags: ProxyFlags): Load {
     timeoutMs: timeout === undefined ? undefined : readDuration('--timeout', timeout),
     heartbeat: { path: heartbeatPath },
   };
-  const config = { listeners: { main: { listen, cluster: 'main' } }, clusters: { main: cluster }, admin };
+  const config = {
+    listeners: { main: { listen, cluster: 'main', trustedProxies } },
+    clusters: { main: cluster },
+    admin,
+  };
   return (sources) => ({
     plan: asFlags(() => planProxy(CONFIG_RULE.read(config, []), (file) => sources.read(file))),
     locate: namingFlag,

@@ -8,7 +8,12 @@ export function rig({ observeOnly = false } = {}) {
   const guard = {
     pressure: { isPressed: () => world.isPressed, load: () => ({ waiting: 40, longestWaitMs: 250, running: 8 }) },
     isUp: (name) => world.up[name],
-    isDraining: () => world.isDraining,
+    drain: {
+      get phase() {
+        return world.isDraining ? 'notice' : 'serving';
+      },
+      awaitWork: () => () => {},
+    },
     mode: { observeOnly },
     fleetHoldOf: () => 'auto',
   };

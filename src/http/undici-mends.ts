@@ -1,0 +1,112 @@
+/**
+ * Where undici's client falls short of RFC 9110 and 9112, and what we change on each of its sockets to mend that. All
+ * of it leans on the insides of the one version that package.json pins.
+ */
+import { channel } from 'node:diagnostics_channel';
+import type { Socket } from 'node:net';
+import type { Client } from './undici.js';
+
+type UndiciClient = InstanceType<typeof Client>;
+
+interface Parser {
+  contentLength: string;
+  readonly keepAlive: string;
+  onHeadersComplete(status: number, upgrade: boolean, keepsAlive: boolean): number;
+}
+
+const SYMBOLS = require('undici/lib/core/symbols.js') as Record<
+  'kParser' | 'kQueue' | 'kPendingIdx' | 'kResume',
+  symbol
+>;
+
+const inside = <Value>(holder: object, key: symbol): Value => Reflect.get(holder, key) as Value;
+
+const CONTINUE = 100;
+const PROCESSING = 102;
+
+export const hasNoBody = (status: number): boolean => status < 200 || status === 204 || status === 304;
+
+/**
+ * undici takes a 100 for a broken answer, so it is told of a 102 and `onHead` hears the truth. It also holds a
+ * `Content-Length` against the statuses that never have a body.
+ */
+export function mendParser(socket: Socket, onHead: (status: number, statesIdleTime: boolean) => void): void {
+  const parser = inside<Parser | undefined>(socket, SYMBOLS.kParser);
+  if (parser === undefined) return;
+  const { onHeadersComplete } = Object.getPrototypeOf(parser) as { onHeadersComplete: Parser['onHeadersComplete'] };
+  parser.onHeadersComplete = (status, upgrade, keepsAlive) => {
+    if (hasNoBody(status)) parser.contentLength = '';
+    onHead(status, parser.keepAlive.includes('timeout='));
+    return onHeadersComplete.call(parser, status === CONTINUE ? PROCESSING : status, upgrade, keepsAlive);
+  };
+}
+
+type Written = (error?: Error | null) => void;
+
+/**
+ * A node that answers without reading an upload resets the connection, and Node would end the socket on the next write,
+ * with the answer unread (RFC 9112, section 9.5). So that write never ends, and reading finds the answer or the reset.
+ * Returns the function that undoes this.
+ */
+export function readPastWriteErrors(socket: Socket, onError: (error: Error) => void): () => void {
+  const [write, writev] = [socket._write.bind(socket), socket._writev!.bind(socket)];
+  const unlessReset =
+    (done: Written): Written =>
+    (error) => {
+      const code = (error as NodeJS.ErrnoException | null | undefined)?.code;
+      if (code === 'EPIPE' || code === 'ECONNRESET') onError(error!);
+      else done(error);
+    };
+  socket._write = (chunk, encoding, done) => write(chunk, encoding, unlessReset(done));
+  socket._writev = (chunks, done) => writev(chunks, unlessReset(done));
+  return () => void Object.assign(socket, { _write: write, _writev: writev });
+}
+
+const LAST_CHUNK = '\r\n0\r\n\r\n';
+
+/** For just before undici ends a streamed body, which it can do only without trailers. `lines` each end in CRLF. */
+export function endWithTrailers(socket: Socket, lines: string): void {
+  const write = socket.write.bind(socket);
+  socket.write = (ending: string) => {
+    socket.write = write;
+    // With no chunk before it, this is the whole head, of a request that has no body.
+    const before =
+      ending === LAST_CHUNK ? '' : ending.replace(/(content-length: 0\r\n)?\r\n$/, 'transfer-encoding: chunked\r\n');
+    return write(`${before}\r\n0\r\n${lines}\r\n`, 'latin1');
+  };
+}
+
+let usedKey: symbol | undefined;
+
+/**
+ * undici waits a turn before it uses a socket again, and a microtask before it sends a stream, both by means that fake
+ * timers stop. The caller has waited that turn itself.
+ */
+export function dispatchNow(client: UndiciClient, socket: Socket | undefined, options: object, handler: object): void {
+  if (socket !== undefined) {
+    usedKey ??= Object.getOwnPropertySymbols(socket).find(({ description }) => description === 'kSocketUsed');
+    if (usedKey !== undefined) Reflect.set(socket, usedKey, false);
+  }
+  client.dispatch(options as never, handler);
+  if ((options as { body?: unknown }).body != null) inside<() => void>(client, SYMBOLS.kResume)();
+}
+
+const REQUEST_MADE = channel('undici:request:create');
+
+/**
+ * For just before undici writes a request. A tracer adds its headers to each, though the caller's `node:http` may have
+ * had them from the same tracer already. Two of `traceparent` are worth none.
+ */
+export function dropRepeatsOfTracers(client: UndiciClient, given: readonly unknown[]): void {
+  if (!REQUEST_MADE.hasSubscribers) return;
+  const queue = inside<{ readonly headers: unknown[] }[]>(client, SYMBOLS.kQueue);
+  const { headers } = queue[inside<number>(client, SYMBOLS.kPendingIdx)]!;
+  const nameAt = (list: readonly unknown[], i: number): string => (list[i] as string).toLowerCase();
+  const left = new Map<string, number>();
+  for (let i = 0; i < given.length; i += 2) left.set(nameAt(given, i), (left.get(nameAt(given, i)) ?? 0) + 1);
+  for (let i = 0; i < headers.length; i += 2) {
+    const count = left.get(nameAt(headers, i));
+    if (count === 0) headers.splice((i -= 2) + 2, 2);
+    else if (count !== undefined) left.set(nameAt(headers, i), count - 1);
+  }
+}
