@@ -105,7 +105,8 @@ export function consulRegistrar(location: Location): Registrar {
       put(`check/pass/${encodeURIComponent(`service:${id}`)}`, signal).then(
         () => true,
         // An unknown check is a 404, or in older releases a 500.
-        (error: unknown) => (error instanceof StatusError ? false : Promise.reject(error as Error)),
+        (error: unknown) =>
+          error instanceof StatusError && [404, 500].includes(error.status) ? false : Promise.reject(error as Error),
       ),
     async withdraw() {
       await Promise.allSettled([registering]);

@@ -2,6 +2,7 @@
 import { Backoff } from '../core/backoff.js';
 import type { Clock, Random, Timer } from '../core/clock.js';
 import { shown } from '../core/shown.js';
+import { StatusError } from './registry-client.js';
 
 export interface RegistryEvent {
   /** Its spelling, without credentials and settings. */
@@ -67,13 +68,15 @@ export function keepUp(
       if (isStopped) return;
       timer.cancel();
       const lastedMs = clock.now() - startedAt;
+      const pauseMs = error instanceof StatusError ? error.retryAfterMs : 0;
       // A long watch that breaks is everyday weather. Only failing to begin the next is news.
-      const hasFailed = error !== undefined && clock.now() - (contactAt ?? Infinity) < SHORTEST_SPELL_MS;
+      const hasFailed =
+        pauseMs > 0 || (error !== undefined && clock.now() - (contactAt ?? Infinity) < SHORTEST_SPELL_MS);
       mustHold = hasFailed && contactAt !== undefined;
       if (!hasFailed && contactAt !== undefined) noteBack();
       if (hasFailed && isReachable) report({ registry, reachable: (isReachable = false), error });
       const delayMs = hasFailed
-        ? backoff.goOut(clock.now()) * (0.5 + random() / 2)
+        ? pauseMs + backoff.goOut(clock.now()) * (0.5 + random() / 2)
         : Math.max(0, SHORTEST_SPELL_MS - lastedMs) + SPREAD_MS * random();
       timer = clock.setBackgroundTimer(delayMs, begin);
     };

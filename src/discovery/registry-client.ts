@@ -4,13 +4,14 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { printable } from '../core/printable.js';
 import { readText } from '../files/read.js';
+import { readRetryAfterMs } from '../runtime/wire.js';
 import type { Location } from './location.js';
 
 export interface Access {
   /** Any one of them will do. */
   readonly origins: readonly string[];
   readonly tls?: Pick<https.RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, string | string[]>>;
 }
 
 export interface Ask {
@@ -25,10 +26,13 @@ export interface Ask {
 
 export class StatusError extends Error {
   readonly status: number;
+  /** How long the registry asked to be left alone. 0 if it did not, or if another of its servers may be asked. */
+  readonly retryAfterMs: number;
 
-  constructor(status: number, words: string) {
+  constructor(status: number, words: string, retryAfterMs: number = 0) {
     super(`The registry answered ${status}: ${printable(words.trim().slice(0, LONGEST_QUOTE))}`);
     this.status = status;
+    this.retryAfterMs = Math.min(MAX_RETRY_AFTER_MS, retryAfterMs);
   }
 }
 
@@ -36,6 +40,8 @@ export class StatusError extends Error {
 export const WATCH_MS = 30_000;
 
 const ANSWER_MS = 5000;
+/** A mistaken date would otherwise leave us deaf to the registry for days. */
+const MAX_RETRY_AFTER_MS = 60_000;
 const BODY_MS = 30_000;
 const MOST_CHARACTERS = 64 * 2 ** 20;
 const LONGEST_QUOTE = 300;
@@ -71,6 +77,8 @@ export class RegistryClient {
   readonly #access: () => Access | Promise<Access>;
   /** The server that answered last. */
   #preferred = 0;
+  /** The servers that have sent `Retry-After`. Nothing goes to one until then, whoever asks. */
+  readonly #pauses = new Map<string, { readonly status: number; readonly words: string; readonly until: number }>();
 
   /** `access` is asked for each request, so that a rotated token is used at once. */
   constructor(access: () => Access | Promise<Access>) {
@@ -108,19 +116,32 @@ export class RegistryClient {
   async #open(ask: Ask): Promise<http.IncomingMessage> {
     const access = await this.#access();
     const { origins } = access;
-    const first = this.#preferred;
-    for (let tried = 1; ; tried++) {
-      const index = (first + tried - 1) % origins.length;
+    for (const [origin, { until }] of this.#pauses) if (until <= performance.now()) this.#pauses.delete(origin);
+    const inTurn = [...origins.slice(this.#preferred), ...origins.slice(0, this.#preferred)];
+    let failure: unknown;
+    for (const origin of inTurn.filter((each) => !this.#pauses.has(each))) {
       try {
-        const response = await this.#send(origins[index]!, access, ask);
-        if (response.statusCode! >= 300) throw new StatusError(response.statusCode!, wordsIn(await textOf(response)));
-        this.#preferred = index;
+        const response = await this.#send(origin, access, ask);
+        if (response.statusCode! >= 300) throw await this.#refusalIn(response, origin);
+        this.#preferred = origins.indexOf(origin);
         return response;
       } catch (error) {
-        const isFinal = error instanceof StatusError && error.status < 500;
-        if (isFinal || tried === origins.length || ask.signal?.aborted === true) throw error;
+        failure = error;
+        if ((error instanceof StatusError && error.status < 500) || ask.signal?.aborted === true) break;
       }
     }
+    const pauses = origins.flatMap((origin) => this.#pauses.get(origin) ?? []).sort((a, b) => a.until - b.until);
+    if (pauses.length < origins.length) throw failure as Error;
+    const { status, words, until } = pauses[0]!;
+    throw new StatusError(status, words, until - performance.now());
+  }
+
+  async #refusalIn(response: http.IncomingMessage, origin: string): Promise<StatusError> {
+    const [status, words] = [response.statusCode!, wordsIn(await textOf(response).catch(() => ''))];
+    const { 'retry-after': retryAfter, date } = response.headers;
+    const pauseMs = Math.min(MAX_RETRY_AFTER_MS, readRetryAfterMs(retryAfter, date) ?? 0);
+    if (pauseMs > 0) this.#pauses.set(origin, { status, words, until: performance.now() + pauseMs });
+    return new StatusError(status, words);
   }
 
   async #send(origin: string, access: Access, ask: Ask): Promise<http.IncomingMessage> {
@@ -139,7 +160,8 @@ export class RegistryClient {
     signal?.addEventListener('abort', abort);
     request.on('close', () => signal?.removeEventListener('abort', abort));
     request.on('socket', (socket) => socket.unref()).on('error', () => {});
-    request.end(ask.body === undefined ? undefined : JSON.stringify(ask.body));
+    // With a string, Node would write the headers in its encoding too, and not byte for byte.
+    request.end(ask.body === undefined ? undefined : Buffer.from(JSON.stringify(ask.body)));
     const late = (): void =>
       void request.destroy(new Error(`${origin} gave no answer within ${ANSWER_MS + waitMs} ms`));
     const timer = setTimeout(late, ANSWER_MS + waitMs).unref();

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { keepUp } from '../../src/discovery/keep-up.js';
+import { StatusError } from '../../src/discovery/registry-client.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { seededRandom } from '../../src/sim/random.js';
 
@@ -68,6 +69,18 @@ describe('keeping up with a registry', () => {
     await run.pass(60_000);
     expect(run.events).toEqual([]);
     expect(Math.max(...run.gaps())).toBeLessThanOrEqual(5250);
+  });
+
+  test.for([
+    [8000, 8000],
+    [86_400_000, 60_000],
+  ])('that asks for a pause of %i ms waits %i ms, and says so even after a long watch', async ([asked, waited]) => {
+    const busy = () => Promise.reject(new StatusError(429, 'busy', asked));
+    const run = keptUp(({ onContact, wait }) => (onContact(), (run.behave = holds), wait(5000).then(busy)));
+    await run.pass(70_000);
+    expect(run.gaps()[0]).toBeGreaterThan(5000 + waited);
+    expect(run.gaps()[0]).toBeLessThanOrEqual(5200 + waited);
+    expect(run.told()).toEqual([false, true]);
   });
 
   test('polls about once a second', async () => {
