@@ -10,6 +10,7 @@ export interface Plugin {
   readonly args?: readonly string[];
   readonly env?: readonly { readonly name: string; readonly value: string }[];
   readonly provideClusterInfo?: boolean;
+  readonly interactiveMode?: string;
 }
 
 export interface Credential {
@@ -25,6 +26,8 @@ const LONGEST_QUOTE = 300;
 /** `folder` is that of the kubeconfig, and `cluster` is for a plugin that asks to be told. */
 export function runPlugin(plugin: Plugin, folder: string, cluster: object): Promise<Credential> {
   const { apiVersion, command, args = [], env = [], provideClusterInfo } = plugin;
+  if (plugin.interactiveMode === 'Always')
+    return Promise.reject(new Error(`The kubeconfig's command "${command}" always asks for input, and can get none`));
   const spec = { interactive: false, ...(provideClusterInfo === true && { cluster }) };
   const variables = {
     ...process.env,

@@ -1,22 +1,26 @@
 /** The part of a kubeconfig that says where the API server is and who we are. */
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { parseDocument } from 'yaml';
 import { shown } from '../core/shown.js';
 import { DataFile } from '../files/data-file.js';
 import type { DataKind } from '../files/data-text.js';
 import { readText } from '../files/read.js';
+import { impersonationHeaders } from './kubeconfig-impersonation.js';
 import { type Credential, type Plugin, runPlugin } from './kubeconfig-plugin.js';
 import type { NamespacedAccess } from './kubernetes-access.js';
 
 type Fields = Readonly<Partial<Record<string, string>>>;
 
-/** One context, cluster or user, with the folder from which its paths start. */
+/** One context, cluster or user, with the file from whose folder its paths start. */
 interface Entry {
   readonly fields: Fields;
-  readonly folder: string;
+  readonly path: string;
 }
 
 const FLAGS = new Set(['insecure-skip-tls-verify', 'provideClusterInfo']);
+/** The cluster's extension of this name is meant for the plugin. */
+const PLUGIN_EXTENSION = 'client.authentication.k8s.io/exec';
 const KUBECONFIG: DataKind = {
   noun: 'kubeconfig',
   needs: '"clusters" and "contexts"',
@@ -39,13 +43,12 @@ export class Kubeconfig {
     const present = this.#paths.filter((path) => existsSync(path));
     if (present.length === 0)
       throw new Error(`This is no pod, and there is no kubeconfig at ${this.#paths.join(' or ')}`);
-    const files = present.map((path) => ({ folder: dirname(path), data: dataIn(path) }));
+    const files = present.map((path) => ({ path, data: dataIn(path) }));
     // As for kubectl, the first file that has a name decides.
     const find = (kind: string, name: unknown): Entry => {
-      for (const { folder, data } of files) {
-        const entries = [data[`${kind}s`] ?? []].flat() as unknown as (Record<string, unknown> | null)[];
-        const found = entries.find((each) => each?.['name'] === name);
-        if (found) return { fields: (found[kind] ?? {}) as Fields, folder };
+      for (const { path, data } of files) {
+        const found = named(data[`${kind}s`], name);
+        if (found) return { fields: (found[kind] ?? {}) as Fields, path };
       }
       throw new Error(`The kubeconfig has no ${kind} named ${JSON.stringify(name ?? '')}`);
     };
@@ -55,30 +58,40 @@ export class Kubeconfig {
     // Otherwise `kubectl config use-context` would move a running program to another cluster.
     this.#context = name;
     const cluster = find('cluster', context['cluster']);
-    const user = context['user'] ? find('user', context['user']) : { fields: {} as Fields, folder: '' };
+    const user = context['user'] ? find('user', context['user']) : { fields: {} as Fields, path: '' };
     const { server, 'tls-server-name': servername } = cluster.fields;
     const isUnchecked: unknown = cluster.fields['insecure-skip-tls-verify'];
     if (!server) throw new Error(`The kubeconfig's cluster "${context['cluster']}" has no server`);
-
+    // Past the proxy, the same address may be another cluster's.
+    if (cluster.fields['proxy-url'])
+      throw new Error(`The kubeconfig's cluster "${context['cluster']}" has a proxy-url, which is not supported`);
     if (user.fields['auth-provider'] && !user.fields['exec'])
       throw new Error(`The kubeconfig's user "${context['user']}" has an auth-provider. Use an exec plugin instead`);
 
     const origin = originOf(server);
     const ca = pemOf(cluster, 'certificate-authority');
-    const issued = await this.#credentialFrom(user, {
-      server: origin,
-      'tls-server-name': servername,
-      'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
-    });
-    const token = issued.token ?? fileOf(user, 'tokenFile')?.trim() ?? user.fields['token'];
+    const impersonation = impersonationHeaders(user.fields);
+    const [own, cert] = [authorizationOf(user), pemOf(user, 'client-certificate')];
+    // As for kubectl, a plugin is only for a user who has no other credentials.
+    const issued: Credential =
+      own || cert
+        ? {}
+        : await this.#credentialFrom(user, {
+            server: origin,
+            'tls-server-name': servername,
+            'insecure-skip-tls-verify': isUnchecked,
+            'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
+            config: pluginConfigOf(cluster, context['cluster']),
+          });
+    const authorization = issued.token ? `Bearer ${issued.token}` : own;
     const tls = {
       ca,
-      cert: issued.clientCertificateData ?? pemOf(user, 'client-certificate'),
+      cert: issued.clientCertificateData ?? cert,
       key: issued.clientKeyData ?? pemOf(user, 'client-key'),
       ...(servername && { servername }),
       rejectUnauthorized: isUnchecked !== true,
     };
-    const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
+    const headers = { ...(authorization && { authorization }), ...impersonation };
     return { origins: [origin], tls, headers, namespace: context['namespace'] || 'default' };
   }
 
@@ -87,12 +100,12 @@ export class Kubeconfig {
     this.#issued = undefined;
   }
 
-  async #credentialFrom({ fields, folder }: Entry, cluster: object): Promise<Credential> {
+  async #credentialFrom({ fields, path }: Entry, cluster: object): Promise<Credential> {
     const plugin = fields['exec'] as Plugin | undefined;
     if (plugin === undefined) return {};
     const entry = JSON.stringify([plugin, cluster]);
     if (this.#issued?.entry === entry && Date.now() < this.#issued.renewAt) return this.#issued.credential;
-    const credential = await runPlugin(plugin, folder, cluster);
+    const credential = await runPlugin(plugin, dirname(path), cluster);
     const renewAt = Date.parse(credential.expirationTimestamp ?? '') - RENEWAL_MS || Date.now() + RENEWAL_MS;
     this.#issued = { entry, credential, renewAt };
     return credential;
@@ -115,8 +128,27 @@ function originOf(server: string): string {
   return origin + pathname.replace(/\/+$/, '');
 }
 
-function fileOf({ fields, folder }: Entry, key: string): string | undefined {
-  return fields[key] ? readText(resolve(folder, fields[key])) : undefined;
+function authorizationOf(user: Entry): string | undefined {
+  const { username, password = '' } = user.fields;
+  const token = fileOf(user, 'tokenFile')?.trim() ?? user.fields['token'];
+  if (token) return `Bearer ${token}`;
+  return username && `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
+}
+
+/** Read anew by YAML's own rules, since the plugin must get each value with the type that it was written in. */
+function pluginConfigOf({ fields, path }: Entry, name: unknown): unknown {
+  if (fields['extensions'] === undefined) return undefined;
+  const { clusters } = parseDocument(readText(path), { merge: true }).toJS() as Record<string, unknown>;
+  const { extensions } = (named(clusters, name)?.['cluster'] ?? {}) as Record<string, unknown>;
+  return named(extensions, PLUGIN_EXTENSION)?.['extension'];
+}
+
+function named(list: unknown, name: unknown): Record<string, unknown> | null | undefined {
+  return ([list ?? []].flat() as (Record<string, unknown> | null)[]).find((each) => each?.['name'] === name);
+}
+
+function fileOf({ fields, path }: Entry, key: string): string | undefined {
+  return fields[key] ? readText(resolve(dirname(path), fields[key])) : undefined;
 }
 
 function pemOf(entry: Entry, key: string): string | undefined {

@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { formatEndpoint } from '../core/endpoint.js';
 import { readText } from '../files/read.js';
+import { requireDescriptor } from './descriptors.js';
 import type { Kubeconfig } from './kubeconfig.js';
 import type { Location } from './location.js';
 import type { Access } from './registry-client.js';
@@ -39,6 +40,8 @@ export class KubernetesAccess {
       };
     }
     const paths = (kubeconfig || join(homedir(), '.kube', 'config')).split(delimiter).filter(Boolean);
+    // Node remembers a failed import for good.
+    if (this.#kubeconfig === undefined) requireDescriptor();
     // A pod never needs the YAML parser, which is slow to load.
     this.#kubeconfig ??= new (await import('./kubeconfig.js')).Kubeconfig(paths, context);
     return this.#kubeconfig.access();

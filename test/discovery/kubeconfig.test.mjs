@@ -106,6 +106,15 @@ describe('a kubeconfig', () => {
     t.expect((await accessBy(configOf('a', {}, { server })).get()).origins).toEqual([origin]);
   });
 
+  test.for([
+    [{ username: 'ann', password: 'a:b' }, { authorization: `Basic ${btoa('ann:a:b')}` }],
+    [{ token: 'own', exec: { command: './missing' } }, { authorization: 'Bearer own' }],
+    [{ 'client-certificate-data': 'UEVN', exec: { command: './missing' } }, {}],
+    [{ as: '', 'as-groups': null, 'as-user-extra': {} }, {}],
+  ])('with the user %j signs in as kubectl would', async ([user, headers], t) => {
+    t.expect((await accessBy(configOf('a', user)).get()).headers).toEqual(headers);
+  });
+
   const failing = (code) => configOf('a', { exec: { command: process.execPath, args: ['-e', code, 's3cret'] } });
   test.for([
     ['no current context', { ...configOf('a'), 'current-context': '' }, 'has no current context'],
@@ -114,6 +123,11 @@ describe('a kubeconfig', () => {
     ['no server', configOf('a', {}, { server: null }), 'has no server'],
     ['a missing key', configOf('a', { 'client-key': 'me.key' }), 'me.key cannot be read'],
     ['an auth-provider', configOf('a', { 'auth-provider': { config: { 'id-token': 's3cret' } } }), 'auth-provider'],
+    ['a proxy-url', configOf('a', {}, { 'proxy-url': 'socks5://ann:s3cret@localhost:1080' }), 'proxy-url'],
+    ['groups to act as, but no user', configOf('a', { token: 's3cret', 'as-groups': ['ops'] }), 'one user in "as"'],
+    ['a map to act as', configOf('a', { as: { name: 'ann' } }), 'must hold text'],
+    ['extras in a list', configOf('a', { as: 'ann', 'as-user-extra': ['x'] }), 'a map of lists'],
+    ['a plugin that needs a terminal', configOf('a', { exec: { command: 'x', interactiveMode: 'Always' } }), 'input'],
     ['broken YAML', 'users:\n- user:\n    token: s3cret: x\n', 'config:3: This is not valid YAML'],
     ['a missing plugin', configOf('a', { exec: { command: './missing' } }), 'it is not installed'],
     ['a failing plugin', failing('console.error("Sign in first"); process.exit(1)'), 'Sign in first'],
@@ -137,6 +151,21 @@ describe('a plugin', () => {
     ]);
     save('config', configOf('a', { exec: plugin('other') }));
     t.expect((await access.get()).headers.authorization).toBe('Bearer other');
+  });
+
+  test("is given the cluster's extension for it, with each value's type", async (t) => {
+    const config = { account: '0123', regional: true, retries: 3 };
+    const extensions = [
+      { name: 'other', extension: { account: 'x' } },
+      { name: 'client.authentication.k8s.io/exec', extension: config },
+    ];
+    const exec = { ...plugin('a'), provideClusterInfo: true };
+    await accessBy(configOf('a', { exec }, { extensions, 'insecure-skip-tls-verify': true })).get();
+    t.expect(runs()[0].spec.cluster).toEqual({
+      server: 'https://a.test:6443',
+      'insecure-skip-tls-verify': true,
+      config,
+    });
   });
 
   test('runs again as its credential expires, and is told the cluster if it asks', async (t) => {
