@@ -14,6 +14,7 @@ import { realClock } from '../runtime/clock.js';
 import { type Explained, Journal } from '../runtime/journal.js';
 import { createProber } from './cluster-heartbeat.js';
 import type { ClusterPlan } from './cluster-plan.js';
+import { checkTcp } from './cluster-tcp-check.js';
 import type { ClusterPart } from './part.js';
 import { CLUSTER_WORDINGS, type ClusterChanges } from './wording-cluster.js';
 
@@ -70,6 +71,7 @@ export class ClusterEngine {
         random: Math.random,
         emit: (name, event) => this.events.emit(name, event as never),
         prober: other === undefined ? this.#prober() : other.prober,
+        tcpCheck: (address, done) => checkTcp(this.#plan.dial, address, done),
         onOut: (node) => (other === undefined ? this.#pools.closeIdle(node) : other.onOut(node)),
       },
     );
@@ -90,7 +92,10 @@ export class ClusterEngine {
     this.http.settings = plan.http;
     this.control.reconfigure({ ...plan.control, observeOnly: this.#observesOnly }, this.#prober());
     if (after.addresses !== undefined) this.control.roster.setAddresses(after.addresses);
-    if (before.source?.name !== after.source?.name) this.#hasForeignNodes = true;
+    if (before.source?.name !== after.source?.name) {
+      this.#hasForeignNodes = true;
+      if (after.source !== undefined) this.control.roster.noteSourceLeft();
+    }
     // The nodes that it has go on serving until a new source has listed others.
     if (!(before.source && after.source && before.given === after.given)) this.#followNodes();
   }
@@ -144,12 +149,12 @@ export class ClusterEngine {
           (heartbeat !== false && (heartbeat.path ?? heartbeat.service) !== undefined)
         );
       },
-      onList: (listed) => {
-        if (listed.length === 0) return roster.noteList(listed);
+      onList: (listed, existing) => {
+        if (listed.length === 0) return roster.noteList(listed, this.#hasForeignNodes ? undefined : existing);
         // First, since the list sends the calls that have waited for it.
         this.http.noteAddresses(listed);
         if (this.#hasForeignNodes) roster.setAddresses(listed);
-        else roster.noteList(listed);
+        else roster.noteList(listed, existing);
         this.#hasForeignNodes = false;
       },
       onFault: (error) => (roster.fault = error),

@@ -3,6 +3,7 @@ import type { Prober, Pulse } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
 import type { Address } from '../core/address.js';
 import { callback, milliseconds, OptionError, type Rules, text } from '../core/options.js';
+import { isOwnLack } from '../discovery/descriptors.js';
 import { askOverHttp } from '../http/heartbeat.js';
 import type { Pools } from '../http/pools.js';
 import { runInContext } from '../runtime/context.js';
@@ -63,7 +64,7 @@ function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => v
   // A call that finds no node can bring a heartbeat forward, and its request must not lend that a deadline.
   runInContext(undefined, () => start(check, context)).then(
     (result) => isGivenUp || done(result === false ? 'unready' : 'ready'),
-    () => isGivenUp || done('unready'),
+    (error: unknown) => isGivenUp || done(isOwnLack(error) ? 'unasked' : 'unready'),
   );
   return () => {
     isGivenUp = true;

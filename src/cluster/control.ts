@@ -18,6 +18,7 @@ import { Heartbeats, type Prober } from './heartbeats.js';
 import type { Node } from './node.js';
 import { Roster } from './roster.js';
 import type { ControlSettings, HasChanged } from './settings.js';
+import type { TcpCheck } from './tcp-checks.js';
 import { WaitingRoom } from './waiting-room.js';
 
 /** What the control is given of the world around it. */
@@ -26,6 +27,7 @@ export interface World {
   readonly random: Random;
   readonly emit: Emit;
   readonly prober?: Prober | undefined;
+  readonly tcpCheck?: TcpCheck | undefined;
   /** Lets an edge close its idle connections to a node that has gone out, or off the list. */
   readonly onOut?: (node: Node) => void;
 }
@@ -91,6 +93,7 @@ export class Control {
         serve();
       },
       onRoom: serve,
+      reserve: this.roster,
     });
     this.roster.start();
     this.#heartbeats = new Heartbeats(this.fleet, clock, serve);

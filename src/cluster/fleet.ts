@@ -25,6 +25,8 @@ export interface FleetWatcher {
   onUsableChange(now: number): void;
   /** Room has appeared for some reason other than an attempt ending. */
   onRoom(): void;
+  /** Nodes that join the fleet only when none of it is usable. `engageBackup` returns whether there were any. */
+  readonly reserve: { readonly hasBackup: boolean; engageBackup(): boolean };
 }
 
 type Why = Omit<NodeEvent, 'address' | 'from' | 'to' | 'share'>;
@@ -76,6 +78,24 @@ export class Fleet {
 
   get available(): boolean {
     return this.#available;
+  }
+
+  get hasBackup(): boolean {
+    return this.#watcher.reserve.hasBackup;
+  }
+
+  hasHeartbeat(node: Node): boolean {
+    return this.#watcher.hasHeartbeat(node);
+  }
+
+  /** Says which nodes are in use without the registry's latest word. */
+  markKept(isKept: (id: string) => boolean): void {
+    const lost = this.#nodes.filter((node) => node.isLost);
+    for (const node of this.#nodes) node.isKept = isKept(node.address.id);
+    for (const node of lost) {
+      const { life, isLost, isUnlisted } = node;
+      if (!isLost && !isUnlisted && life.state === 'out' && life.rest === undefined) this.#afterRest(node);
+    }
   }
 
   /**
@@ -130,8 +150,10 @@ export class Fleet {
 
   takeOut(node: Node, cause: OutCause, now: number): void {
     const { life } = node;
+    if (node.isUsable && SPEAKS_FOR_ONE_PROCESS.has(cause) && this.#usable === 1 && !this.hasBackup) return;
+    // A node whose calls fail still answers.
+    if (!BLAMED.has(cause)) node.isGone = true;
     if (life.state === 'out') return this.#changeCause(node, life, cause);
-    if (SPEAKS_FOR_ONE_PROCESS.has(cause) && this.#usable === 1) return;
 
     const openMs = this.#restMs(node, cause, now);
     const out: Life = { state: 'out', cause, rest: undefined };
@@ -162,7 +184,8 @@ export class Fleet {
   /** A heartbeat or the passing of time earns a trial and no more. */
   bringBack(node: Node, cause: 'heartbeat' | 'open-time-over', now: number): void {
     const { life } = node;
-    if (life.state !== 'out' || life.rest !== undefined || node.isHeld) return;
+    if (life.state !== 'out' || life.rest !== undefined || node.isHeld || node.isLost) return;
+    node.isGone = false;
     if (life.cause === 'unverified') {
       this.#serve(node, node.joinsPeers ? this.#afterTrial(now) : { state: 'in-service' }, cause);
     } else {
@@ -194,11 +217,17 @@ export class Fleet {
     });
   }
 
-  /** Says that no node is left, once for each outage. */
-  raiseAlarm(): void {
-    if (!this.#available) return;
+  /** Turns to the backups, or else says that no node is left, once for each outage. */
+  noteNoneLeft(): void {
+    if (this.#watcher.reserve.engageBackup() || !this.#available) return;
     this.#available = false;
     this.#emit('unavailable', { nodes: this.nodes.length });
+  }
+
+  /** A node that has yet to pass its first heartbeat may still serve. */
+  checkNoneLeft(): void {
+    if (this.#usable > 0 || !(this.#available || this.hasBackup)) return;
+    if (!this.nodes.some(({ life }) => life.state === 'out' && life.cause === 'unverified')) this.noteNoneLeft();
   }
 
   stop(): void {
@@ -241,7 +270,7 @@ export class Fleet {
     const isNews = life.cause === 'unverified' || (cause === 'other-service' && life.cause !== cause);
     if (!isNews || life.rest !== undefined || node.isHeld) return;
     this.#enter(node, { state: 'out', cause, rest: undefined }, { cause, openMs: 0 });
-    this.#raiseAlarmIfNoneLeft();
+    this.checkNoneLeft();
   }
 
   #restartWindow(node: Node, now: number): void {
@@ -272,14 +301,8 @@ export class Fleet {
 
   #changeUsable(by: number, now: number): void {
     this.#usable += by;
-    this.#raiseAlarmIfNoneLeft();
+    this.checkNoneLeft();
     this.#watcher.onUsableChange(now);
-  }
-
-  #raiseAlarmIfNoneLeft(): void {
-    if (this.#usable > 0 || !this.#available) return;
-    if (this.nodes.some(({ life }) => life.state === 'out' && life.cause === 'unverified')) return;
-    this.raiseAlarm();
   }
 }
 

@@ -153,6 +153,8 @@ export class Heartbeats {
   };
 
   #isDue(node: Node, watch: Watch, isRound: boolean, isShort: boolean, now: number): boolean {
+    // Idle, resting or held, it must not die unseen.
+    if (node.isKept && !node.isGone && isRound) return true;
     if (!node.isUsable) return isRested(node) && (isRound || isShort);
     const { intervalMs, isAlwaysDue } = this.#prober!;
     if (now - node.owesAnswerSince >= intervalMs) return true;
@@ -169,8 +171,9 @@ export class Heartbeats {
   #countSilence(node: Node, watch: Watch, now: number): void {
     if (++watch.silentTicks < SILENT_TICKS) return;
     // A server with one thread cannot answer while it works. So a node gets a few times its latency, and the last
-    // node gets the whole timeout: until that has passed, calls to it could still succeed.
-    const isLast = this.#fleet.usable === (node.isUsable ? 1 : 0);
+    // node gets the whole timeout: until that has passed, calls to it could still succeed. That is too long for a kept
+    // node, whose address may pass to another service meanwhile.
+    const isLast = this.#fleet.usable === (node.isUsable ? 1 : 0) && !node.isKept && !this.#fleet.hasBackup;
     const patienceMs = Math.min(this.#timeoutMs, isLast ? Infinity : 4 * node.window.latencyMs);
     if ((watch.silentTicks + 1) * this.#tickMs >= patienceMs) this.#fleet.takeOut(node, 'silent', now);
   }
@@ -198,8 +201,8 @@ export class Heartbeats {
   }
 }
 
-function isRested({ life }: Node): boolean {
-  return life.state === 'out' && life.rest === undefined && life.cause !== 'held';
+function isRested({ life, isLost }: Node): boolean {
+  return life.state === 'out' && life.rest === undefined && life.cause !== 'held' && !isLost;
 }
 
 function abandon(watch: Watch): void {

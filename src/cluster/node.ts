@@ -32,6 +32,10 @@ export class Node {
   generation = 0;
   /** Whether enough others were serving when it was listed, so that it can ramp up. */
   joinsPeers = false;
+  /** In use without the registry's latest word for it. */
+  isKept = false;
+  /** It has left, died or fallen silent since it last came back. */
+  isGone = false;
   running = 0;
   /** Runs during the pause of a window below 1. */
   pause: Timer | undefined;
@@ -85,6 +89,11 @@ export class Node {
   /** An operator has taken it out, and only an operator brings it back. */
   get isHeld(): boolean {
     return this.life.state === 'out' && this.life.cause === 'held';
+  }
+
+  /** What answers at its address may be another service, so only the registry can bring it back. */
+  get isLost(): boolean {
+    return this.isKept && this.isGone;
   }
 
   /** The numbers behind its going out. Ask before its judge is cleared. */

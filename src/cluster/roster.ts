@@ -1,11 +1,13 @@
-/** Decides which addresses are in the fleet: those that are listed or kept, and of many a subset. */
+/** Decides which addresses are in the fleet: those that are listed or kept, of many a subset, and backups at need. */
 import type { Address } from '../core/address.js';
 import type { Clock, Random, Timer } from '../core/clock.js';
+import { Backups, priorityOf } from './backups.js';
 import type { Emit } from './events.js';
-import { BLAMED, type Fleet } from './fleet.js';
-import { Listing } from './listing.js';
+import type { Fleet } from './fleet.js';
+import { type Entry, Listing, type Sighting } from './listing.js';
 import type { ControlSettings } from './settings.js';
 import { Subset } from './subset.js';
+import { type TcpCheck, TcpChecks } from './tcp-checks.js';
 
 const REVIEW_MS = 500;
 /** This many are enough to judge by, and a caller that has them early would swamp its subset before the review. */
@@ -25,6 +27,8 @@ export class Roster {
   readonly #emit: Emit;
   readonly #fleet: () => Fleet;
   readonly #subset: Subset;
+  readonly #backups: Backups;
+  readonly #checks: TcpChecks | undefined;
   #listing = new Listing();
   #isAwaited: boolean;
   #isChanging = false;
@@ -41,7 +45,12 @@ export class Roster {
   constructor(
     addresses: readonly Address[] | undefined,
     settings: ControlSettings,
-    world: { readonly clock: Clock; readonly random: Random; readonly emit: Emit },
+    world: {
+      readonly clock: Clock;
+      readonly random: Random;
+      readonly emit: Emit;
+      readonly tcpCheck?: TcpCheck | undefined;
+    },
     fleet: () => Fleet,
   ) {
     this.#settings = settings;
@@ -49,14 +58,20 @@ export class Roster {
     this.#emit = world.emit;
     this.#fleet = fleet;
     this.#subset = new Subset(world.random);
+    this.#backups = new Backups(world.random);
+    this.#checks = world.tcpCheck && new TcpChecks(world.tcpCheck);
     this.#isAwaited = addresses === undefined;
-    if (addresses !== undefined) this.#listing.update(addresses, () => true, 0);
-    this.#subset.setListed(this.#listing.addresses, settings.subsetSize);
+    if (addresses !== undefined) this.#listing.update(addresses, () => 'unused', 0);
+    this.#subset.setListed(this.#listing.entries, settings.subsetSize);
     if (addresses !== undefined) this.#told = this.counts;
   }
 
-  get members(): readonly Address[] {
-    return this.#subset.members;
+  get members(): readonly Entry[] {
+    return [...this.#subset.members, ...this.#backups.members];
+  }
+
+  get hasBackup(): boolean {
+    return this.#backups.hasMore;
   }
 
   get isAwaited(): boolean {
@@ -64,8 +79,7 @@ export class Roster {
   }
 
   get counts(): { readonly listed: number; readonly kept: number } {
-    const { kept } = this.#listing;
-    return { listed: this.#subset.listed - kept, kept };
+    return this.#listing.counts;
   }
 
   /** How many of all the listed nodes are usable, to judge by the members. */
@@ -78,16 +92,27 @@ export class Roster {
   }
 
   /** A list that is beyond doubt, such as a config's. */
-  setAddresses(addresses: readonly Address[]): void {
+  setAddresses(entries: readonly Entry[]): void {
     this.#listing = new Listing();
-    this.noteList(addresses);
+    this.noteList(entries);
   }
 
-  /** What a registry lists now. */
-  noteList(addresses: readonly Address[]): void {
+  /** What a registry lists now. One that knows which nodes still exist, listed or not, gives their ids too. */
+  noteList(entries: readonly Entry[], existing?: ReadonlySet<string>): void {
     this.#isAwaited = false;
     this.fault = undefined;
-    this.#listing.update(addresses, this.#goneTest(), this.#clock.now());
+    const sight = this.#sighting();
+    this.#listing.update(
+      entries,
+      (entry) => (existing?.has(entry.id) === false ? 'gone' : sight(entry)),
+      this.#clock.now(),
+    );
+    this.relist();
+  }
+
+  /** Whoever listed these nodes is no longer followed, and would not tell of their end. */
+  noteSourceLeft(): void {
+    this.#listing.markAllStale();
     this.relist();
   }
 
@@ -100,10 +125,19 @@ export class Roster {
   relist(): void {
     if (this.#isAwaited) return;
     const before = JSON.stringify(this.#told);
-    this.#subset.setListed(this.#listing.addresses, this.#settings.subsetSize);
+    const { subsetSize } = this.#settings;
+    this.#subset.setListed(this.#backups.takeFrom(this.#listing.entries, subsetSize), subsetSize);
     this.#apply();
+    // A new backup changes no member.
+    if (this.hasBackup) this.#fleet().checkNoneLeft();
     this.#told = this.counts;
     if (JSON.stringify(this.#told) !== before) this.#emit('list', this.#told);
+  }
+
+  engageBackup(): boolean {
+    const isEngaged = this.#backups.engage();
+    if (isEngaged) this.#apply();
+    return isEngaged;
   }
 
   noteSuccess(latencyMs: number): void {
@@ -123,7 +157,9 @@ export class Roster {
   start(): void {
     const { applies } = this.#subset;
     this.#fleet().balancer.weighsLatency = applies;
-    if (this.#timer !== undefined || this.#isStopped || !(applies || this.#listing.kept > 0)) return;
+    const needsReview = applies || this.#listing.hasUnlisted || this.#backups.areInUse;
+    if (!this.#listing.hasUnlisted) this.#checks?.stop();
+    if (this.#timer !== undefined || this.#isStopped || !needsReview) return;
     this.#successes = this.#busyMs = 0;
     this.#countsSince = this.#clock.now();
     this.#timer = this.#clock.setBackgroundTimer(REVIEW_MS, this.#review);
@@ -132,18 +168,28 @@ export class Roster {
   stop(): void {
     this.#isStopped = true;
     this.#timer?.cancel();
+    this.#checks?.stop();
   }
 
   #apply(): void {
+    const fleet = this.#fleet();
+    const inUse = new Set(fleet.nodes.map(({ address }) => address.id));
+    // Nobody has watched a stale node outside the fleet, so it joins only once the registry has named it again.
+    const members = this.members.filter((entry) => entry.isStale !== true || inUse.has(entry.id));
+    const stale = new Set(members.flatMap(({ id, isStale }) => (isStale === true ? id : [])));
+    // The fleet may turn to the backups in the middle of a change.
+    const wasChanging = this.#isChanging;
     this.#isChanging = true;
-    this.#fleet().setAddresses(this.members, this.#clock.now(), (id) => this.#subset.isScout(id));
-    this.#isChanging = false;
+    fleet.setAddresses(members, this.#clock.now(), (id) => this.#subset.isScout(id));
+    fleet.markKept((id) => stale.has(id) || this.#listing.isKept(id));
+    this.#isChanging = wasChanging;
     this.start();
   }
 
   readonly #review = (): void => {
     const now = this.#clock.now();
-    if (this.#listing.kept > 0 && this.#listing.review(this.#goneTest(), now)) this.relist();
+    if (this.#listing.hasUnlisted) this.#reviewUnlisted(now);
+    if (this.#backups.areInUse) this.#reviewBackups();
     if (this.#subset.applies) {
       const isTimeToNarrow = ++this.#reviews % REVIEWS_PER_NARROWING === 0;
       const changes = [
@@ -185,7 +231,7 @@ export class Roster {
     const subset = this.#subset;
     const { nodes, usable } = this.#fleet();
     this.#vainSearches = usable === 0 && subset.hasScouts ? this.#vainSearches + 1 : 0;
-    if (this.#vainSearches >= MOST_VAIN_SEARCHES) this.#fleet().raiseAlarm();
+    if (this.#vainSearches >= MOST_VAIN_SEARCHES) this.#fleet().noteNoneLeft();
     if (!subset.hasScouts) return usable < LEAST_USABLE && subset.scout();
     const found = new Set(nodes.flatMap(({ isUsable, address: { id } }) => (isUsable && subset.isScout(id) ? id : [])));
     const areNeeded = !isTimeToNarrow || usable - found.size < LEAST_USABLE;
@@ -193,13 +239,39 @@ export class Roster {
     return (usable < LEAST_USABLE && subset.scout()) || hasDismissed;
   }
 
-  /** Another service may get a dead node's address. A node whose calls fail still answers. */
-  #goneTest(): (id: string) => boolean {
-    const gone = this.#fleet().nodes.filter(
-      ({ life }) =>
-        life.state === 'out' && life.cause !== 'unverified' && life.cause !== 'held' && !BLAMED.has(life.cause),
-    );
-    const ids = new Set(gone.map(({ address }) => address.id));
-    return (id) => ids.has(id);
+  #reviewUnlisted(now: number): void {
+    const listing = this.#listing;
+    const { kept } = listing.counts;
+    const sight = this.#sighting();
+    listing.review(now);
+    listing.forget((entry) => sight(entry) === 'gone');
+    const lost = this.#checks?.tick(this.#withoutHeartbeat(listing.unlisted));
+    listing.forget(({ id }) => lost?.has(id) === true);
+    if (listing.counts.kept < kept) this.relist();
+  }
+
+  /** Those in use come first. A scout counts as having none, since it is replaced before its silence shows. */
+  #withoutHeartbeat(entries: readonly Entry[]): Entry[] {
+    const fleet = this.#fleet();
+    const steady = fleet.nodes.filter(({ address }) => !this.#subset.isScout(address.id));
+    const hasHeartbeat = new Map(steady.map((node) => [node.address.id, fleet.hasHeartbeat(node)]));
+    return [false, undefined].flatMap((has) => entries.filter(({ id }) => hasHeartbeat.get(id) === has));
+  }
+
+  /** A trial proves nothing yet, so the backups stay until a better node has passed it. */
+  #reviewBackups(): void {
+    const serving = this.#fleet().nodes.filter(({ life }) => life.state === 'in-service' || life.state === 'ramping');
+    const best = serving.reduce((least, { address }) => Math.min(least, priorityOf(address)), Infinity);
+    if (best < Infinity && this.#backups.releaseAfter(best)) this.#apply();
+  }
+
+  /** A stale node outside the fleet may have died unseen. */
+  #sighting(): Sighting {
+    const nodes = new Map(this.#fleet().nodes.map((node) => [node.address.id, node]));
+    return ({ id, isStale }) => {
+      const node = nodes.get(id);
+      if (node === undefined) return isStale === true ? 'gone' : 'unused';
+      return node.isGone ? 'gone' : 'in-use';
+    };
   }
 }

@@ -3,9 +3,9 @@
  * nodes. Each address draws a lot once, and the subset is the lowest lots. So a node that joins or leaves changes at
  * most one member, and callers need not know of each other.
  */
-import type { Address } from '../core/address.js';
 import type { Random } from '../core/clock.js';
 import { integer, type Rules } from '../core/options.js';
+import type { Entry } from './listing.js';
 
 export interface SubsetSettings {
   /** How many nodes to use when more are listed. From 3 to 100,000. Default 100. */
@@ -26,7 +26,7 @@ export class Subset {
   readonly #random: Random;
   #size = Infinity;
   #width = Infinity;
-  #listed: readonly Address[] = [];
+  #listed: readonly Entry[] = [];
   #lots = new Map<string, number>();
   /** Members from past the width, for a subset that has failed. */
   #scouts = new Set<string>();
@@ -35,10 +35,6 @@ export class Subset {
 
   constructor(random: Random) {
     this.#random = random;
-  }
-
-  get listed(): number {
-    return this.#listed.length;
   }
 
   /** Whether there are more nodes than its size, even if it has widened to all of them. */
@@ -50,13 +46,13 @@ export class Subset {
     return this.#scouts.size > 0;
   }
 
-  get members(): readonly Address[] {
+  get members(): readonly Entry[] {
     const width = this.#width;
     if (!this.hasScouts) return this.#listed.slice(0, width);
     return this.#listed.filter(({ id }, place) => place < width || this.#scouts.has(id));
   }
 
-  setListed(addresses: readonly Address[], size: number): void {
+  setListed(addresses: readonly Entry[], size: number): void {
     if (size !== this.#size) this.#width = this.#size = size;
     this.#listed = addresses;
     if (!this.applies) return this.#scouts.clear();

@@ -143,8 +143,8 @@ export class WaitingRoom {
   #sendRegardless(call: Call, now: number): void {
     const { balancer, nodes, usable } = this.#fleet;
     const { tried } = call;
-    const mayCall = ({ life }: Node): boolean =>
-      life.state !== 'out' || (usable === 0 && !NEVER_CALLED.has(life.cause));
+    const mayCall = ({ life, isLost }: Node): boolean =>
+      life.state !== 'out' || (usable === 0 && !isLost && !NEVER_CALLED.has(life.cause));
     const node =
       balancer.drawWhere(nodes, (each) => mayCall(each) && tried?.has(each) !== true) ??
       balancer.drawWhere(nodes, (each) => mayCall(each) && tried!.get(each)! <= now);

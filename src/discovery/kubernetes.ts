@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ACCESS_SETTINGS, KubernetesAccess } from './kubernetes-access.js';
 import { addressMaker, type Location, requireKnownSettings, requirePlain } from './location.js';
 import { RegistryClient, StatusError, WATCH_MS } from './registry-client.js';
-import type { NodeSource, Store } from './registry.js';
+import type { DetailedSource, Store } from './registry.js';
 
 interface Resource {
   readonly metadata: { readonly name: string; readonly resourceVersion: string };
@@ -14,9 +14,15 @@ interface Page<Item> {
   readonly items: readonly Item[] | null;
 }
 
+interface Failure {
+  readonly code: number;
+  readonly message: string;
+  readonly details?: { readonly retryAfterSeconds?: number };
+}
+
 type Change<Item> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: Item }
-  | { readonly type: 'ERROR'; readonly object: { readonly code: number; readonly message: string } };
+  | { readonly type: 'ERROR'; readonly object: Failure };
 
 interface Slice extends Resource {
   readonly addressType: string;
@@ -103,7 +109,8 @@ class Namespace {
       for await (const changes of this.client.lines<Change<Item>>(ask, WATCH_MS + LEAST_WATCH_MS)) {
         for (const { type, object } of changes) {
           // It comes inside a 200.
-          if (type === 'ERROR') throw new StatusError(object.code, object.message);
+          if (type === 'ERROR')
+            throw new StatusError(object.code, object.message, 1000 * (object.details?.retryAfterSeconds ?? 0));
           ({ resourceVersion } = object.metadata);
           if (type === 'DELETED') items.delete(object.metadata.name);
           else if (type !== 'BOOKMARK') items.set(object.metadata.name, object);
@@ -117,14 +124,14 @@ class Namespace {
 
 const hasStatus = (error: unknown, status: number): boolean => error instanceof StatusError && error.status === status;
 
-export function kubernetesNodes(location: Location): NodeSource {
+export function kubernetesNodes(location: Location): DetailedSource {
   const place = new Namespace(location, ['scheme'], 'k8s://namespace/service:port');
   if (location.path.includes('.') || location.authority.includes('.'))
     location.fail('has a dot, which no Service or namespace can have. Write k8s://namespace/service:port');
   if (Number(place.port) < 1 || Number(place.port) > 65_535) location.fail('needs a port from 1 to 65535, or its name');
   const addressOf = addressMaker(location);
   const selector = { labelSelector: `kubernetes.io/service-name=${place.name}` };
-  const addressesIn = (slices: readonly Slice[]): string[] => {
+  const podsIn = (slices: readonly Slice[]): { readonly address: string; readonly isReady: boolean }[] => {
     const filled = slices.filter(({ endpoints }) => (endpoints?.length ?? 0) > 0);
     // A dual-stack Service lists each pod once for each family.
     const hasIpv4 = filled.some(({ addressType }) => addressType === 'IPv4');
@@ -133,17 +140,27 @@ export function kubernetesNodes(location: Location): NodeSource {
     const usable = ofOneFamily.filter((slice) => portIn(slice) !== undefined);
     if (usable.length === 0 && ofOneFamily.length > 0) throw portError(ofOneFamily, place.port);
     return usable.flatMap((slice) =>
-      slice
-        // An absent condition means ready. Addresses after the first have no defined meaning.
-        .endpoints!.filter(({ conditions }) => conditions?.ready !== false)
-        .map(({ addresses }) => addressOf(addresses[0]!, portIn(slice)!)),
+      // An absent condition means ready. Addresses after the first have no defined meaning.
+      slice.endpoints!.map(({ addresses, conditions }) => ({
+        address: addressOf(addresses[0]!, portIn(slice)!),
+        isReady: conditions?.ready !== false,
+      })),
     );
   };
   return {
     name: location.name,
-    async watch({ update, signal }) {
+    async watch({ updateInDetail, signal }) {
+      let count = 0;
+      const onSlices = (slices: readonly Slice[]): void => {
+        const pods = podsIn(slices);
+        const ready = pods.filter(({ isReady }) => isReady);
+        // A Service with no pod still has a slice. One that is deleted loses them in turn, while its pods may well run.
+        const mayBeDeleted = slices.length === 0 || (slices.length < count && pods.length > 0);
+        count = slices.length;
+        updateInDetail(ready, mayBeDeleted ? undefined : pods.map(({ address }) => address));
+      };
       const collection = await place.pathOf('/apis/discovery.k8s.io/v1', 'endpointslices');
-      await place.mirror<Slice>(collection, selector, (slices) => update(addressesIn(slices)), signal);
+      await place.mirror<Slice>(collection, selector, onSlices, signal);
     },
   };
 }

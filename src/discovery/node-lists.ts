@@ -1,16 +1,18 @@
 /** Follows a source, and makes addresses of what it lists. One bad entry never costs the others. */
+import type { Entry } from '../cluster/listing.js';
 import { type Address, readAddress } from '../core/address.js';
 import type { OptionError } from '../core/options.js';
 import { shown } from '../core/shown.js';
 import { realClock } from '../runtime/clock.js';
 import { asError, keepUp, type RegistryEvent, reportingNew, type UnreadableEvent } from './keep-up.js';
-import type { NodeSource } from './registry.js';
+import type { Detail, DetailedSource } from './registry.js';
 
 export const MOST_NODES = 100_000;
 
 export interface ListWatcher {
   needsHttp(): boolean;
-  onList(addresses: readonly Address[]): void;
+  /** `existing` has the ids of the nodes that still exist, where the registry knows that. */
+  onList(entries: readonly Entry[], existing: ReadonlySet<string> | undefined): void;
   /** Called for every failure, where `onRegistry` tells only of the first. */
   onFault(error: Error): void;
   onRegistry(event: RegistryEvent): void;
@@ -18,15 +20,14 @@ export interface ListWatcher {
 }
 
 /** Returns the function that stops it. */
-export function followNodes(source: NodeSource, watcher: ListWatcher): () => void {
+export function followNodes(source: DetailedSource, watcher: ListWatcher): () => void {
   const { name = 'a source of your own' } = source;
   const report = reportingNew(name, (event) => watcher.onUnreadable(event));
   /** Most entries stay from one list to the next, and need no reading again. */
   let known = new Map<unknown, Address>();
   let hasListed = false;
 
-  function read(entries: readonly unknown[]): Address[] {
-    const problems: string[] = [];
+  function readAll(entries: readonly unknown[], problems: string[]): Map<unknown, Address> {
     const readable = new Map<unknown, Address>();
     for (const entry of entries) {
       try {
@@ -36,8 +37,28 @@ export function followNodes(source: NodeSource, watcher: ListWatcher): () => voi
         problems.push(`An entry ${(error as OptionError).problem}`);
       }
     }
-    known = readable;
-    const all = [...new Map(Array.from(readable.values(), (address) => [address.id, address])).values()];
+    return readable;
+  }
+
+  function read(details: readonly Detail[]): Entry[] {
+    const problems: string[] = [];
+    known = readAll(
+      details.map(({ address }) => address),
+      problems,
+    );
+    const byId = new Map<string, Entry>();
+    for (const { address: typed, priority = 0, isStale = false } of details) {
+      const address = known.get(typed);
+      if (address === undefined) continue;
+      // Several records may lead to one node, and the best of them counts.
+      const twin = byId.get(address.id);
+      byId.set(address.id, {
+        ...address,
+        priority: Math.min(priority, twin?.priority ?? priority),
+        isStale: isStale && twin?.isStale !== false,
+      });
+    }
+    const all = [...byId.values()];
     const isHttp = watcher.needsHttp() || 2 * all.filter(({ http }) => http !== undefined).length >= all.length;
     const fits = ({ http }: Address): boolean => (isHttp ? http !== undefined : http?.hasScheme !== true);
     for (const { id } of all.filter((each) => !fits(each)))
@@ -50,17 +71,19 @@ export function followNodes(source: NodeSource, watcher: ListWatcher): () => voi
     try {
       await new Promise((done, fail) => {
         // It never throws, since a user's source may call it from an event listener.
-        const update = (entries: readonly string[]): void => {
+        const update = (entries: readonly string[]): void =>
+          isList(entries) ? updateInDetail(Array.from(entries, (address) => ({ address }))) : fail(notAList(entries));
+        const updateInDetail = (details: readonly Detail[], existing?: readonly string[]): void => {
           if (signal.aborted) return;
-          if (!Array.isArray(entries) || entries.length > MOST_NODES)
-            return fail(
-              new TypeError(`A source must give a list of up to ${MOST_NODES} addresses, but gave ${shown(entries)}`),
-            );
+          if (!isList(details)) return fail(notAList(details));
           hasListed = true;
           onContact();
-          watcher.onList(read(entries));
+          watcher.onList(
+            read(details),
+            existing && new Set(Array.from(readAll(existing, []).values(), ({ id }) => id)),
+          );
         };
-        Promise.resolve(source.watch({ update, signal })).then(done, fail);
+        Promise.resolve(source.watch({ update, updateInDetail, signal })).then(done, fail);
       });
       if (!hasListed)
         throw new TypeError("The source's watch ended without having called update. Its promise must wait for that");
@@ -74,3 +97,8 @@ export function followNodes(source: NodeSource, watcher: ListWatcher): () => voi
 
   return keepUp(name, spell, { clock: realClock, random: Math.random }, (event) => watcher.onRegistry(event));
 }
+
+const isList = (given: unknown): boolean => Array.isArray(given) && given.length <= MOST_NODES;
+
+const notAList = (given: unknown): TypeError =>
+  new TypeError(`A source must give a list of up to ${MOST_NODES} addresses, but gave ${shown(given)}`);

@@ -14,6 +14,25 @@ export interface NodeSource {
   }): PromiseLike<unknown>;
 }
 
+export interface Detail {
+  readonly address: string;
+  /** The lowest comes first, and the others are backups. */
+  readonly priority?: number;
+  /** The registry named it earlier, and has neither repeated that nor taken it back. */
+  readonly isStale?: boolean;
+}
+
+/** A source of ours, whose registry may know more than the addresses. Every `NodeSource` is one too. */
+export interface DetailedSource {
+  readonly name?: string;
+  watch(
+    watcher: Parameters<NodeSource['watch']>[0] & {
+      /** In place of `update`. `existing` has the address of every node that still exists, listed or not. */
+      readonly updateInDetail: (details: readonly Detail[], existing?: readonly string[]) => void;
+    },
+  ): PromiseLike<unknown>;
+}
+
 /** Where a server listens. */
 export interface Served {
   readonly host: string;

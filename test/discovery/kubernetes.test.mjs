@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { KubernetesAccess } from '../../src/discovery/kubernetes-access.js';
+import { RegistryClient } from '../../src/discovery/registry-client.js';
 import { nodeFor, saying } from '../proxy/support/configs.mjs';
 import { folderWith } from '../proxy/support/process.mjs';
 import { makeCertificates } from '../support/certificates.mjs';
@@ -48,11 +50,12 @@ describe.skipIf(!hasKubernetes())('Kubernetes', () => {
 
   /** The authorizer hears of a binding a little after it is stored. */
   function untilAllowed({ kind, name }, verb) {
-    const user = kind === 'User' ? name : `system:serviceaccount:shop:${name}`;
+    const who =
+      kind === 'Group' ? { groups: [name] } : { user: kind === 'User' ? name : `system:serviceaccount:shop:${name}` };
     const resourceAttributes = { namespace: 'shop', group: 'discovery.k8s.io', resource: 'endpointslices', verb };
     const review = () =>
       kubernetes.ask('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', {
-        spec: { user, resourceAttributes },
+        spec: { ...who, resourceAttributes },
       });
     return until(async () => (await review()).status.allowed);
   }
@@ -133,6 +136,23 @@ users:
       await kubernetes.ask('DELETE', `${SLICES}/many-a`);
       await heard.toList([]);
       t.expect(heard.events).toEqual([]);
+    });
+
+    test('keep a pod that is not ready while no other is, and never one that has gone', async (t) => {
+      const [unready, gone] = await together(2, () => nodeFor(t, saying('ok')));
+      const put = (part, { port }, endpoints) =>
+        putSlice('ends', part, endpoints, { addressType: 'FQDN', ports: [{ ...HTTP, port }] });
+      await Promise.all([put('a', unready, ['127.0.0.1']), put('b', gone, ['127.0.0.1'])]);
+      const { cluster } = clusterOn(t, 'k8s://shop/ends:http');
+      await until(() => cluster.snapshot().listed === 2);
+      await put('b', gone, []);
+      await put('a', unready, [{ addresses: ['127.0.0.1'], conditions: { ready: false } }]);
+      await until(() => cluster.snapshot().listed === 0);
+      t.expect(cluster.snapshot().nodes).toMatchObject([{ address: unready.url }]);
+      // Something still answers at both addresses, as another pod would.
+      await put('a', unready, []);
+      await until(() => cluster.snapshot().kept === 0);
+      t.expect(await rejection(cluster.fetch('/'))).toMatchObject({ reason: 'unavailable' });
     });
 
     const DNS = { name: 'dns', port: 53, protocol: 'UDP' };
@@ -252,6 +272,29 @@ users:
       });
       for (const name of ['files', 'data'])
         await listenTo(t, withFile('plain', join(folder, name))).toList(['10.1.0.1:8080']);
+    });
+
+    test('as another user has the rights of that one', async (t) => {
+      await grant('readers', ['list', 'watch'], { kind: 'Group', name: 'readers' });
+      const user = { token: 'admin-token', as: 'ann' };
+      const refusal = await listenTo(t, withUser('acting', user)).outage();
+      t.expect(refusal.message).toMatch(/403.*User "ann" cannot list/);
+      const member = kubernetes.kubeconfigFor('member.json', { ...user, 'as-groups': ['others', 'readers'] });
+      await listenTo(t, withFile('plain', member)).toList(['10.1.0.1:8080']);
+    });
+
+    test('as another user tells the server all about that one', async (t) => {
+      const [groups, extra] = [['a, b', 'købere'], { 'shop.test/scopes (100%)': ['view', '日本'], team: ['7'] }];
+      const user = { token: 'admin-token', as: 'zoë', 'as-uid': '007', 'as-groups': groups, 'as-user-extra': extra };
+      const access = new KubernetesAccess({ kubeconfig: kubernetes.kubeconfigFor('whole.json', user) });
+      const ask = { path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body: {} };
+      const { body } = await new RegistryClient(() => access.get()).json(ask);
+      t.expect(body.status.userInfo).toEqual({
+        username: 'zoë',
+        uid: '007',
+        groups: [...groups, 'system:authenticated'],
+        extra,
+      });
     });
 
     test('checks the certificate of the server, unless told not to', async (t) => {

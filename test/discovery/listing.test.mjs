@@ -1,35 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { readAddresses } from '../../src/core/address.js';
-import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
-
-/** Four nodes, named by their numbers. Those in `dead` answer nothing. */
-class Listed extends FakeCluster {
-  dead = new Set();
-
-  constructor(options) {
-    super({ nodes: 4, ...options });
-    this.pulses = new Proxy([], { get: (_, index) => (this.dead.has(this.inUse[index]) ? 'unreachable' : 'ready') });
-    this.backend = (index) => (this.dead.has(this.inUse[index]) ? ['unsent', 1] : ['success', 1]);
-  }
-
-  get inUse() {
-    return this.control.fleet.nodes.map(({ address }) => Number(address.id.at(-1)));
-  }
-
-  list(...numbers) {
-    const addresses = numbers.map((each) => `node-${each}:80`);
-    this.control.roster.noteList(readAddresses(addresses, []));
-  }
-
-  lose() {
-    this.control.roster.noteUnreachable(new Error('down'));
-  }
-
-  after(ms) {
-    this.clock.advance(ms);
-    return this.inUse.toSorted((a, b) => a - b);
-  }
-}
+import { attemptsOn, countEnding } from '../support/fake-cluster.mjs';
+import { entriesOf, Listed } from './support/listed.mjs';
 
 describe('a list that turns empty', () => {
   test('keeps its nodes for as long as they answer', () => {
@@ -129,5 +101,140 @@ describe.for([
     upset(cluster);
     cluster.control.roster.setAddresses(readAddresses(['node-1:80'], []));
     expect(cluster.after(0)).toEqual([1]);
+  });
+});
+
+/** Each way of watching a node that the registry no longer vouches for. */
+const WATCHED = [
+  ['a guard', {}],
+  ['no guard', { pulse: 'unguarded' }],
+  ['no heartbeat', { heartbeats: false }],
+  ['observe-only mode', { observeOnly: true }],
+];
+
+describe.for(WATCHED)('a kept address that passes to another service, with %s,', ([, options]) => {
+  test.for(['dead', 'frozen'])('gets no call after its idle node was %s for a moment', (fate) => {
+    const cluster = new Listed({ nodes: 1, ...options });
+    cluster.after(5000);
+    cluster.list();
+    expect(cluster.after(60_000)).toEqual([0]);
+    cluster.silence(fate, [0], fate === 'dead' ? 1100 : 3100);
+    expect(attemptsOn(cluster.load(10, 20_000))).toBe(0);
+    cluster.list(0);
+    expect(attemptsOn(cluster.load(1, 1000))).toBe(1);
+  });
+
+  test('is not taken back by an empty list, if its node died after it was dropped', () => {
+    const cluster = new Listed(options);
+    cluster.list(2, 3);
+    cluster.after(3000);
+    cluster.silence('dead', [0], 1100);
+    cluster.list();
+    expect(cluster.after(1000)).toEqual([1, 2, 3]);
+  });
+
+  test('gets no call though it was outside the subset', () => {
+    const cluster = new Listed({ nodes: 30, subset: { size: 3 }, ...options });
+    const members = cluster.inUse;
+    const [survivor, ...others] = [...Array(30).keys()].filter((each) => !members.includes(each));
+    cluster.list();
+    cluster.silence('dead', others, 1100);
+    cluster.dead = new Set(members);
+    cluster.after(5000);
+    expect(cluster.reachedBy(cluster.load(10, 5000))).toEqual([survivor]);
+  });
+});
+
+describe('a kept node', () => {
+  test.for([
+    ['resting', (cluster) => cluster.call().attempts[0].answer('failure')],
+    ['held', (cluster) => cluster.control.holdNode('http://node-0', 'out')],
+  ])('that dies while it is %s does not return', ([, sideline]) => {
+    const cluster = new Listed({ nodes: 1, breaker: { consecutiveFailures: 1, openMs: 5000 } });
+    cluster.list();
+    sideline(cluster);
+    expect(cluster.states).toEqual(['out']);
+    cluster.silence('dead', [0], 1100);
+    cluster.control.holdNode('http://node-0', 'auto');
+    expect(attemptsOn(cluster.load(10, 10_000))).toBe(0);
+  });
+
+  test.for(WATCHED)('that a call found dead does not return before the next review, with %s', ([, options]) => {
+    const cluster = new Listed({ nodes: 1, breaker: { openMs: 1 }, ...options });
+    cluster.list();
+    cluster.call().attempts[0].answer('unsent');
+    expect(attemptsOn(cluster.load(100, 1000))).toBe(0);
+  });
+
+  test('stays while we lack the descriptors to ask it', () => {
+    const cluster = new Listed({ heartbeats: false, pulse: 'unasked' });
+    cluster.list();
+    expect(cluster.after(60_000)).toEqual([0, 1, 2, 3]);
+  });
+
+  test('goes as soon as a registry that knows says that it no longer exists', () => {
+    const cluster = new Listed();
+    const existing = (...numbers) => new Set(entriesOf(numbers).map(({ id }) => id));
+    cluster.control.roster.noteList(entriesOf([2, 3]), existing(1, 2, 3));
+    cluster.control.roster.noteList([], existing(1, 2));
+    expect(cluster.after(0)).toEqual([1, 2]);
+    cluster.lose();
+    cluster.control.roster.noteList(entriesOf([4]), existing(2, 4));
+    expect(cluster.after(0)).toEqual([2, 4]);
+  });
+
+  test('is one of at most 250 that get no heartbeat, and checks end with the doubt', () => {
+    const cluster = new Listed({ nodes: 2000 });
+    const members = cluster.after(0);
+    cluster.list();
+    expect(cluster.after(10_000)).toEqual(members);
+    expect(cluster.snapshot.kept).toBe(350);
+    expect(cluster.checks).toBeLessThanOrEqual(2500);
+    cluster.list(0);
+    cluster.after(16_000);
+    cluster.checks = 0;
+    cluster.after(10_000);
+    expect(cluster.checks).toBe(0);
+  });
+});
+
+describe('a node that is listed on an earlier word', () => {
+  const listStale = (cluster, fresh, stale) =>
+    cluster.control.roster.noteList([...entriesOf(fresh), ...entriesOf(stale, { isStale: true })]);
+
+  test('serves as a listed one, but once it has died only a new word brings it back', () => {
+    const cluster = new Listed({ pulse: 'unguarded' });
+    cluster.after(3000);
+    listStale(cluster, [0], [1, 2, 3]);
+    cluster.silence('dead', [1], 1100);
+    listStale(cluster, [2], [0, 1, 3]);
+    expect(cluster.reachedBy(cluster.load(50, 5000))).toEqual([0, 2, 3]);
+    listStale(cluster, [1], [0, 2, 3]);
+    expect(cluster.reachedBy(cluster.load(50, 5000))).toEqual([0, 1, 2, 3]);
+    expect(cluster.named('list')).toEqual([]);
+  });
+
+  test('gets its trial with the new word, if there are no heartbeats', () => {
+    const cluster = new Listed({ nodes: 1, heartbeats: false });
+    listStale(cluster, [], [0]);
+    cluster.call().attempts[0].answer('unsent');
+    expect(attemptsOn(cluster.load(1, 10_000))).toBe(0);
+    listStale(cluster, [0], []);
+    expect(cluster.states).toEqual(['trial']);
+  });
+
+  test('does not join from outside the fleet, where nobody has watched it', () => {
+    const cluster = new Listed({ nodes: 1 });
+    listStale(cluster, [0], [1]);
+    expect(cluster.after(1000)).toEqual([0]);
+    cluster.list();
+    expect(cluster.after(1000)).toEqual([0]);
+  });
+
+  test('is what the nodes of a former source become', () => {
+    const cluster = new Listed();
+    cluster.control.roster.noteSourceLeft();
+    cluster.silence('dead', [1], 1100);
+    expect(cluster.reachedBy(cluster.load(50, 5000))).toEqual([0, 2, 3]);
   });
 });

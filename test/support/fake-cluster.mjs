@@ -20,7 +20,7 @@ export class FakeCluster {
   /** What each node's heartbeat says. `undefined` is no answer. */
   pulses;
 
-  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, ...options } = {}) {
+  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, tcpCheck, ...options } = {}) {
     const listed = Array.from({ length: nodes }, (_, i) => `node-${i}:80`);
     this.pulses = listed.map(() => 'ready');
     const prober = {
@@ -39,6 +39,7 @@ export class FakeCluster {
       random: seededRandom(seed),
       emit: (name, event) => this.events.push({ name, at: this.clock.now(), ...event }),
       prober: heartbeats ? prober : undefined,
+      tcpCheck,
     });
   }
 

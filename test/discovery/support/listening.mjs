@@ -4,12 +4,15 @@ import { followNodes } from '../../../src/discovery/node-lists.js';
 import { openNodeSource } from '../../../src/discovery/spellings.js';
 import { until } from '../../support/wait.mjs';
 
-/** Each of `lists` is sorted, and is without `http://`. */
+/** Each of `lists` is sorted, and is without `http://`. `entries` is the last list as it came. */
 export function listenTo({ onTestFinished, expect }, source) {
-  const heard = { lists: [], events: [], problems: [] };
+  const heard = { lists: [], entries: [], events: [], problems: [] };
   const stop = followNodes(typeof source === 'string' ? openNodeSource(source, []) : source, {
     needsHttp: () => false,
-    onList: (addresses) => heard.lists.push(addresses.map(({ id }) => id.replace('http://', '')).sort()),
+    onList(entries) {
+      heard.entries = entries;
+      heard.lists.push(entries.map(({ id }) => id.replace('http://', '')).sort());
+    },
     onFault: () => {},
     onRegistry: (event) => heard.events.push(event),
     onUnreadable: ({ problem }) => heard.problems.push(problem),
