@@ -1,26 +1,29 @@
 /** DNS has no watch, so a name is asked for again when its records expire. */
-import type { RecordWithTtl } from 'node:dns';
-import { lookup, Resolver } from 'node:dns/promises';
+import type { SrvRecord } from 'node:dns';
 import { isIP } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DnsQueries, type HostRecord } from './dns-queries.js';
+import { RecordSet } from './dns-record-set.js';
 import { addressMaker, type Location, requireKnownSettings, requirePlain } from './location.js';
-import type { NodeSource } from './registry.js';
+import type { DetailedSource } from './registry.js';
 
 interface Found {
   readonly host: string;
   readonly port: number;
+  readonly priority: number;
+  readonly isStale: boolean;
+  /** When to ask again. */
   readonly ttlMs: number;
 }
+
+type Finder = (queries: DnsQueries) => Promise<Found[]>;
 
 const [SHORTEST_TTL_MS, LONGEST_TTL_MS] = [1000, 300_000];
 /** Node gives no TTL for an SRV record, for the system's own lookup, or for an answer of "no such name". */
 const UNKNOWN_TTL_MS = 5000;
-/** The queries for hundreds of targets at once would overflow a socket's buffer. */
-const TARGETS_AT_ONCE = 32;
-const NO_RECORD = new Set(['ENOTFOUND', 'ENODATA']);
 const HOST_AND_PORT = /^([\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::([1-9]\d{0,4}))?\/?$/;
 
-export function dnsNodes(location: Location): NodeSource {
+export function dnsNodes(location: Location): DetailedSource {
   const { kind, settings, fail } = location;
   requirePlain(location);
   requireKnownSettings(location, ['server', 'family', 'scheme']);
@@ -33,76 +36,21 @@ export function dnsNodes(location: Location): NodeSource {
   const addressOf = addressMaker(location);
   const servers = server?.split(',');
   if (servers?.every(isServer) === false) fail('must give its server as an IP address, with or without a port');
-  /** What each SRV target last resolved to. */
-  let targets = new Map<string, readonly Found[]>();
-
-  async function recordsOf(resolver: Resolver, host: string): Promise<RecordWithTtl[]> {
-    const answers = await Promise.allSettled([
-      family === '6' ? [] : resolver.resolve4(host, { ttl: true }).catch(noneIfAbsent),
-      family === '4' ? [] : resolver.resolve6(host, { ttl: true }).catch(noneIfAbsent),
-    ]);
-    const [first, second] = answers;
-    // Many servers fail on AAAA alone. But a list without its A records would drop nodes that are fine.
-    if (first.status === 'rejected') throw first.reason as Error;
-    if (second.status === 'rejected' && first.value.length === 0) throw second.reason as Error;
-    return answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
-  }
-
-  async function hostsOf(resolver: Resolver, host: string, at: number): Promise<Found[]> {
-    let failure: Error | undefined;
-    const records = await recordsOf(resolver, host).catch((error: unknown) => {
-      // Some servers fail on a name with no dot, which is meant for the search domains.
-      if (server !== undefined || host.includes('.')) throw error;
-      failure = error as Error;
-      return [];
-    });
-    if (records.length > 0 || server !== undefined)
-      return records.map(({ address, ttl }) => ({ host: address, port: at, ttlMs: 1000 * ttl }));
-    // Only the system's lookup knows the hosts file and the search domains.
-    const known = await lookup(host, { all: true, family: Number(family ?? 0) }).catch(noneIfAbsent);
-    if (known.length === 0 && failure !== undefined) throw failure;
-    return known.map(({ address }) => ({ host: address, port: at, ttlMs: UNKNOWN_TTL_MS }));
-  }
-
-  /**
-   * RFC 2782: the lowest priority that has an address is used, and a target of "." means that there is no service. A
-   * target that cannot be looked up keeps the addresses that it had, and does not hold back the news of the others.
-   */
-  async function targetsOf(resolver: Resolver, service: string, signal: AbortSignal): Promise<Found[]> {
-    const records = (await resolver.resolveSrv(service).catch(noneIfAbsent)).filter((each) => /[^.]/.test(each.name));
-    const before = targets;
-    const resolved = new Map<string, readonly Found[]>();
-    for (const priority of new Set(records.map((each) => each.priority).sort((a, b) => a - b))) {
-      const group = records.filter((each) => each.priority === priority);
-      const answers: PromiseSettledResult<Found[]>[] = [];
-      while (answers.length < group.length) {
-        signal.throwIfAborted();
-        const batch = group.slice(answers.length, answers.length + TARGETS_AT_ONCE);
-        answers.push(...(await Promise.allSettled(batch.map((each) => hostsOf(resolver, each.name, each.port)))));
-      }
-      const failures = answers.filter((answer) => answer.status === 'rejected');
-      for (const [i, answer] of answers.entries()) {
-        const key = `${group[i]!.name}:${group[i]!.port}`;
-        resolved.set(key, answer.status === 'fulfilled' ? answer.value : (before.get(key) ?? []));
-      }
-      if (answers.some((answer) => answer.status === 'fulfilled' && answer.value.length > 0)) break;
-      if (failures[0] !== undefined) throw failures[0].reason as Error;
-    }
-    targets = resolved;
-    return [...resolved.values()].flat();
-  }
+  const find = isSrv ? srvFinder(name) : hostFinder(name, Number(port));
 
   return {
     name: location.name,
-    async watch({ update, signal }) {
-      let resolver: Resolver;
-      signal.addEventListener('abort', () => resolver.cancel());
+    async watch({ updateInDetail, signal }) {
+      const queries = new DnsQueries(servers, Number(family ?? 0), signal);
       for (;;) {
-        // A new one each time. In some versions of Node it has a cache, which keeps an empty answer for an hour.
-        resolver = new Resolver({ timeout: 1500, tries: 2 });
-        if (servers !== undefined) resolver.setServers(servers);
-        const found = await (isSrv ? targetsOf(resolver, name, signal) : hostsOf(resolver, name, Number(port)));
-        update(found.map((each) => addressOf(each.host, each.port)));
+        const found = await find(queries);
+        updateInDetail(
+          found.map((each) => ({
+            address: addressOf(each.host, each.port),
+            priority: each.priority,
+            isStale: each.isStale,
+          })),
+        );
         const longestMs = isSrv || found.length === 0 ? UNKNOWN_TTL_MS : LONGEST_TTL_MS;
         const ttlMs = found.reduce((least, each) => Math.min(least, each.ttlMs), longestMs);
         await sleep(Math.max(SHORTEST_TTL_MS, ttlMs), undefined, { signal, ref: false });
@@ -111,13 +59,66 @@ export function dnsNodes(location: Location): NodeSource {
   };
 }
 
+const newHosts = (): RecordSet<HostRecord> => new RecordSet(({ address }) => address);
+
+/** A sample is soon followed by another, whatever its TTL, since it takes many to show that a record has gone. */
+function foundIn(hosts: RecordSet<HostRecord>, port: number): Found[] {
+  return hosts.known.map(({ record: { address, ttl }, isStale }) => {
+    const ttlMs = hosts.isSampled ? 0 : ttl === undefined ? UNKNOWN_TTL_MS : 1000 * ttl;
+    return { host: address, port, priority: 0, isStale, ttlMs };
+  });
+}
+
+function hostFinder(name: string, port: number): Finder {
+  const hosts = newHosts();
+  return async (queries) => {
+    await hosts.refresh(() => queries.hosts(name));
+    return foundIn(hosts, port);
+  };
+}
+
+/** A target that cannot be looked up keeps its addresses for a while, and does not hold back the news of the others. */
+function srvFinder(service: string): Finder {
+  const services = new RecordSet<SrvRecord>(({ name, port, priority }) => `${name.toLowerCase()} ${port} ${priority}`);
+  let targets = new Map<string, RecordSet<HostRecord>>();
+  /** A service that is scaled to zero has no records, and the search must not go on to a stranger's. */
+  let foundAt: string | undefined;
+  return async (queries) => {
+    await services.refresh(async () => {
+      const { records, full } = await queries.services(service, foundAt);
+      foundAt = full ?? foundAt;
+      return records;
+    });
+    // RFC 2782: a target of "." means that there is no service.
+    const known = services.known.filter(({ record }) => /[^.]/.test(record.name));
+    targets = new Map(known.map(({ record: { name } }) => [name, targets.get(name) ?? newHosts()]));
+    const names = [...new Set(known.flatMap(({ record, isStale }) => (isStale ? [] : record.name)))];
+    const failures = new Map<string, Error>();
+    const refresh = (name: string): Promise<unknown> =>
+      targets
+        .get(name)!
+        .refresh(() => queries.hosts(name))
+        .catch((error: unknown) => failures.set(name, error as Error));
+    for (let at = 0; at < names.length; at += queries.maxAtOnce)
+      await Promise.all(names.slice(at, at + queries.maxAtOnce).map(refresh));
+
+    const [failure] = failures.values();
+    const hasAnswer = names.some((name) => !failures.has(name) && targets.get(name)!.known.length > 0);
+    if (failure !== undefined && !hasAnswer) throw failure;
+    for (const name of failures.keys()) targets.get(name)!.noteFailure();
+    return known.flatMap(({ record: { name, port, priority }, isStale }) =>
+      foundIn(targets.get(name)!, port).map((found) => ({
+        ...found,
+        priority,
+        isStale: isStale || found.isStale,
+        ttlMs: services.isSampled ? 0 : found.ttlMs,
+      })),
+    );
+  };
+}
+
 /** Node's own check wraps a port that is too high, and aborts the process on port 0. */
 function isServer(typed: string): boolean {
   const [, bracketed, plain, port = 53] = /^(?:\[(.+)\]|([\d.]+))(?::([1-9]\d*))?$/.exec(typed) ?? [];
   return !typed.includes('%') && isIP(bracketed ?? plain ?? typed) !== 0 && Number(port) <= 65_535;
-}
-
-function noneIfAbsent(error: NodeJS.ErrnoException): never[] {
-  if (NO_RECORD.has(error.code ?? '')) return [];
-  throw error;
 }

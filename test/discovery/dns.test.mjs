@@ -1,9 +1,8 @@
-import dns, { Resolver } from 'node:dns/promises';
+import { Resolver } from 'node:dns/promises';
 import { writeFileSync } from 'node:fs';
-import { syncBuiltinESMExports } from 'node:module';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, test } from 'vitest';
 import { sparePort } from '../support/ports.mjs';
 import { until } from '../support/wait.mjs';
 import { listenTo } from './support/listening.mjs';
@@ -61,6 +60,7 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
       'srv-host=_http._tcp.ranked.test,four.test,81,10,0',
       'srv-host=_http._tcp.ranked.test,six.test,82,10,90',
       'srv-host=_http._tcp.ranked.test,both.test,83,20,10',
+      'srv-host=_http._tcp.ranked.test,four.test,81,30,0',
       'srv-host=_http._tcp.stale.test,four.test,81',
       'srv-host=_http._tcp.stale.test,gone.test,81',
       'srv-host=_http._tcp.stale.test,refused.elsewhere,81',
@@ -85,7 +85,6 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
     ['dns://four.elsewhere:81', ['10.1.0.7:81']],
     ['dns://many.test:80', MANY],
     ['dns://unknown.test:81', []],
-    ['dns+srv://_http._tcp.ranked.test', ['10.1.0.4:81', '[fd00::6]:82']],
     ['dns+srv://_http._tcp.stale.test', ['10.1.0.4:81']],
     ['dns+srv://_http._tcp.backup.test', ['10.1.0.4:82']],
     ['dns+srv://_http._tcp.many.test', MANY],
@@ -95,6 +94,18 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
     const heard = listen(t, spelling);
     await heard.toList(expected);
     t.expect([heard.lists[0].length, heard.events, heard.problems]).toEqual([expected.length, [], []]);
+  });
+
+  test('gives each SRV target its best priority', async (t) => {
+    const heard = listen(t, 'dns+srv://_http._tcp.ranked.test');
+    await until(() => heard.lists.length > 0);
+    t.expect(Object.fromEntries(heard.entries.map(({ listed, priority }) => [listed, priority]))).toEqual({
+      '10.1.0.4:81': 10,
+      '[fd00::6]:82': 10,
+      '10.1.0.1:83': 20,
+      '10.1.0.2:83': 20,
+      '[fd00::1]:83': 20,
+    });
   });
 
   test('asks again when the records expire, and at most once a second', async (t) => {
@@ -129,6 +140,7 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
     await heard.toList(['10.1.0.1:81', '10.1.0.2:81']);
     await server.change([...targets, 'host-record=a.test,10.1.0.3']);
     await heard.toList(['10.1.0.2:81', '10.1.0.3:81']);
+    t.expect(heard.entries.filter(({ isStale }) => isStale)).toMatchObject([{ listed: '10.1.0.2:81' }]);
   });
 
   test('finds the first AAAA record of a name that had none', async (t) => {
@@ -138,25 +150,4 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
     await server.change(['host-record=a.test,10.1.0.1,fd00::1']);
     await heard.toList(['10.1.0.1:81', '[fd00::1]:81']);
   });
-});
-
-test("DNS leaves short and unknown names to the system's lookup", async (t) => {
-  const failWith = (code) => Promise.reject(Object.assign(new Error(code), { code }));
-  for (const method of ['resolve4', 'resolve6'])
-    vi.spyOn(Resolver.prototype, method).mockImplementation((name) =>
-      failWith(name === 'in.hosts' ? 'ENOTFOUND' : 'ESERVFAIL'),
-    );
-  vi.spyOn(dns, 'lookup').mockImplementation(async (name) =>
-    name === 'nobody' ? failWith('ENOTFOUND') : [{ address: '10.1.0.1' }],
-  );
-  syncBuiltinESMExports();
-  t.onTestFinished(() => {
-    vi.restoreAllMocks();
-    syncBuiltinESMExports();
-  });
-  // No query may reach the real resolver.
-  t.expect([(await import('node:dns/promises')).lookup, new Resolver().resolve4].every(vi.isMockFunction)).toBe(true);
-  for (const name of ['orders', 'in.hosts']) await listenTo(t, `dns://${name}:81`).toList(['10.1.0.1:81']);
-  for (const name of ['nobody', 'orders.test'])
-    t.expect((await listenTo(t, `dns://${name}:81`).outage()).code).toBe('ESERVFAIL');
 });

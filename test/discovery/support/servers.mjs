@@ -126,12 +126,12 @@ export async function startEtcdMembers() {
  */
 export async function startConsul({ token, files, keepsData } = {}) {
   const folder = newFolder();
-  const [http, server, serf_lan, https = -1] = await together(files ? 4 : 3, sparePort);
+  const [http, server, serf_lan, dns, https = -1] = await together(files ? 5 : 4, sparePort);
   const config = {
     disable_update_check: true,
     log_level: 'warn',
     connect: { enabled: false },
-    ports: { http, https, server, serf_lan, serf_wan: -1, dns: -1, grpc: -1 },
+    ports: { http, https, server, serf_lan, serf_wan: -1, dns, grpc: -1 },
     ...(keepsData && { server: true, bootstrap: true, data_dir: folder, performance: { raft_multiplier: 1 } }),
     ...(token && {
       primary_datacenter: 'dc1',
@@ -157,6 +157,7 @@ export async function startConsul({ token, files, keepsData } = {}) {
   };
   return Object.assign(await startServer('consul', args, folder, isReady), {
     host,
+    dnsHost: `127.0.0.1:${dns}`,
     tlsHost: `127.0.0.1:${https}`,
     ask,
     add: (Name, { host: Address, port: Port }, more) =>

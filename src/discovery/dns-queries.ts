@@ -1,0 +1,107 @@
+/** One question to DNS, put as the system would put it or else to the servers that a spelling names. */
+import type { SrvRecord } from 'node:dns';
+import { lookup, Resolver } from 'node:dns/promises';
+import { requireDescriptor } from './descriptors.js';
+import { searchOrder } from './resolv-conf.js';
+
+export interface HostRecord {
+  readonly address: string;
+  /** In seconds. The system's lookup gives none. */
+  readonly ttl?: number;
+}
+
+const NO_RECORD = new Set(['ENOTFOUND', 'ENODATA']);
+
+/** A name that does not exist has no records. Any other failure rejects. */
+export class DnsQueries {
+  readonly #servers: readonly string[] | undefined;
+  readonly #family: number;
+  readonly #signal: AbortSignal;
+  readonly #pending = new Set<() => void>();
+  readonly #asked = new Set<string>();
+  #resolver: Resolver | undefined;
+
+  /** A `family` of 0 is both. */
+  constructor(servers: readonly string[] | undefined, family: number, signal: AbortSignal) {
+    this.#servers = servers;
+    this.#family = family;
+    this.#signal = signal;
+    signal.addEventListener('abort', () => this.#pending.forEach((cancel) => cancel()));
+  }
+
+  /** More would overflow a socket's buffer, or keep the process's other lookups waiting for Node's few threads. */
+  get maxAtOnce(): number {
+    return this.#servers === undefined ? 4 : 32;
+  }
+
+  hosts(name: string): Promise<HostRecord[]> {
+    return this.#servers === undefined ? this.#hostsBySystem(name) : this.#hostsByServers(name);
+  }
+
+  /** `full` is the name that had the records. The search goes no further than `last`. */
+  async services(name: string, last: string | undefined): Promise<{ records: SrvRecord[]; full?: string }> {
+    let failure: Error | undefined;
+    for (const [place, full] of (this.#servers === undefined ? searchOrder(name) : [name]).entries()) {
+      try {
+        const records = await this.#query(`SRV ${full}`, (resolver) => resolver.resolveSrv(full));
+        if (records.length > 0) return { records, full };
+      } catch (error) {
+        // A server may refuse all public names. But past a search domain that fails, the name may be a stranger's.
+        if (place > 0 || full !== name) throw error;
+        failure = error as Error;
+      }
+      if (full === last) break;
+    }
+    if (failure !== undefined) throw failure;
+    return { records: [] };
+  }
+
+  /** Only the system's lookup knows the hosts file, and whatever else the machine is set up to ask. */
+  async #hostsBySystem(name: string): Promise<HostRecord[]> {
+    // One "no such name" may come from a lack of descriptors that was over by the time of the answer.
+    for (let asked = 0; asked < 2; asked++) {
+      this.#signal.throwIfAborted();
+      const records = await lookup(name, { all: true, family: this.#family }).catch(noneIfAbsent);
+      if (records.length > 0) return records;
+      requireDescriptor();
+    }
+    return [];
+  }
+
+  async #hostsByServers(name: string): Promise<HostRecord[]> {
+    const answers = await Promise.allSettled([
+      this.#family === 6 ? [] : this.#query(`A ${name}`, (resolver) => resolver.resolve4(name, { ttl: true })),
+      this.#family === 4 ? [] : this.#query(`AAAA ${name}`, (resolver) => resolver.resolve6(name, { ttl: true })),
+    ]);
+    const [first, second] = answers;
+    // Many servers fail on AAAA alone. But a list without its A records would drop nodes that are fine.
+    if (first.status === 'rejected') throw first.reason as Error;
+    if (second.status === 'rejected' && first.value.length === 0) throw second.reason as Error;
+    return answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
+  }
+
+  async #query<Found>(question: string, ask: (resolver: Resolver) => Promise<Found[]>): Promise<Found[]> {
+    this.#signal.throwIfAborted();
+    // In some versions of Node a resolver has a cache, so it gets each question once. It does get different ones, since
+    // it knows by then which of its servers are down.
+    if (this.#resolver === undefined || this.#asked.has(question)) {
+      this.#resolver = new Resolver({ timeout: 1500, tries: 2 });
+      if (this.#servers !== undefined) this.#resolver.setServers(this.#servers);
+      this.#asked.clear();
+    }
+    this.#asked.add(question);
+    const resolver = this.#resolver;
+    const cancel = (): void => resolver.cancel();
+    this.#pending.add(cancel);
+    try {
+      return await ask(resolver).catch(noneIfAbsent);
+    } finally {
+      this.#pending.delete(cancel);
+    }
+  }
+}
+
+function noneIfAbsent(error: NodeJS.ErrnoException): never[] {
+  if (NO_RECORD.has(error.code ?? '')) return [];
+  throw error;
+}
