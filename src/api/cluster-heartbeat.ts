@@ -3,6 +3,7 @@ import type { Prober, Pulse } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
 import type { Address } from '../core/address.js';
 import { callback, milliseconds, OptionError, type Rules, text } from '../core/options.js';
+import { OutstandingProbes } from '../core/outstanding-probes.js';
 import { isOwnLack } from '../discovery/descriptors.js';
 import { askOverHttp } from '../http/heartbeat.js';
 import type { Pools } from '../http/pools.js';
@@ -58,16 +59,30 @@ export function createProber(
   };
 }
 
+const outstandingChecks = new WeakMap<Node, OutstandingProbes>();
+
 function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => void): () => void {
+  const outstanding = outstandingChecks.get(node) ?? new OutstandingProbes();
+  outstandingChecks.set(node, outstanding);
+  const release = outstanding.admit();
+  // The node stays as silent as the checks that still hang on it.
+  if (release === undefined) return () => {};
   const context = new LazyNodeContext(node);
   let isGivenUp = false;
+  const settle = (pulse: Pulse): void => {
+    release();
+    if (isGivenUp) return;
+    outstanding.noteResult(pulse === 'ready');
+    done(pulse);
+  };
   // A call that finds no node can bring a heartbeat forward, and its request must not lend that a deadline.
   runInContext(undefined, () => start(check, context)).then(
-    (result) => isGivenUp || done(result === false ? 'unready' : 'ready'),
-    (error: unknown) => isGivenUp || done(isOwnLack(error) ? 'unasked' : 'unready'),
+    (result) => settle(result === false ? 'unready' : 'ready'),
+    (error: unknown) => settle(isOwnLack(error) ? 'unasked' : 'unready'),
   );
   return () => {
     isGivenUp = true;
+    outstanding.noteResult(false);
     LazyContext.abort(context, new Error('The heartbeat was given up'));
   };
 }

@@ -1,6 +1,7 @@
 /** Probes one dependency, one probe at a time. It counts as up until probes have shown otherwise. */
 import type { Clock, Timer } from '../core/clock.js';
 import { TimeoutError } from '../core/errors.js';
+import { OutstandingProbes } from '../core/outstanding-probes.js';
 
 export type ProbeResult = { readonly up: true } | { readonly up: false; readonly error: unknown };
 
@@ -19,7 +20,7 @@ interface Probe {
 
 /**
  * A probe that ignores its abort is waited for. But one promise that never settles must not keep a server down for
- * good, so it is written off after this many rounds, doubled for each that is still lost: a day leaves about eleven.
+ * good, so it is written off after this many rounds.
  */
 const ROUNDS_TO_WRITE_OFF = 15;
 
@@ -27,8 +28,8 @@ export class Dependency {
   readonly #settings: DependencySettings;
   readonly #clock: Clock;
   readonly #onChange: (result: ProbeResult) => void;
+  readonly #outstanding = new OutstandingProbes();
   #failuresInARow = 0;
-  #lost = 0;
   #timer: Timer | undefined;
   #probe: Probe | undefined;
 
@@ -53,11 +54,14 @@ export class Dependency {
 
   #ask(): void {
     const { ask, intervalMs, timeoutMs } = this.#settings;
+    const release = this.#outstanding.admit();
+    if (release === undefined) {
+      this.#after(intervalMs + timeoutMs, () => this.#ask());
+      return this.#note({ up: false, error: new TimeoutError(timeoutMs) });
+    }
     const abort = ask((result) => {
-      if (this.#probe !== probe) {
-        this.#lost--;
-        return;
-      }
+      release();
+      if (this.#probe !== probe) return;
       this.#probe = undefined;
       this.#after(intervalMs, () => this.#ask());
       if (probe.roundsLate === 0) this.#note(result);
@@ -73,7 +77,7 @@ export class Dependency {
     const error = new TimeoutError(timeoutMs);
     if (probe.roundsLate++ === 0) probe.abort(error);
     this.#note({ up: false, error });
-    if (probe.roundsLate <= ROUNDS_TO_WRITE_OFF * 2 ** this.#lost) {
+    if (probe.roundsLate <= ROUNDS_TO_WRITE_OFF) {
       this.#after(intervalMs + timeoutMs, () => this.#onLate(probe));
     } else {
       this.#writeOff();
@@ -83,13 +87,13 @@ export class Dependency {
 
   #writeOff(): Probe | undefined {
     const probe = this.#probe;
-    if (probe !== undefined) this.#lost++;
     this.#probe = undefined;
     return probe;
   }
 
   #note(result: ProbeResult): void {
     const wasUp = this.isUp;
+    this.#outstanding.noteResult(result.up);
     this.#failuresInARow = result.up ? 0 : this.#failuresInARow + 1;
     if (this.isUp !== wasUp) this.#onChange(result);
   }

@@ -72,11 +72,42 @@ describe('a dependency', () => {
     expect(server.status).toMatchObject({ state: 'serving', trips: 1 });
   });
 
-  it('does not let hung probes pile up', async () => {
+  it('lets no more than three probes hang, and returns when one of them settles', async () => {
+    const { database, server } = withDatabase();
+    const hung = [];
+    database.answer = () => new Promise((resolve) => hung.push(resolve));
+    await server.pass(3_600_000);
+    expect([hung.length, server.gate.isUp('database')]).toEqual([3, false]);
+    database.answer = fast;
+    hung[0]();
+    await server.pass(2000);
+    expect(server.gate.isUp('database')).toBe(true);
+  });
+
+  it('keeps to that limit when only some probes hang', async () => {
+    const { database, server } = withDatabase();
+    let hung = 0;
+    database.answer = () => database.signals.length % 5 !== 0 || (hung++, never());
+    await server.pass(3_600_000);
+    expect(hung).toBe(3);
+  });
+
+  it('keeps to that limit when the server closes and serves again', async () => {
     const { database, server } = withDatabase();
     database.answer = never;
-    await server.pass(3_600_000);
-    expect(database.signals).toHaveLength(7);
+    for (let i = 0; i < 50; i++) {
+      await server.pass(10);
+      server.gate.stop();
+      server.request();
+    }
+    expect(database.signals).toHaveLength(3);
+  });
+
+  it('is not used up by probes that are lost now and then', async () => {
+    const { database, server } = withDatabase();
+    database.answer = () => database.signals.length % 100 !== 0 || never();
+    await server.pass(700_000);
+    expect(server.status).toMatchObject({ state: 'serving', trips: 5 });
   });
 
   it('keeps the server tripped until all that it needs are back', async () => {
