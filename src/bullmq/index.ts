@@ -1,4 +1,5 @@
 /** The subpath `weirgate/bullmq`. The package's root never loads it. */
+import { ipv4Mistake } from '../core/ipv4.js';
 import { integer, milliseconds, OptionError, rule, section, text } from '../core/options.js';
 import type { JobQueue } from '../guard/job-queue.js';
 import { BullQueue } from './queue.js';
@@ -28,6 +29,9 @@ const OPTIONS = section<BullQueueOptions>(
       'a redis:// or rediss:// URL, or the options of an ioredis client',
       (value) => typeof value === 'string' || isPlainObject(value),
       (value: string | object, path) => {
+        const address = typeof value === 'string' ? value : (value as { host?: unknown }).host;
+        const mistake = typeof address === 'string' ? ipv4Mistake(address) : undefined;
+        if (mistake !== undefined) throw new OptionError(path, mistake);
         if (typeof value !== 'string' || (/^rediss?:\/\//.test(value) && URL.canParse(value))) return value;
         // The value is not shown, since it may hold a password.
         throw new OptionError(path, 'must be a valid URL that begins with redis:// or rediss://');

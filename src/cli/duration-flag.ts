@@ -1,4 +1,5 @@
 import { parseDurationMs } from '../core/duration.js';
+import { numeralAdvice } from '../core/numerals.js';
 import { shown } from '../core/shown.js';
 import { UsageError } from './usage-error.js';
 
@@ -7,9 +8,10 @@ export function readDuration(flag: string, typed: string): number {
   const ms = parseDurationMs(typed);
   if (ms !== undefined) return ms;
   const number = typed.trim();
+  const advice = numeralAdvice(typed);
   throw new UsageError(
-    /^[\d.]+$/.test(number)
+    /^[\d.]+$/.test(number) && advice === undefined
       ? `${flag} needs a unit, since ${number} could mean seconds or milliseconds. Write ${number}ms or ${number}s`
-      : `${flag} must be a duration such as 500ms, 2s or 1m30s, but is ${shown(typed)}`,
+      : `${flag} must be a duration such as 500ms, 2s or 1m30s, but is ${shown(typed)}${advice ? `. ${advice}` : ''}`,
   );
 }

@@ -1,4 +1,5 @@
 /** Reads node addresses as people type them. A registry can hold any text, so no pattern here may scan it twice over. */
+import { ipv4Mistake } from './ipv4.js';
 import { OptionError, type OptionPath } from './options.js';
 import { shown } from './shown.js';
 
@@ -98,7 +99,7 @@ function commonTypo(listed: string, hasScheme: boolean): string | undefined {
   if (host === '' && (!hasScheme || /^https?:/i.test(listed))) return 'names no host';
   if (!host.startsWith('[') && host.split(':').length > 2) return 'needs brackets if it is IPv6, as in [::1]:8080';
   if (host.endsWith(':')) return 'has a colon with no port after it';
-  return undefined;
+  return ipv4Mistake(listed);
 }
 
 /** A node that is listed twice, in any spelling, counts once. */

@@ -1,4 +1,5 @@
 /** Durations as people write them in files: `500ms`, `0.5s`, `1m30s`, `2 hours`. */
+import { mayBeThousands } from './numerals.js';
 
 const UNITS: readonly (readonly [ms: number, ...names: string[]])[] = [
   [0.001, 'us', 'µs', 'μs', 'microsecond', 'microseconds'],
@@ -11,8 +12,11 @@ const UNITS: readonly (readonly [ms: number, ...names: string[]])[] = [
 
 const PART = /(\d+(?:\.\d+)?|\.\d+) ?(\p{L}+) ?/guy;
 
-/** A number with no unit is no duration: 30 is as likely to mean seconds as milliseconds. Zero needs none. */
-export function parseDurationMs(typed: string): number | undefined {
+/**
+ * A number with no unit is no duration: 30 is as likely to mean seconds as milliseconds. Zero needs none. `isFine` is
+ * for a time in which fractions of a millisecond are usual.
+ */
+export function parseDurationMs(typed: string, isFine: boolean = false): number | undefined {
   const text = typed.trim().toLowerCase().replace(/\s+/g, ' ');
   if (text === '0') return 0;
   const parts = [...text.matchAll(PART)];
@@ -23,6 +27,8 @@ export function parseDurationMs(typed: string): number | undefined {
     const unitMs = UNITS.find((unit) => unit.includes(name!))?.[0];
     // Units must fall: `1s 5s` is a slip or a range, and hardly means six seconds.
     if (unitMs === undefined || unitMs >= lastUnitMs) return undefined;
+    // Programs print 1.500s for a second and a half, but 1.500ms is more likely to mean the same.
+    if (unitMs <= 1 && mayBeThousands(count!, isFine)) return undefined;
     totalMs += Number(count) * unitMs;
     lastUnitMs = unitMs;
   }

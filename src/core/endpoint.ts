@@ -1,4 +1,5 @@
 /** Where a server of ours listens, as people type it: `8080`, `:8080`, `0.0.0.0:8080` or `[::1]:8080`. */
+import { ipv4Mistake } from './ipv4.js';
 import { converted, OptionError, type Rule, text } from './options.js';
 import { shown } from './shown.js';
 
@@ -16,19 +17,12 @@ const ENDPOINT = /^(?:http:\/\/(?=.+:))?(?:(?:\[([\da-f:.]+(?:%\w+)?)\]|([\w.-]*
 
 export const ENDPOINT_RULE: Rule<Endpoint> = converted(text(ALLOWED, /^/), (typed, path) => {
   const [, bracketed, named, port] = ENDPOINT.exec(typed.trim().toLowerCase()) ?? [];
-  if (!(Number(port) <= 65_535) || isBrokenIPv4(named ?? '') || isBrokenIPv6(bracketed))
-    throw new OptionError(path, `must be ${ALLOWED}, but is ${shown(typed)}`);
+  const mistake = ipv4Mistake(named ?? '');
+  if (!(Number(port) <= 65_535) || mistake !== undefined || /^[\d.]+\.$/.test(named ?? '') || isBrokenIPv6(bracketed))
+    throw new OptionError(path, `must be ${ALLOWED}, but is ${shown(typed)}${mistake ? `. It ${mistake}` : ''}`);
   // A server on `localhost` listens on only one of its addresses, and which one differs between machines.
   return { host: bracketed ?? (!named || named === 'localhost' ? LOOPBACK : named), port: Number(port) };
 });
-
-/** The system would read `127.0.1` as some address, and look `127.0.0.256` up as a name. */
-function isBrokenIPv4(host: string): boolean {
-  const parts = host.split('.');
-  return (
-    /^[\d.]+$/.test(host) && !(parts.length === 4 && parts.every((part) => /^\d+$/.test(part) && Number(part) < 256))
-  );
-}
 
 /** Without its brackets, `[1]` or `[db]` would be taken for an IPv4 address or a name. */
 function isBrokenIPv6(bracketed: string | undefined): boolean {

@@ -1,5 +1,7 @@
 /** Names some of a server's requests: `/refunds`, `/admin/*`, `POST /orders`, `/orders/:id/pay` or `DELETE *`. */
-import { either, list, type Rule, text } from './options.js';
+import { converted, either, list, OptionError, type Rule, text } from './options.js';
+import { routeMistake } from './route-mistakes.js';
+import { shown } from './shown.js';
 
 export interface Route {
   readonly method: string;
@@ -11,9 +13,16 @@ export type Routes = string | readonly string[];
 
 export type RouteMatcher = (route: Route) => boolean;
 
-/** A star stands only for whole segments. Inside one it would be taken as a letter, and match nothing. */
-const PATTERN = /^\s*(?:([a-z]+)\s+)?(\*|(?:\/(?:\*|[^\s?#*/]*))+)\s*$/i;
-const ROUTE = text('a route, such as "/refunds", "POST /orders/:id" or "/admin/*"', PATTERN);
+const PATTERN = /^\s*(?:([a-z][^\s/]*)\s+)?([*/].*)$/is;
+const ROUTE: Rule<string> = converted(
+  text('a route, such as "/refunds", "POST /orders/:id" or "/admin/*"', PATTERN),
+  (typed, at) => {
+    const { method, path } = partsOf(typed);
+    const advice = routeMistake(method, path) ?? (path.startsWith('*/') ? 'Its path must start with /' : undefined);
+    if (advice === undefined) return typed;
+    throw new OptionError(at, `must be a route that can match, but is ${shown(typed)}. ${advice}`);
+  },
+);
 const MOST_ROUTES = 1000;
 const AMBIGUOUS = /\\|\/\/|\/\.\.?(?:\/|$)/;
 
@@ -28,11 +37,16 @@ export function matcherOf(routes: Routes): RouteMatcher {
 /** Case and a trailing slash do not matter, as in most routers. `GET` covers `HEAD`, and `/a/*` covers `/a`. */
 export function literalMatcherOf(routes: Routes): (method: string, path: string) => boolean {
   const patterns = [routes].flat().map((route) => {
-    const [, method, path] = PATTERN.exec(route)!;
-    return { method: method?.toUpperCase(), path: expressionFor(decodePath(path!)) };
+    const { method, path } = partsOf(route);
+    return { method, path: expressionFor(path) };
   });
   return (method, path) =>
     patterns.some((each) => (each.method === undefined || coversMethod(each.method, method)) && each.path.test(path));
+}
+
+export function partsOf(route: string): { readonly method: string | undefined; readonly path: string } {
+  const [, method, path] = PATTERN.exec(route)!;
+  return { method: method?.toUpperCase(), path: path!.trimEnd() };
 }
 
 export function coversMethod(listed: string, method: string): boolean {
@@ -69,7 +83,8 @@ function expressionFor(path: string): RegExp {
   const segments = path.split('/').filter((segment) => segment !== '');
   const isPrefix = segments.at(-1) === '*';
   const parts = segments.slice(0, isPrefix ? -1 : undefined).map((segment) => {
-    return segment === '*' || segment.startsWith(':') ? '/[^/]+' : `/${segment.replace(/[^\w-]/g, '\\$&')}`;
+    if (segment === '*' || segment.startsWith(':')) return '/[^/]+';
+    return `/${decodePath(segment).replace(/[^\w-]/g, '\\$&')}`;
   });
   return new RegExp(`^${parts.join('')}${isPrefix ? '(/|$)' : '/?$'}`, 'i');
 }

@@ -1,4 +1,5 @@
 /** Reads a YAML or JSON file as people save it. A mistake is reported with the file's name and its line. */
+import { numeralAdvice } from '../core/numerals.js';
 import { OptionError } from '../core/options.js';
 import { shown } from '../core/shown.js';
 import { type DataKind, DataText, TextError } from './data-text.js';
@@ -31,12 +32,14 @@ export class DataFile {
   /** Gives an error about an option the line of that option. */
   located(error: unknown): unknown {
     if (!(error instanceof OptionError)) return error;
-    const { line, unexpanded } = this.#text.placeOf(error.path);
+    const { line, value, unexpanded } = this.#text.placeOf(error.path);
     // What the file takes from elsewhere is likely a secret.
     const message =
       unexpanded === undefined
         ? error.message
         : error.message.replace(SHOWN_VALUE, () => `the value of ${shown(unexpanded)}`);
-    return new FileError(`${this.#path}:${line}: ${message}`);
+    const isRefused = typeof value === 'string' && error.problem.endsWith(`but is ${shown(value)}`);
+    const advice = isRefused ? numeralAdvice(value) : undefined;
+    return new FileError(`${this.#path}:${line}: ${message}${advice ? `. ${advice}` : ''}`);
   }
 }

@@ -5,8 +5,10 @@
 import { type Alias, type Document, isAlias, isMap, isNode, isScalar, isSeq, type Scalar, type YAMLMap } from 'yaml';
 import { Lexer, LineCounter, parseDocument, visit } from 'yaml';
 import { parseDurationMs } from '../core/duration.js';
-import type { OptionPath } from '../core/options.js';
+import { mayBeOctal, mayBeThousands, SEPARATOR_ADVICE } from '../core/numerals.js';
+import type { OptionPath, Schema } from '../core/options.js';
 import { shown } from '../core/shown.js';
+import { formsAt } from './schema-forms.js';
 import { explainAlias, explainSyntax } from './syntax-errors.js';
 
 const DEEPEST = 10;
@@ -15,6 +17,7 @@ const MOST_VALUES = 250_000;
 const MOST_CHARACTERS = 32_000_000;
 const LONGEST_KEY = 80;
 const TOO_DEEP = `This is nested more deeply than the limit of ${DEEPEST} levels`;
+const COMMA_IN_NUMBER = `Inside { }, a comma ends a value. ${SEPARATOR_ADVICE}`;
 
 /** What is special about one kind of file. */
 export interface DataKind {
@@ -24,6 +27,8 @@ export interface DataKind {
   readonly needs: string;
   /** Whether the value under these keys stays as it is written, even if it looks like a number. Lists add no key. */
   isText(keys: readonly string[]): boolean;
+  /** Of its rules. It tells whether a number could mean two things, or only one of them is in range. */
+  readonly schema?: Schema;
   /** Rewrites each value that is text in the file. It may throw an error whose message is for the user. */
   expand?(text: string): string | undefined;
 }
@@ -39,12 +44,9 @@ export class TextError extends Error {
 
 export interface Place {
   readonly line: number;
+  readonly value: unknown;
   /** The value as the file has it, if `expand` made something else of it. */
   readonly unexpanded?: string | undefined;
-}
-
-interface Entry extends Place {
-  readonly value: unknown;
 }
 
 export class DataText {
@@ -53,7 +55,7 @@ export class DataText {
   readonly #lines = new LineCounter();
   readonly #targets: Map<Alias, unknown>;
   /** Of each map and list in `data`. */
-  readonly #entries = new Map<unknown, Map<string | number, Entry>>();
+  readonly #entries = new Map<unknown, Map<string | number, Place>>();
   readonly #firstLine: number;
   #values = 0;
   #characters = 0;
@@ -70,7 +72,7 @@ export class DataText {
 
   /** Where the key stands, or else the nearest key above it that the file has. */
   placeOf(path: OptionPath): Place {
-    let found: Entry = { value: this.data, line: this.#firstLine };
+    let found: Place = { value: this.data, line: this.#firstLine };
     for (const key of path) {
       // One entry may stand where a list may.
       if (typeof key === 'number' && !Array.isArray(found.value)) continue;
@@ -131,7 +133,7 @@ export class DataText {
     );
   }
 
-  #readEntry(node: unknown, keys: readonly string[], depth: number, line: number): Entry {
+  #readEntry(node: unknown, keys: readonly string[], depth: number, line: number): Place {
     const value = this.#read(node, keys, depth);
     const target = isAlias(node) ? this.#targets.get(node) : node;
     const typed = isScalar(target) ? target.value : undefined;
@@ -144,21 +146,35 @@ export class DataText {
     // A key with nothing after it is a key that is not set.
     if (node.value === null) return undefined;
     const isText = this.#kind.isText(keys);
-    if (typeof node.value !== 'string') return isText ? node.source : node.value;
+    if (typeof node.value !== 'string')
+      return isText || this.#isAmbiguous(node.source!, keys) ? node.source : node.value;
     let text: string | undefined = node.value;
     try {
       if (this.#kind.expand !== undefined) text = this.#kind.expand(text);
     } catch (error) {
       throw this.#mistake(node, `Option "${keys.join('.')}" ${(error as Error).message}`);
     }
-    return isText || text === undefined ? text : asMeant(text, keys.at(-1) ?? '');
+    if (isText || text === undefined || this.#isAmbiguous(text.trim(), keys)) return text;
+    return asMeant(text, keys.at(-1) ?? '');
   }
 
-  #readEntries(map: YAMLMap, keys: readonly string[], depth: number): Map<string | number, Entry> {
-    const own = new Map<string | number, Entry>();
+  /** Such a number stays text, which its option then refuses. */
+  #isAmbiguous(numeral: string, keys: readonly string[]): boolean {
+    if (mayBeOctal(numeral)) return true;
+    if (!mayBeThousands(numeral, false)) return false;
+    return formsAt(this.#kind.schema ?? {}, keys).some(
+      ({ type, maximum = 0 }) =>
+        Number(numeral.replace('.', '')) <= maximum &&
+        mayBeThousands(numeral, type === 'number' && !keys.at(-1)!.endsWith('Ms')),
+    );
+  }
+
+  #readEntries(map: YAMLMap, keys: readonly string[], depth: number): Map<string | number, Place> {
+    const own = new Map<string | number, Place>();
     for (const { key, value } of map.items) {
       const name = isScalar(key) ? key.source?.trim() : undefined;
       if (name === undefined || name.length > LONGEST_KEY) throw this.#mistake(key, 'A key must be a short name');
+      if (value === null && own.size > 0 && /^\d/.test(name)) throw this.#mistake(key, COMMA_IN_NUMBER);
       const before = own.get(name);
       if (before !== undefined)
         throw this.#mistake(key, `The key ${shown(name)} is already set on line ${before.line}`);
@@ -176,7 +192,7 @@ export class DataText {
     return own;
   }
 
-  #noted(value: object, entries: Map<string | number, Entry>): object {
+  #noted(value: object, entries: Map<string | number, Place>): object {
     this.#entries.set(value, entries);
     return value;
   }

@@ -19,6 +19,7 @@ const CONFIG: DataKind = {
   noun: 'config',
   needs: '"listeners" and "clusters"',
   isText,
+  schema: CONFIG_RULE.schema,
   expand: (text) => expandVariables(text, process.env),
 };
 

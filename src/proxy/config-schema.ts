@@ -1,5 +1,6 @@
 /** What follows from the shape of the config's rules: the JSON Schema for editors, and which values are text. */
 import type { Schema } from '../core/options.js';
+import { formsAt } from '../files/schema-forms.js';
 import { CONFIG_RULE } from './config-rules.js';
 
 const VARIABLE = String.raw`\$\{`;
@@ -9,19 +10,9 @@ const TRUTH = '^(true|false|yes|no|on|off)$';
 
 /** Whether the option under these keys is text, so that `hold: off` or `listen: 8080` stays as it is written. */
 export function isText(keys: readonly string[]): boolean {
-  let forms = formsOf(CONFIG_RULE.schema);
-  for (const key of keys) {
-    forms = forms.flatMap(({ properties = {}, additionalProperties }) => {
-      const inner = Object.hasOwn(properties, key) ? properties[key] : additionalProperties;
-      return inner ? formsOf(inner) : [];
-    });
-  }
+  const forms = formsAt(CONFIG_RULE.schema, keys);
   // Where an option takes text or `false`, as `switches` does, "false" is no text.
   return forms.some(({ type }) => type === 'string') && !forms.some(({ type }) => type === 'boolean');
-}
-
-function formsOf(schema: Schema): Schema[] {
-  return schema.anyOf?.flatMap(formsOf) ?? (schema.items === undefined ? [schema] : formsOf(schema.items));
 }
 
 /** `npm run schema` writes it to proxy.schema.json. */

@@ -1,7 +1,8 @@
 /** Which requests a route or a class is about. */
 import { type IncomingMessage, METHODS } from 'node:http';
+import { ipv4Mistake } from '../core/ipv4.js';
 import { byName, converted, oneOrMore, OptionError, type Rule, type Rules, text } from '../core/options.js';
-import { coversMethod, literalMatcherOf, type Routes, ROUTES_RULE } from '../core/routes.js';
+import { coversMethod, literalMatcherOf, partsOf, type Routes, ROUTES_RULE } from '../core/routes.js';
 import { shown } from '../core/shown.js';
 
 /** Every key that is set must match, and within a key any one entry. */
@@ -27,9 +28,16 @@ export function headersRule<T>(value: Rule<T>): Rule<Readonly<Record<string, T>>
   });
 }
 
-const HOST = text(
-  'a host name with no port, such as "api.example.com" or "*.example.com"',
-  /^((\*\.)?[\w-][\w.-]*|\[[\da-f:.]+\])$/i,
+const HOST = converted(
+  text(
+    'a host name with no port, such as "api.example.com" or "*.example.com"',
+    /^((\*\.)?[\w-][\w.-]*|\[[\da-f:.]+\])$/i,
+  ),
+  (typed, path) => {
+    const mistake = ipv4Mistake(typed);
+    if (mistake !== undefined) throw new OptionError(path, mistake);
+    return bareHost(typed);
+  },
 );
 
 const METHOD = converted(text('a method, such as POST'), (typed, path) => {
@@ -39,13 +47,14 @@ const METHOD = converted(text('a method, such as POST'), (typed, path) => {
 });
 
 export const MATCH_RULES: Rules<Match> = {
-  host: oneOrMore(converted(HOST, bareHost), MOST_ENTRIES),
+  host: oneOrMore(HOST, MOST_ENTRIES),
   path: ROUTES_RULE,
   method: oneOrMore(METHOD, MOST_ENTRIES),
   headers: headersRule(oneOrMore(text('a value, or "*" for any', /^/), MOST_ENTRIES)),
 };
 
 export function matcherFor({ host, path, method, headers = {} }: Match): Matcher {
+  if (path !== undefined && method !== undefined) requireSharedMethod(path, method);
   const coversPath = path === undefined ? undefined : literalMatcherOf(path);
   const wanted = Object.entries(headers);
   return (request, requestPath) =>
@@ -53,6 +62,19 @@ export function matcherFor({ host, path, method, headers = {} }: Match): Matcher
     (coversPath === undefined || coversPath(request.method!, requestPath)) &&
     (host === undefined || coversHost(host, bareHost(request.headers.host ?? ''))) &&
     wanted.every(([name, values]) => coversValue(values, request.headers[name]));
+}
+
+/** Both keys must match, so `path: POST /orders` beside `method: GET` would match nothing. */
+function requireSharedMethod(routes: Routes, methods: readonly string[]): void {
+  for (const route of [routes].flat()) {
+    const { method } = partsOf(route);
+    if (method === undefined || methods.some((each) => coversMethod(each, method) || coversMethod(method, each)))
+      continue;
+    throw new OptionError(
+      [],
+      `has the path ${shown(route)} with the method ${methods.join(' or ')}, which no request can match`,
+    );
+  }
 }
 
 function bareHost(host: string): string {

@@ -5,7 +5,7 @@ import { DataFile } from '../files/data-file.js';
 import { FileError, readText } from '../files/read.js';
 import type { DataKind } from '../files/data-text.js';
 import type { Scenario } from './scenario.js';
-import { readScenario } from './scenario-rules.js';
+import { readScenario, SCENARIO_RULE } from './scenario-rules.js';
 
 const BUILT_IN = join(__dirname, '../../scenarios');
 
@@ -13,6 +13,7 @@ const SCENARIO: DataKind = {
   noun: 'scenario',
   needs: '"nodes" and "load"',
   isText: (keys) => keys.at(-1) === 'description',
+  schema: SCENARIO_RULE.schema,
 };
 
 export function builtInNames(): string[] {

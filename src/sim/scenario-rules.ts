@@ -5,6 +5,7 @@
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../core/criticality.js';
 import { formatDuration, parseDurationMs } from '../core/duration.js';
+import { mayBeThousands } from '../core/numerals.js';
 import {
   either,
   flag,
@@ -34,9 +35,10 @@ import { MOST, requireRunnable } from './scenario-size.js';
 const WEEK_MS = 7 * 86_400_000;
 const LONGEST_DESCRIPTION = 2000;
 
-function duration(minMs: number): Rule<number> {
+function duration(minMs: number, isFine: boolean = false): Rule<number> {
   const read = (value: unknown): number =>
-    (typeof value === 'string' || typeof value === 'number' ? parseDurationMs(String(value)) : undefined) ?? NaN;
+    (typeof value === 'string' || typeof value === 'number' ? parseDurationMs(String(value), isFine) : undefined) ??
+    NaN;
   return rule(
     `a duration with its unit, such as 500ms or 1m30s, from ${formatDuration(minMs)} to 7d`,
     (value) => read(value) >= minMs && read(value) <= WEEK_MS,
@@ -46,8 +48,11 @@ function duration(minMs: number): Rule<number> {
 
 const PERCENT = /^\s*(\d+(?:\.\d+)?|\.\d+)\s*%\s*$/;
 const PER_SECOND = /^\s*(\d+(?:\.\d+)?|\.\d+)\s*\/\s*s\s*$/i;
-const amountIn = (value: unknown, form: RegExp): number =>
-  Number(typeof value === 'string' ? form.exec(value)?.[1] : NaN);
+
+function amountIn(value: unknown, form: RegExp): number {
+  const numeral = typeof value === 'string' ? form.exec(value)?.[1] : undefined;
+  return numeral === undefined || (form === PER_SECOND && mayBeThousands(numeral, true)) ? NaN : Number(numeral);
+}
 
 const percentage = rule(
   'a percentage from 0% to 100%',
@@ -99,9 +104,9 @@ function keys<R extends Record<string, Rule<unknown>>, Needed extends keyof R & 
 const NODES = keys({
   count: integer(1, MOST.nodes),
   workers: integer(1, 100_000),
-  serviceTime: duration(0.01),
+  serviceTime: duration(0.01, true),
   spread: number(0, 3),
-  roundTrip: duration(0),
+  roundTrip: duration(0, true),
   whenFull: word(['queue', 'share', 'cliff']),
   guard: flag,
 });

@@ -5,6 +5,10 @@ describe('addresses as people type them', () => {
   it.each([
     ['10.0.0.1:8080', 'http://10.0.0.1:8080'],
     ['orders.internal:8080', 'http://orders.internal:8080'],
+    ['192.168.001.007:80', 'http://192.168.1.7'],
+    ['10.0.0.1.:80', 'http://10.0.0.1'],
+    ['http://1.2:3@10.orders.0x1.example', 'http://10.orders.0x1.example'],
+    ['redis://cache.1:6379', 'redis://cache.1:6379'],
     ['orders_1', 'http://orders_1'],
     ['http://orders:80/', 'http://orders'],
     ['https://orders:443/api/v1/', 'https://orders/api/v1'],
@@ -70,6 +74,24 @@ describe('addresses that cannot be read', () => {
     ['"a":80', 'no host name can have'],
     ['http://ann:100%@a', 'stray "%"'],
     ['http://ann:12/pass@a', 'before an "@"'],
+    ...[
+      '10.000.000.012:80',
+      '010.0.0.1',
+      '10.0.0.09:80',
+      '10.0.0.256:80',
+      '10.1.2',
+      '10.1:8080',
+      '10.1.2.:80',
+      '1.2.3.4.5:80',
+      '0:8080',
+      '167772161:80',
+      '0xA000001:80',
+      'https://ann:pw@0x0a.0.0.1/api',
+      'http://%31%30.1',
+      'http://１０.１',
+      'redis://10.0.0.010:6379',
+      'postgres://10.1.2/shop',
+    ].map((typed) => [typed, 'malformed IPv4 address']),
   ])('rejects %j: %s', (typed, why) => {
     expect(() => readAddresses(['fine:1', typed], ['nodes'])).toThrow('Option "nodes[1]" is not an address');
     expect(() => readAddress(typed, [])).toThrow(why);

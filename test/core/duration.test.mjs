@@ -7,6 +7,8 @@ test.for([
   ['500ms', 500],
   ['.5s', 500],
   ['1.1s', 1100],
+  ['1.500s', 1500],
+  ['0.125ms', 0.125],
   ['1m30s', 90_000],
   [' 1 MIN\u00a030 Sec ', 90_000],
   ['2 hours', 7_200_000],
@@ -16,12 +18,25 @@ test.for([
   expect(parseDurationMs(text)).toBe(ms);
 });
 
-test.for(['', '30', 's', '-1s', '1,5s', '1,000ms', '1m30', '1s 5s', '30s1m', '1-2s', '1 month', '0:30', '1e3ms'])(
-  '%j is no duration',
-  (text) => {
-    expect(parseDurationMs(text)).toBeUndefined();
-  },
-);
+test.for([
+  '',
+  '30',
+  's',
+  '-1s',
+  '1,5s',
+  '1,000ms',
+  '1.500ms',
+  '12.345 us',
+  '1m30',
+  '1s 5s',
+  '30s1m',
+  '1-2s',
+  '1 month',
+  '0:30',
+  '1e3ms',
+])('%j is no duration', (text) => {
+  expect(parseDurationMs(text)).toBeUndefined();
+});
 
 test('a duration is shown in the unit that a person would pick', () => {
   const shown = [0, 0.01, 500, 20_500, 60_000, 90_000, 120_000, 3_600_000, 604_800_000].map(formatDuration);

@@ -1,3 +1,4 @@
+import { METHODS } from 'node:http';
 import { describe, expect, it } from 'vitest';
 import { decodePath, isAmbiguous, matcherOf, ROUTES_RULE } from '../../src/core/routes.js';
 
@@ -17,6 +18,8 @@ describe('route patterns', () => {
     ['DELETE *', ['DELETE /', 'DELETE /a/b'], ['GET /a']],
     ['/', ['GET /'], ['GET /a']],
     ['/a.b(c)+', ['GET /a.b(c)+'], ['GET /axbcc']],
+    ['/a/%2A', ['GET /a/*'], ['GET /a/b']],
+    ['/a/%7Bb%7D', ['GET /a/%7Bb%7D', 'GET /a/{b}'], ['GET /a/b']],
     ['/café', ['GET /caf%C3%A9'], ['GET /cafe']],
     ['/caf%C3%A9', ['GET /caf%c3%a9'], ['GET /cafe']],
   ])('%s covers what it names and no more', ([pattern, covered, others]) => {
@@ -59,4 +62,42 @@ describe('route patterns', () => {
       expect(() => ROUTES_RULE.read(route, ['exempt'])).toThrow(/exempt/);
     },
   );
+
+  it.for([
+    ['as in /orders/:id', ['/u/{name}/x', '/u/<int:id>', '/u/[id]', '/u/[...rest]', '/u/${id}', '/u/$userId', '/u/%d']],
+    ['as in /orders/:id', ['/f/:name.json', '/f/:from-:to', '/f/:rest+', '/f/:rest*', '/order-:id', '/v:version/a']],
+    ['an entry of its own', ['/x,/y', '/x, /y', '/x;/y', '/x|/y', '/x /y', '/x,', 'GET /x,POST /y', '/x\n/y']],
+    [
+      'no regular expression',
+      ['/u/\\d+', '/u/.+', '/u/[0-9]+', '/(x|y)', '/u$', '/u/(.*)', '/u(/:id)', '/u(.:format)'],
+    ],
+    ['no query', ['/u?page=2', '/u#top', '/u/:id?']],
+    ['A single *', ['/u/**', '**', '/u/**/x', '/u*/x', '/u/*rest', '/u/.*', '*.png', '/u/...']],
+    ['must start with /', ['*/x']],
+    ['one HTTP method', ['PSOT /x', 'ANY /x', 'ALL *', 'GET,POST /x', 'GET|PUT /x']],
+    ['Clients resolve', ['/x/../y', '/./x']],
+    ['a quote or an invisible', ['/x"', '/x\u200b']],
+  ])('rejects what other routers take, and says "%s"', ([advice, routes]) => {
+    for (const route of routes) {
+      expect(() => ROUTES_RULE.read(route, ['exempt']), route).toThrow(advice);
+      expect(() => ROUTES_RULE.read(['/fine', route], ['exempt']), route).toThrow('"exempt[1]"');
+    }
+  });
+
+  it.for([
+    '/Items(1)',
+    '/$metadata',
+    '/v1/books:batchGet',
+    '/at/1,2',
+    '/a;v=1',
+    '/@me',
+    '/~ann',
+    '/c++',
+    '/.well-known',
+  ])('takes %s letter by letter', (path) => expect(matches(ROUTES_RULE.read(path, []), `GET ${path}`)).toBe(true));
+
+  it('takes every method that Node does, and any name for a parameter', () => {
+    for (const method of METHODS)
+      expect(matches(ROUTES_RULE.read(` ${method}  /a/:order-id/:größe_2 `, []), `${method} /a/1/2`)).toBe(true);
+  });
 });

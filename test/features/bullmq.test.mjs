@@ -205,5 +205,7 @@ describe.concurrent('the optional peers', () => {
     expect(() => createBullQueue({ name: 'a:b', connection: {} })).toThrow('with no colon');
     expect(() => createBullQueue({ name: 'a' })).toThrow('"connection" is required');
     expect(() => createBullQueue({ name: 'a', connection: 'me:secret@127.0.0.1' })).toThrow(/rediss:\/\/$/);
+    for (const connection of ['redis://:secret@127.0.0.010', { host: '127.1' }])
+      expect(() => createBullQueue({ name: 'a', connection })).toThrow(/^(?!.*secret).*malformed IPv4/);
   });
 });

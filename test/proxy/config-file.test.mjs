@@ -95,6 +95,72 @@ describe('a mistake gives its file, line and key', () => {
   });
 });
 
+describe('what could be read in two ways', () => {
+  const [THOUSANDS, OCTAL, SEPARATOR] = [
+    'could separate thousands',
+    'could mean octal',
+    'nothing between its thousands',
+  ];
+
+  test.for([
+    [withListener('maxConnections: 20.000'), THOUSANDS],
+    [withListener('maxHeaderBytes: 16.384'), THOUSANDS],
+    [withCluster('maxWaiting: "1.000"'), THOUSANDS],
+    [withCluster('timeoutMs: 1.234'), THOUSANDS],
+    [withCluster('timeoutMs: 2.500 ms'), THOUSANDS],
+    [withCluster('breaker: { openMs: 1.500 }'), THOUSANDS],
+    [withCluster('maxWaiting: ${T_NO:-5.000}'), THOUSANDS],
+    [withListener('routes: [{ timeoutMs: 30.000 }]'), THOUSANDS],
+    [withCluster('maxWaiting: 0100'), OCTAL],
+    [withCluster('timeoutMs: "0250"'), OCTAL],
+    ...['1,000', '1_000', "1'000", '1 000', '1.000.000'].map((typed) => [
+      withCluster(`maxWaiting: ${typed}`),
+      SEPARATOR,
+    ]),
+    [withCluster('breaker: { openMs: 1,500 }'), SEPARATOR],
+    [withNodes('10.0.0.012:80'), 'malformed IPv4'],
+    [withNodes('${T_NO:-a:1,10.1.2:80}'), 'malformed IPv4'],
+    [withCluster('egressProxy: http://10.1.2:3128'), 'malformed IPv4'],
+    [withListener('listen: 127.0.0.010:80'), 'malformed IPv4'],
+    [withListener('listen: 0x7f000001:80'), 'malformed IPv4'],
+    [withListener('routes: [{ host: 10.0.0.010 }]'), 'malformed IPv4'],
+    [withListener('dependencies: { db: { probe: "tcp://10.0.0.010:5432" } }'), 'malformed IPv4'],
+    [withListener('dependencies: { db: { probe: "https://u:p@10.5/health" } }'), 'malformed IPv4'],
+    [withListener('dependencies: { db: { probe: "tcp://a,b:5432" } }'), 'looks like a list'],
+    [withListener('dependencies: { db: { probe: "http://a/up,http://b/up" } }'), 'looks like a list'],
+    [withListener('exempt: /up,/ready'), 'an entry of its own'],
+    [withListener('classify: [{ path: "/u/{name}", criticality: sheddable }]'), 'as in /orders/:id'],
+  ])('is refused with its line and the cause: %#, $1', ([content, cause]) => {
+    expect(mistakeIn(content)).toMatch(/^c\.yaml:6: /);
+    expect(mistakeIn(content)).toContain(cause);
+  });
+
+  test('is refused in JSON, behind an alias, and for the admin endpoint', () => {
+    expect(mistakeIn(AS_JSON.replace('"500ms"', '1.500'))).toContain(THOUSANDS);
+    expect(mistakeIn(`x-a: &a { maxWaiting: 2.000 }\n${withCluster('<<: *a')}`)).toContain(THOUSANDS);
+    expect(mistakeIn(`admin: 127.0.0.010:9901\n${withNodes('a:1')}`)).toContain('malformed IPv4');
+  });
+
+  test('is read where only one reading is possible', () => {
+    const lines = 'maxWaiting: 08\ntimeoutMs: 1.250s\nretry: { attempts: 2.000 }\nbreaker: { failureRate: 0.500 }';
+    expect(clusterOf(withCluster(lines)).control).toMatchObject({
+      maxWaiting: 8,
+      timeoutMs: 1250,
+      retry: { attempts: 2 },
+      trip: { failureRate: 0.5 },
+    });
+    expect(listenerOf(withListener('breaker: { latencyMs: 1e3, percentile: 99.900 }')).config.breaker).toEqual({
+      latencyMs: 1000,
+      percentile: 99.9,
+    });
+  });
+
+  test("a route's two methods must agree", () => {
+    expect(mistakeIn(withListener('routes: [{ path: POST /a, method: GET }]'))).toContain('no request can match');
+    expect(() => planOf(withListener('routes: [{ path: GET /a, method: [PUT, HEAD] }]'))).not.toThrow();
+  });
+});
+
 describe('environment variables', () => {
   test('give numbers, durations, truth values and lists', () => {
     vi.stubEnv('T_TIMEOUT', '1m30s\n');

@@ -90,6 +90,15 @@ describe('version 1', () => {
     });
   });
 
+  test('keeps fractions with three decimals', () => {
+    const text = 'nodes: { serviceTime: 33.333ms, spread: 1.250 }\ncalls: { cost: 1.125 }\nload: 16.667/s';
+    expect(read(text)).toMatchObject({
+      nodes: [{ serviceMs: 33.333, spread: 1.25 }],
+      calls: [{ cost: 1.125 }],
+      load: [{ perSecond: 16.667 }],
+    });
+  });
+
   test('a later version is named as the cause, ahead of its unknown keys', () => {
     expect(() => read('regions: 3\nversion: 2')).toThrow('fleet.yaml:2: Option "version" must be 1, the only format');
   });
@@ -162,6 +171,13 @@ describe('a mistake', () => {
     ['Café', 'Orders: a sale', 2, 'quote text that has a colon. The line is "description: Orders: a sale"'],
     ['800ms', '800', 4, '"timeout" must be a duration with its unit, such as 500ms or 1m30s, from 1ms to 7d'],
     ['0.6', '0,6', 9, '"nodes[0].spread" must be a number from 0 to 3, but is "0,6"'],
+    ['workers: 8', 'workers: 1.000', 7, 'but is "1.000". A point before three digits could separate thousands'],
+    ['workers: 8', 'workers: 016', 7, 'but is "016". A zero in front could mean octal'],
+    ['800ms', '1.234ms', 4, 'could separate thousands'],
+    ['100ms', '1.200ms', 8, 'could separate thousands'],
+    ['weight: 3', 'weight: 3.000', 13, 'could separate thousands'],
+    ['300/s', '2.500/s', 19, 'could separate thousands'],
+    ['300/s', '2,500/s', 19, 'Inside { }, a comma ends a value'],
     ['whenFull: share', 'whenFull: drop', 11, '"nodes[0].whenFull" must be one of queue, share, cliff'],
     ['startAt: 5s', 'startAt: 5m', 13, `"callers[0].startAt" must lie within the scenario's duration, which is 90s`],
     ['answer: normal', 'answer: error', 14, '"calls" must hold a kind of call whose answer is normal'],
