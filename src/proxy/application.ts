@@ -3,6 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Watchdog } from './watchdog.js';
 
 export class StartError extends Error {}
 
@@ -19,6 +20,7 @@ export class Application {
   /** Resolves when the command's own process has ended. Others in its group may still run. */
   readonly exited: Promise<void>;
   readonly #child: ChildProcess;
+  readonly #watchdog: Watchdog | undefined;
   /** That of the command's own process. */
   #code: number | undefined;
   #endedAsAsked = false;
@@ -28,18 +30,24 @@ export class Application {
   #isGone = false;
 
   static async start([program, ...args]: readonly string[]): Promise<Application> {
+    let watchdog: Watchdog | undefined;
     try {
+      // On Windows, the system itself ends a child with its parent.
+      if (HAS_GROUPS) watchdog = await Watchdog.start();
       const child = spawn(program!, args, { stdio: 'inherit', detached: HAS_GROUPS });
+      if (child.pid !== undefined) watchdog?.watch(child.pid);
       await once(child, 'spawn');
-      return new Application(child);
+      return new Application(child, watchdog);
     } catch (error) {
+      watchdog?.dismiss();
       const { code = '', message } = error as NodeJS.ErrnoException;
       throw new StartError(`"${program}" cannot be started: ${REASONS[code] ?? message}`);
     }
   }
 
-  private constructor(child: ChildProcess) {
+  private constructor(child: ChildProcess, watchdog: Watchdog | undefined) {
     this.#child = child;
+    this.#watchdog = watchdog;
     this.exited = new Promise((done) =>
       child.once('exit', (exitCode, signal) => {
         this.#code = exitCode ?? codeOfSignal(signal!);
@@ -86,6 +94,7 @@ export class Application {
       return HAS_GROUPS ? process.kill(-this.pid, signal) : this.#child.kill(signal);
     } catch {
       this.#isGone = true;
+      this.#watchdog?.dismiss();
       return false;
     }
   }

@@ -19,9 +19,10 @@ export function folderWith({ onTestFinished }, files = {}) {
 }
 
 /** `logs` holds the JSON lines of stderr, and `stderr` the other lines. `exited` gives the exit code. */
-export function launch({ onTestFinished }, args, { env, cwd } = {}) {
+export function launch({ onTestFinished }, args, { env, cwd, detached } = {}) {
   const child = spawn(process.execPath, [COMMAND, ...args], {
     cwd,
+    detached,
     env: { ...process.env, KUBERNETES_SERVICE_HOST: '', ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });
@@ -31,20 +32,8 @@ export function launch({ onTestFinished }, args, { env, cwd } = {}) {
     if (line.startsWith('{"level"')) run.logs.push(JSON.parse(line));
     else run.stderr.push(line);
   });
-  onTestFinished(() => {
-    // A proxy that is killed outright cannot stop its application.
-    const application = run.logs.find(({ event }) => event === 'started')?.detail.pid;
-    if (child.kill('SIGKILL') && application !== undefined) killGroup(application);
-  });
+  onTestFinished(() => void child.kill('SIGKILL'));
   return run;
-}
-
-function killGroup(pid) {
-  try {
-    process.kill(-pid, 'SIGKILL');
-  } catch {
-    // It has ended already.
-  }
 }
 
 /** Resolves once it listens. `url` is that of the first listener, and `urlOf` takes a listener's name or `admin`. */
