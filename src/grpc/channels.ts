@@ -96,6 +96,8 @@ export class Channels {
     this.#connectTimeoutMs = connectTimeoutMs;
     this.#credentials = credentials;
     this.#options = {
+      // As over HTTP, proxy variables do not apply: a proxy's own faults would be taken for every node's.
+      'grpc.enable_http_proxy': 0,
       ...options,
       'grpc.use_local_subchannel_pool': 1,
       // A retry policy there would repeat calls behind the cluster's back.
