@@ -1,6 +1,7 @@
 // Starts from an empty dist, so that a deleted source file leaves nothing behind in the package.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, copyFileSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { build } from 'esbuild';
 
 const noticeOf = (name) => `/*! ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8').trim()}\n*/`;
@@ -10,13 +11,18 @@ const { status } = spawnSync('tsc', { stdio: 'inherit', shell: true });
 if (status !== 0) process.exit(status ?? 1);
 chmodSync('dist/cli/main.js', 0o755);
 
-await build({
+const { outputFiles } = await build({
   entryPoints: ['dashboard/main.tsx', 'dashboard/styles/main.css'],
-  outdir: 'dist/dashboard',
+  outdir: 'dist',
+  write: false,
   entryNames: 'dashboard',
   bundle: true,
   minify: true,
   target: ['chrome111', 'firefox121', 'safari16.4'],
   banner: { js: `${noticeOf('preact')}\n${noticeOf('uplot')}`, css: noticeOf('uplot') },
 });
-copyFileSync('dashboard/index.html', 'dist/dashboard/index.html');
+const files = Object.fromEntries(outputFiles.map(({ path, text }) => [basename(path), text]));
+writeFileSync(
+  'dist/dashboard.json',
+  JSON.stringify({ ...files, 'index.html': readFileSync('dashboard/index.html', 'utf8') }),
+);

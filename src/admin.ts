@@ -1,3 +1,5 @@
+import './runtime/bundled-require.js';
+
 export { registerMetrics } from './admin/metrics.js';
 export { startAdmin } from './admin/server.js';
 

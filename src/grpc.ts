@@ -1,3 +1,5 @@
+import './runtime/bundled-require.js';
+
 export { createGrpcCluster } from './api/grpc-cluster.js';
 export { createGrpcGuard } from './api/grpc-guard.js';
 

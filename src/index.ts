@@ -1,3 +1,5 @@
+import './runtime/bundled-require.js';
+
 export { createBreaker } from './api/breaker.js';
 export { createCluster } from './api/cluster.js';
 export { createGuard } from './api/guard.js';

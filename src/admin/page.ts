@@ -1,7 +1,5 @@
-/** The dashboard's files, which the build puts beside the compiled source. They hold no data, so they need no token. */
-import { readFile } from 'node:fs/promises';
+/** The dashboard's files. They hold no data, so they need no token. */
 import type { ServerResponse } from 'node:http';
-import { join } from 'node:path';
 
 export const PAGE_FILES: ReadonlyMap<string, { readonly file: string; readonly type: string }> = new Map([
   ['/', { file: 'index.html', type: 'text/html' }],
@@ -14,8 +12,9 @@ const POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
   "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-export async function sendPageFile(response: ServerResponse, path: string): Promise<void> {
+export function sendPageFile(response: ServerResponse, path: string): void {
   const { file, type } = PAGE_FILES.get(path)!;
-  const content = await readFile(join(__dirname, '../../dist/dashboard', file));
+  // The build puts them into a module, so that a bundler takes them along. Few processes ever load it.
+  const content = (require('#dashboard') as Readonly<Record<string, string>>)[file];
   response.writeHead(200, { 'content-type': `${type}; charset=utf-8`, 'content-security-policy': POLICY }).end(content);
 }

@@ -1,17 +1,6 @@
-/** Loads the optional peers, or says which to install. */
+import { loadPeers } from '../runtime/peers.js';
 
-const missing = ['bullmq', 'ioredis'].filter((name) => {
-  try {
-    require.resolve(name);
-    return false;
-  } catch {
-    return true;
-  }
+export const { bullmq, ioredis } = loadPeers('weirgate/bullmq', {
+  bullmq: () => require('bullmq') as typeof import('bullmq'),
+  ioredis: () => require('ioredis') as typeof import('ioredis'),
 });
-
-if (missing.length > 0) {
-  throw new Error(`weirgate/bullmq needs packages that are not installed. Run: npm install ${missing.join(' ')}`);
-}
-
-export const bullmq = require('bullmq') as typeof import('bullmq');
-export const ioredis = require('ioredis') as typeof import('ioredis');

@@ -1,8 +1,5 @@
-/** Loads the optional peer, or says to install it. */
-try {
-  require.resolve('@grpc/grpc-js');
-} catch {
-  throw new Error('weirgate/grpc needs a package that is not installed. Run: npm install @grpc/grpc-js');
-}
+import { loadPeers } from '../runtime/peers.js';
 
-export const grpc = require('@grpc/grpc-js') as typeof import('@grpc/grpc-js');
+export const { '@grpc/grpc-js': grpc } = loadPeers('weirgate/grpc', {
+  '@grpc/grpc-js': () => require('@grpc/grpc-js') as typeof import('@grpc/grpc-js'),
+});

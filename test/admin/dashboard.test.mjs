@@ -83,7 +83,7 @@ const focused = (page) => page.evaluate('document.activeElement.ariaLabel ?? doc
 const overflowOf = (page) => page.evaluate('document.documentElement.scrollWidth - innerWidth');
 
 test('the bundle keeps the notices of what it holds', () => {
-  const bundle = readFileSync('dist/dashboard/dashboard.js', 'utf8');
+  const bundle = JSON.parse(readFileSync('dist/dashboard.json', 'utf8'))['dashboard.js'];
   for (const name of ['preact', 'uplot'])
     expect(bundle).toContain(readFileSync(`node_modules/${name}/LICENSE`, 'utf8').trim());
 });
