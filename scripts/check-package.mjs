@@ -7,6 +7,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
+import { PROGRAMS } from '../test/support/entry-programs.mjs';
+import { hasRedis, startRedis } from '../test/support/redis.mjs';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const { version, devDependencies, peerDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
@@ -277,6 +279,28 @@ function checksOf(folder, spec, tools) {
   };
 }
 
+function checksWithOldestPeers(folder, spec) {
+  const printsOk = async (entry, ...args) => {
+    writeFileSync(join(folder, 'program.mjs'), PROGRAMS[entry]);
+    assert.equal((await run(folder, process.execPath, 'program.mjs', ...args)).stdout, 'ok\n');
+  };
+  return {
+    async installs() {
+      mkdirSync(folder);
+      writeFileSync(join(folder, 'package.json'), CONSUMER_FILES['package.json']);
+      const oldest = Object.entries(peerDependencies).map(([peer, range]) => `${peer}@${/[\d.]+/.exec(range)[0]}`);
+      await npm(folder, 'install', spec, ...oldest);
+    },
+    'makes a gRPC call': () => printsOk('weirgate/grpc'),
+    ...(hasRedis && {
+      async 'stores a job and takes it'() {
+        const redis = await startRedis();
+        await printsOk('weirgate/bullmq', `redis://127.0.0.1:${redis.port}`).finally(() => redis.close());
+      },
+    }),
+  };
+}
+
 async function passesAll(source, checks) {
   let hasPassed = true;
   for (const [name, check] of Object.entries(checks)) {
@@ -306,6 +330,7 @@ try {
   const passed = await Promise.all([
     passesAll('npm pack', checksOf(join(scratch, 'from-pack'), tarball, tools)),
     passesAll('git URL', checksOf(join(scratch, 'from-git'), `git+${pathToFileURL(copy).href}`, tools)),
+    passesAll('oldest peers', checksWithOldestPeers(join(scratch, 'oldest-peers'), tarball)),
   ]);
   process.exitCode = passed.every(Boolean) ? 0 : 1;
 } finally {

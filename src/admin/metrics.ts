@@ -37,7 +37,8 @@ export function registerWatched(registry: MetricsRegistry, watched: Watched): vo
       ...about,
       reset() {},
       get: () => withValues(seriesOf(readOnce()).map(withAllLabels)),
-      // prom-client 15 prefers this for text, and formats each object of shared labels only once.
+      // prom-client 15 prefers this for text, and formats each object of shared labels only once. Neither is in
+      // its public API, so package.json pins its version. Any other registry asks `get`.
       getForPromString: () => withValues(seriesOf(readOnce())),
     };
     registry.registerMetric(metric as never);

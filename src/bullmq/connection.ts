@@ -12,7 +12,7 @@ const NEVER_HANG: RedisOptions = {
   // A job whose caller was told of a failure should not be stored long afterwards.
   autoResendUnfulfilledCommands: false,
   commandTimeout: COMMAND_MS,
-  // Replaces a connection whose other end has vanished without a word.
+  // Replaces a connection whose other end has vanished without a word. It works from ioredis 5.4.2 on.
   socketTimeout: 2 * COMMAND_MS,
   // BullMQ insists on this.
   maxRetriesPerRequest: null,
