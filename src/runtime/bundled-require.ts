@@ -7,8 +7,8 @@ try {
   require('node:path');
 } catch {
   const { createRequire } = process.getBuiltinModule('node:module');
-  const { resolve } = process.getBuiltinModule('node:path');
+  const path = process.getBuiltinModule('node:path');
   // Packages that were kept out of the bundle are looked for from the main script, which is usually the bundle.
-  const value = createRequire(resolve(process.argv[1] ?? 'index.js'));
+  const value = createRequire(path.resolve(process.argv[1] ?? 'index.js'));
   Object.defineProperty(globalThis, 'require', { value, writable: true, configurable: true });
 }
