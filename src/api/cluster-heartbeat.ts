@@ -4,10 +4,12 @@ import type { Node } from '../cluster/node.js';
 import type { Address } from '../core/address.js';
 import { callback, milliseconds, OptionError, type Rules, text } from '../core/options.js';
 import { OutstandingProbes } from '../core/outstanding-probes.js';
-import { isOwnLack } from '../discovery/descriptors.js';
 import { askOverHttp } from '../http/heartbeat.js';
 import type { Pools } from '../http/pools.js';
-import { runInContext } from '../runtime/context.js';
+import { realClock } from '../runtime/clock.js';
+import { detached } from '../runtime/context.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
+import { soon } from '../runtime/timers.js';
 import { LazyNodeContext, type NodeWork } from './cluster-run.js';
 import { LazyContext, start } from './work.js';
 
@@ -64,11 +66,15 @@ const outstandingChecks = new WeakMap<Node, OutstandingProbes>();
 function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => void): () => void {
   const outstanding = outstandingChecks.get(node) ?? new OutstandingProbes();
   outstandingChecks.set(node, outstanding);
-  const release = outstanding.admit();
-  // The node stays as silent as the checks that still hang on it.
-  if (release === undefined) return () => {};
-  const context = new LazyNodeContext(node);
+  const now = realClock.now();
+  const release = outstanding.admit(now);
   let isGivenUp = false;
+  if (release === undefined) {
+    // Until then, the node stays as silent as the checks that still hang on it.
+    if (outstanding.isGivenUp(now)) soon(() => isGivenUp || done('ready'));
+    return () => void (isGivenUp = true);
+  }
+  const context = new LazyNodeContext(node);
   const settle = (pulse: Pulse): void => {
     release();
     if (isGivenUp) return;
@@ -76,9 +82,9 @@ function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => v
     done(pulse);
   };
   // A call that finds no node can bring a heartbeat forward, and its request must not lend that a deadline.
-  runInContext(undefined, () => start(check, context)).then(
+  detached(() => start(check, context)).then(
     (result) => settle(result === false ? 'unready' : 'ready'),
-    (error: unknown) => settle(isOwnLack(error) ? 'unasked' : 'unready'),
+    (error: unknown) => settle(isOwnShortage(error) ? 'unasked' : 'unready'),
   );
   return () => {
     isGivenUp = true;

@@ -5,6 +5,7 @@ import type { Control } from '../cluster/control.js';
 import type { Node } from '../cluster/node.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../core/errors.js';
 import type { OutcomeOf } from '../core/outcomes.js';
+import { saysShortage } from '../runtime/descriptors.js';
 import { LazyContext, outcomeOfError, outcomeOfValue, start, watchAbort, type WorkContext } from './work.js';
 
 export interface NodeContext extends WorkContext {
@@ -118,7 +119,9 @@ class RunExchange<Result> implements Exchange {
     this.#context = undefined;
     this.#threw = threw;
     this.#result = result;
-    const outcome = threw ? outcomeOfError(outcomeOf, result, 'failure') : outcomeOfValue(outcomeOf, result);
+    const outcome = threw
+      ? outcomeOfError(outcomeOf, result, saysShortage(result) ? 'cancelled' : 'failure')
+      : outcomeOfValue(outcomeOf, result);
     // The function may have done anything before it ended, whatever its result says.
     this.#call.report({ outcome, mayHaveRun: true });
     this.#keepScopeIfWaiting();

@@ -2,8 +2,8 @@
 import { connect, type Socket } from 'node:net';
 import type { TcpResult } from '../cluster/tcp-checks.js';
 import type { Address } from '../core/address.js';
-import { isOwnLack, lackOfDescriptors } from '../discovery/descriptors.js';
 import type { Dial } from '../http/dialer.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 
 export function checkTcp(dial: Dial, { id, http }: Address, done: (result: TcpResult) => void): () => void {
   let socket: Socket | undefined;
@@ -11,7 +11,7 @@ export function checkTcp(dial: Dial, { id, http }: Address, done: (result: TcpRe
   const hangUp = (): void => void socket?.destroy();
   const finish = (error?: Error | null): void => {
     // Before hanging up, which frees a descriptor.
-    done(!error ? 'ready' : isOwnLack(error) || lackOfDescriptors() ? 'unasked' : 'unreachable');
+    done(!error ? 'ready' : isOwnShortage(error) ? 'unasked' : 'unreachable');
     hangUp();
   };
   const { hostname, port } = new URL(id);

@@ -20,6 +20,7 @@ import {
   type OwnBreakerSettings,
   resolveOwnBreaker,
 } from '../guard/own-breaker-settings.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 import { LazyContext, start, type WorkContext } from './work.js';
 
 export type { OwnBreakerSnapshot } from '../guard/own-breaker-gate.js';
@@ -85,11 +86,11 @@ function needOf(name: string, given: DependencyOptions): Need {
   return { name, covers, intervalMs, timeoutMs, failures, ask: (done) => ask(probe, done) };
 }
 
-function ask(probe: DependencyOptions['probe'], done: (result: ProbeResult) => void): (reason: unknown) => void {
+function ask(probe: DependencyOptions['probe'], done: (result?: ProbeResult) => void): (reason: unknown) => void {
   const context = new LazyContext();
   start(probe, context).then(
     (value) => done(value === false ? { up: false, error: new Error('The probe returned false') } : { up: true }),
-    (error: unknown) => done({ up: false, error }),
+    (error: unknown) => done(isOwnShortage(error) ? undefined : { up: false, error }),
   );
   return (reason) => LazyContext.abort(context, reason);
 }

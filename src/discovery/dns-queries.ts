@@ -1,7 +1,7 @@
 /** One question to DNS, put as the system would put it or else to the servers that a spelling names. */
 import type { SrvRecord } from 'node:dns';
 import { lookup, Resolver } from 'node:dns/promises';
-import { requireDescriptor } from './descriptors.js';
+import { requireDescriptor } from '../runtime/descriptors.js';
 import { searchOrder } from './resolv-conf.js';
 
 export interface HostRecord {

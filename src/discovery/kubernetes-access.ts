@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { formatEndpoint } from '../core/endpoint.js';
 import { readText } from '../files/read.js';
-import { requireDescriptor } from './descriptors.js';
+import { requireDescriptor } from '../runtime/descriptors.js';
 import type { Kubeconfig } from './kubeconfig.js';
 import type { Location } from './location.js';
 import type { Access } from './registry-client.js';

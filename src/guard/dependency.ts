@@ -9,8 +9,11 @@ export interface DependencySettings {
   readonly intervalMs: number;
   readonly timeoutMs: number;
   readonly failures: number;
-  /** Starts a probe, and returns the function that aborts it. `done` is called once at most, and never at once. */
-  readonly ask: (done: (result: ProbeResult) => void) => (reason: unknown) => void;
+  /**
+   * Starts a probe, and returns the function that aborts it. `done` is called once at most, and never at once: with
+   * no result if the probe says nothing of the dependency.
+   */
+  readonly ask: (done: (result?: ProbeResult) => void) => (reason: unknown) => void;
 }
 
 interface Probe {
@@ -54,17 +57,22 @@ export class Dependency {
 
   #ask(): void {
     const { ask, intervalMs, timeoutMs } = this.#settings;
-    const release = this.#outstanding.admit();
+    const now = this.#clock.now();
+    const release = this.#outstanding.admit(now);
     if (release === undefined) {
       this.#after(intervalMs + timeoutMs, () => this.#ask());
-      return this.#note({ up: false, error: new TimeoutError(timeoutMs) });
+      return this.#note(
+        this.#outstanding.isGivenUp(now) ? { up: true } : { up: false, error: new TimeoutError(timeoutMs) },
+      );
     }
     const abort = ask((result) => {
       release();
       if (this.#probe !== probe) return;
       this.#probe = undefined;
       this.#after(intervalMs, () => this.#ask());
-      if (probe.roundsLate === 0) this.#note(result);
+      if (probe.roundsLate > 0 || result === undefined) return;
+      this.#outstanding.noteResult(result.up);
+      this.#note(result);
     });
     const probe = { abort, roundsLate: 0 };
     this.#probe = probe;
@@ -76,6 +84,7 @@ export class Dependency {
     const { intervalMs, timeoutMs } = this.#settings;
     const error = new TimeoutError(timeoutMs);
     if (probe.roundsLate++ === 0) probe.abort(error);
+    this.#outstanding.noteResult(false);
     this.#note({ up: false, error });
     if (probe.roundsLate <= ROUNDS_TO_WRITE_OFF) {
       this.#after(intervalMs + timeoutMs, () => this.#onLate(probe));
@@ -93,7 +102,6 @@ export class Dependency {
 
   #note(result: ProbeResult): void {
     const wasUp = this.isUp;
-    this.#outstanding.noteResult(result.up);
     this.#failuresInARow = result.up ? 0 : this.#failuresInARow + 1;
     if (this.isUp !== wasUp) this.#onChange(result);
   }

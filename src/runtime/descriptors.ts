@@ -1,26 +1,34 @@
+/** Tells this process's own lack of descriptors or buffers from news about others. */
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 
-/** Libraries often keep only the text of such an error. */
-const OUT_OF_RESOURCES = /\b(EMFILE|ENFILE|ENOBUFS|ENOMEM)\b/;
+const SHORTAGE = /^(EMFILE|ENFILE|ENOBUFS)$/;
+/** grpc-js and our own file errors keep only the text. A node's own error text must not be taken for ours. */
+const SHORTAGE_IN_TEXT = /\b(connect|read:|listen) (EMFILE|ENFILE|ENOBUFS)\b/;
 
-function says(error: unknown, depth: number = 0): boolean {
-  const { code, message, cause } = (error ?? {}) as NodeJS.ErrnoException;
-  return OUT_OF_RESOURCES.test(`${code} ${message}`) || (cause != null && depth < 3 && says(cause, depth + 1));
+/** A client such as `fetch` gives the system's error as the cause of its own. */
+export function saysShortage(thrown: unknown): boolean {
+  const error = thrown as { code?: unknown; cause?: { code?: unknown } | null } | null | undefined;
+  return [error?.code, error?.cause?.code].some((code) => typeof code === 'string' && SHORTAGE.test(code));
 }
 
-/**
- * Whether a connection failed because this process has run out of descriptors or buffers, which says nothing of the
- * other end. A look-up of a name then fails as if the name were unknown, so we also try for a descriptor ourselves.
- */
-export function isOwnShortage(error: unknown): boolean {
-  if (says(error)) return true;
+/** For work that hides the lack: glibc says that a name does not exist when it cannot open its own config. */
+export function requireDescriptor(): void {
   try {
     closeSync(openSync(devNull, 'r'));
-    return false;
-  } catch (ourOwn) {
-    return says(ourOwn);
+  } catch (error) {
+    if (saysShortage(error)) throw error;
   }
+}
+
+/** Whether an attempt to connect or to read a file failed for such a lack, whether its error says so or not. */
+export function isOwnShortage(error: unknown): boolean {
+  try {
+    requireDescriptor();
+  } catch {
+    return true;
+  }
+  return saysShortage(error) || (error instanceof Error && SHORTAGE_IN_TEXT.test(error.message));
 }
 
 /** How many files and sockets this process may have open. Windows sets no such limit. */

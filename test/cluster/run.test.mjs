@@ -17,3 +17,11 @@ it('starts no waiting work when a signal that the whole batch shares is aborted'
   expect(work).toHaveBeenCalledTimes(1);
   expect(cluster.snapshot()).toMatchObject({ pending: 0, nodes: [{ running: 0 }] });
 });
+
+it("work that fails for the process's own lack of descriptors counts against no node", async () => {
+  const cluster = createCluster({ nodes: ['db://one'] });
+  const error = Object.assign(new Error('connect EMFILE'), { code: 'EMFILE' });
+  await expect(cluster.run(() => Promise.reject(error))).rejects.toBe(error);
+  expect(cluster.snapshot().nodes[0].outcomes).toMatchObject({ failure: 0, cancelled: 1 });
+  await cluster.close();
+});

@@ -76,12 +76,31 @@ describe('a dependency', () => {
     const { database, server } = withDatabase();
     const hung = [];
     database.answer = () => new Promise((resolve) => hung.push(resolve));
-    await server.pass(3_600_000);
+    await server.pass(300_000);
     expect([hung.length, server.gate.isUp('database')]).toEqual([3, false]);
     database.answer = fast;
     hung[0]();
     await server.pass(2000);
     expect(server.gate.isUp('database')).toBe(true);
+  });
+
+  it('counts as up once those have blocked all probing for five minutes, until a probe can say otherwise', async () => {
+    const { database, server } = withDatabase();
+    const hung = [];
+    database.answer = () => new Promise((resolve) => hung.push(resolve));
+    await server.pass(3_600_000);
+    expect([hung.length, server.gate.isUp('database')]).toEqual([3, true]);
+    database.answer = () => false;
+    hung[0]();
+    await server.pass(10_000);
+    expect(server.gate.isUp('database')).toBe(false);
+  });
+
+  it("stays up while its probes fail for the process's own lack of descriptors", async () => {
+    const { database, server } = withDatabase();
+    database.answer = () => Promise.reject(new TypeError('fetch failed', { cause: { code: 'EMFILE' } }));
+    await server.pass(60_000);
+    expect([server.events, database.signals.length > 50]).toEqual([[], true]);
   });
 
   it('keeps to that limit when only some probes hang', async () => {
