@@ -2,6 +2,7 @@
 import type { SrvRecord } from 'node:dns';
 import { isIP } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ipv4Mistake } from '../core/ipv4.js';
 import { DnsQueries, type HostRecord } from './dns-queries.js';
 import { RecordSet } from './dns-record-set.js';
 import { addressMaker, type Location, requireKnownSettings, requirePlain } from './location.js';
@@ -31,6 +32,8 @@ export function dnsNodes(location: Location): DetailedSource {
   const isSrv = kind === 'dns+srv';
   if (name === undefined || isSrv !== (port === undefined) || Number(port) > 65_535)
     return fail('must be spelled as dns://name:port or dns+srv://_service._tcp.name');
+  const mistake = ipv4Mistake(name);
+  if (mistake !== undefined) fail(mistake);
   const { server, family } = settings;
   if (family !== undefined && family !== '4' && family !== '6') fail('must have family=4 or family=6');
   const addressOf = addressMaker(location);

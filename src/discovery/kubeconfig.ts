@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { parseDocument } from 'yaml';
+import { ipv4Mistake } from '../core/ipv4.js';
 import { shown } from '../core/shown.js';
 import { DataFile } from '../files/data-file.js';
 import type { DataKind } from '../files/data-text.js';
@@ -124,6 +125,8 @@ function originOf(server: string): string {
   const href = server.includes('://') ? server.trim() : `https://${server.trim()}`;
   if (!/^https?:/i.test(href) || !URL.canParse(href))
     throw new Error(`The kubeconfig's server ${shown(server)} is no URL`);
+  const mistake = ipv4Mistake(href);
+  if (mistake !== undefined) throw new Error(`The kubeconfig's server ${mistake}`);
   const { origin, pathname } = new URL(href);
   return origin + pathname.replace(/\/+$/, '');
 }

@@ -3,6 +3,7 @@ import { isMistypedHttp } from '../core/address.js';
 import { didYouMean } from '../core/did-you-mean.js';
 import { OptionError, type OptionPath } from '../core/options.js';
 import { shown } from '../core/shown.js';
+import { ipv4Mistake } from '../core/ipv4.js';
 
 export interface Location {
   /** Without `+https`. */
@@ -87,6 +88,8 @@ export function requirePlain({ kind, credentials, isTls, fail }: Location): void
 export function originsOf({ authority, isTls, fail }: Location, usualPort: number): string[] {
   return authority.split(',').map((server) => {
     const href = `${isTls ? 'https' : 'http'}://${server}${/:\d+$/.test(server) ? '' : `:${usualPort}`}`;
+    const mistake = ipv4Mistake(server);
+    if (mistake !== undefined) fail(mistake);
     const isServer = /^(\[.+\]|[\w.-]+)(:[1-9]\d*)?$/.test(server) && URL.canParse(href);
     return isServer ? new URL(href).origin : fail('must name its server as host or host:port');
   });

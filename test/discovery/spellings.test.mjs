@@ -114,3 +114,10 @@ test.for([
   ['etcd+https://ann:s3c@ret@a,b/env=live/?ca=a@b', 'etcd+https://a,b/env=live/'],
   ['consul://a/orders?token=s3cret==', 'consul://a/orders'],
 ])('%j is a source named %s', ([typed, name]) => expect(readNodes(typed).source.name).toBe(name));
+
+test.for(['etcd://10.0.0.1,10.0.7:2379/a/', 'consul://010.0.0.1/orders', 'dns://127.1:80'])(
+  '%s is refused for its IPv4 address',
+  (nodes) => {
+    expect(() => createCluster({ nodes })).toThrow('malformed IPv4');
+  },
+);
