@@ -9,6 +9,7 @@ import type { GrpcClient, Method } from '../grpc/exchange.js';
 import { askHealth } from '../grpc/health.js';
 import { grpc } from '../grpc/peer.js';
 import { HTTP_RULES } from '../http/options.js';
+import { detached } from '../runtime/context.js';
 import type { Listenable } from '../runtime/emitter.js';
 import { ClusterEngine, type ClusterEvents, type ClusterSnapshot } from './cluster-engine.js';
 import { HEARTBEAT_RULES, type HeartbeatOptions } from './cluster-heartbeat.js';
@@ -82,7 +83,7 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
         isAlwaysDue: heartbeat.service !== undefined,
         verifiesFirst,
         canAsk: () => true,
-        ask: (node, done) => askHealth(channels, node, heartbeat.service, done),
+        ask: (node, done) => detached(() => askHealth(channels, node, heartbeat.service, done)),
       }
     : undefined;
   const engine = new ClusterEngine(plan, { prober, onOut: (node) => channels.retire(node) });

@@ -1,7 +1,10 @@
 /** One grpc-js channel for each node. */
 import type { Channel, ChannelCredentials, ChannelOptions, StatusObject } from '@grpc/grpc-js';
 import type { Node } from '../cluster/node.js';
-import { runInContext } from '../runtime/context.js';
+import type { Timer } from '../core/clock.js';
+import { realClock } from '../runtime/clock.js';
+import { detached } from '../runtime/context.js';
+import { soon } from '../runtime/timers.js';
 import { grpc } from './peer.js';
 
 export type ChannelCall = ReturnType<Channel['createCall']>;
@@ -10,16 +13,23 @@ const NO_CONNECTION = /^(No connection established|Name resolution failed|Channe
 
 export class Link {
   readonly channel: Channel;
+  /** The `:authority` of its calls. */
+  readonly authority: string;
   readonly #connectTimeoutMs: number;
   #users = 0;
   #isRetired = false;
   #hasTimedOut = false;
   /** Set while a connection is being made. */
-  #dial: { readonly timer: NodeJS.Timeout; readonly waiters: (() => void)[] } | undefined;
+  #dial: { readonly timer: Timer; readonly waiters: (() => void)[] } | undefined;
 
-  constructor(channel: Channel, connectTimeoutMs: number) {
+  constructor(channel: Channel, authority: string, connectTimeoutMs: number) {
     this.channel = channel;
+    this.authority = authority;
     this.#connectTimeoutMs = connectTimeoutMs;
+  }
+
+  get isClosed(): boolean {
+    return this.channel.getConnectivityState(false) === grpc.connectivityState.SHUTDOWN;
   }
 
   get isRetired(): boolean {
@@ -39,20 +49,27 @@ export class Link {
   }
 
   /** Why a call was unsent. */
-  faultOf({ details }: StatusObject): Error {
+  faultOf(details: string): Error {
     return new Error(this.#hasTimedOut ? `No connection was made within ${this.#connectTimeoutMs} ms` : details);
   }
 
-  /** grpc-js would wait for a connection without limit. If none is made in time, the calls that wait end as unsent. */
-  whenConnected(then: () => void): void {
-    if (this.channel.getConnectivityState(false) === grpc.connectivityState.READY) return then();
+  /**
+   * Calls `then` once a connection has been made or has failed. grpc-js would wait without limit, so past that the
+   * channel is closed. It connects in nobody's async context, since the connection serves every caller.
+   */
+  whenDialed(then: () => void): void {
+    if (this.#isDialed) return then();
     if (this.#dial !== undefined) return void this.#dial.waiters.push(then);
     const giveUp = (): void => {
       this.#hasTimedOut = this.#isRetired = true;
       this.channel.close();
     };
-    this.#dial = { timer: setTimeout(giveUp, this.#connectTimeoutMs).unref(), waiters: [then] };
-    this.#watchDial();
+    this.#dial = { timer: realClock.setBackgroundTimer(this.#connectTimeoutMs, giveUp), waiters: [then] };
+    detached(() => this.#watchDial());
+  }
+
+  get isConnected(): boolean {
+    return this.channel.getConnectivityState(false) === grpc.connectivityState.READY;
   }
 
   hold(): void {
@@ -69,20 +86,26 @@ export class Link {
     this.#isRetired = true;
   }
 
-  #watchDial(): void {
-    const { READY, SHUTDOWN } = grpc.connectivityState;
+  get #isDialed(): boolean {
     const state = this.channel.getConnectivityState(false);
-    if (state !== READY && state !== SHUTDOWN)
-      return this.channel.watchConnectivityState(state, Infinity, () => this.#watchDial());
+    return state !== grpc.connectivityState.IDLE && state !== grpc.connectivityState.CONNECTING;
+  }
+
+  #watchDial(): void {
+    if (!this.#isDialed) {
+      const state = this.channel.getConnectivityState(false);
+      this.channel.watchConnectivityState(state, Infinity, () => soon(() => this.#watchDial()));
+      return void this.channel.getConnectivityState(true);
+    }
     const { timer, waiters } = this.#dial!;
     this.#dial = undefined;
-    clearTimeout(timer);
-    if (state === READY) for (const waiter of waiters) waiter();
+    timer.cancel();
+    for (const waiter of waiters) waiter();
   }
 
   /** Not at once: we may be inside the channel's own bookkeeping. */
   #close(): void {
-    queueMicrotask(() => this.channel.close());
+    soon(() => this.channel.close());
   }
 }
 
@@ -128,9 +151,8 @@ export class Channels {
   #open({ address }: Node): Link {
     const { hostname, port, isTls } = address.http!;
     const credentials = this.#credentials ?? (isTls ? grpc.credentials.createSsl() : grpc.credentials.createInsecure());
-    const target = `dns:${hostname.includes(':') ? `[${hostname}]` : hostname}:${port}`;
-    // The channel outlives the request that opens it.
-    const channel = runInContext(undefined, () => new grpc.Channel(target, credentials, this.#options));
-    return new Link(channel, this.#connectTimeoutMs);
+    const host = `${hostname.includes(':') ? `[${hostname}]` : hostname}:${port}`;
+    const channel = detached(() => new grpc.Channel(`dns:${host}`, credentials, this.#options));
+    return new Link(channel, this.#options['grpc.default_authority'] ?? host, this.#connectTimeoutMs);
   }
 }

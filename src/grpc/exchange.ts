@@ -1,16 +1,30 @@
 /** One gRPC call. To the generated client it is a channel's call, and to the control an exchange. */
 import { AsyncResource } from 'node:async_hooks';
 import type { CallCredentials, Metadata, StatusObject } from '@grpc/grpc-js';
-import type { Report } from '../cluster/attempts.js';
+import { OWN_SHORTAGE, type Report } from '../cluster/attempts.js';
 import { Call, type Exchange } from '../cluster/call.js';
 import type { Control } from '../cluster/control.js';
 import type { Node } from '../cluster/node.js';
+import type { Timer } from '../core/clock.js';
 import { type Criticality, isCriticality } from '../core/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../core/errors.js';
 import type { Outcome, OutcomeOf } from '../core/outcomes.js';
+import { realClock } from '../runtime/clock.js';
 import { currentContext } from '../runtime/context.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 import { askOutcomeOf } from '../runtime/hooks.js';
-import { ATTEMPT, believedIn, CRITICALITY, freshToken, keyword, outcomeOfRefusal, REFUSED } from '../runtime/wire.js';
+import {
+  ATTEMPT,
+  believedIn,
+  CRITICALITY,
+  freshToken,
+  keyword,
+  outcomeOfRefusal,
+  readSeen,
+  REFUSED,
+  SEEN,
+  targetDigest,
+} from '../runtime/wire.js';
 import type { ChannelCall, Channels, Link } from './channels.js';
 import { type Asked, type Limits, limitsOf } from './limits.js';
 import { type MessageContext, Outbox } from './outbox.js';
@@ -49,6 +63,9 @@ interface Try {
 
 /** The node's timer and ours run out together, and either may be heard first. */
 const DEADLINE_SLACK_MS = 20;
+const RECONNECT_POLL_MS = 10;
+/** Longer than any connection may take, and short enough for a timer. */
+const MAX_DIAL_MS = 60_000;
 
 export class GrpcExchange implements Exchange, ChannelCall {
   readonly #client: GrpcClient;
@@ -67,6 +84,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
   /** The last that may have run. A stream's is passed on as it comes. */
   #result: Try | undefined;
   #dialError: Error | undefined;
+  #dialTimer: Timer | undefined;
   #wantsMessage = false;
   #mayResend = true;
   #ending: StatusObject | undefined;
@@ -137,24 +155,17 @@ export class GrpcExchange implements Exchange, ChannelCall {
 
   send(node: Node, timeLeftMs: number, fresh: boolean): void {
     const { isStream } = this.#method;
-    const [path, , host] = this.#asked;
     const link = this.#client.channels.take(node, fresh);
     const deadline = isStream ? this.#limits!.deadline : Date.now() + Math.ceil(timeLeftMs);
-    const call = link.channel.createCall(path, deadline, host, null, null);
-    const token = this.#client.sendHeaders ? freshToken() : undefined;
-    const attempt: Try = (this.#current = { call, link, token, deadline, messages: [] });
-    const metadata = this.#metadata.clone();
-    if (token !== undefined) metadata.set(ATTEMPT, token);
-    if (this.#credentials !== undefined) call.setCredentials(this.#credentials);
-    call.start(metadata, {
-      onReceiveMetadata: (head) => this.#onHead(attempt, head),
-      onReceiveMessage: (message: Buffer) => this.#onMessage(attempt, message),
-      onReceiveStatus: (status) => this.#onStatus(attempt, status),
-    });
-    if (!isStream || this.#wantsMessage) call.startRead();
-    // grpc-js would take messages before it has a connection, and so use up what can be kept for another node.
-    link.whenConnected(() => attempt === this.#current && this.#outbox.sendTo(call));
     if (isStream) this.#call!.detach();
+    // A stream has no timer but that of grpc-js, which is not set yet.
+    if (isStream && !link.isConnected && deadline < Infinity) {
+      const giveUp = (): void => this.cancelWithStatus(grpc.status.DEADLINE_EXCEEDED, 'No connection was made in time');
+      this.#dialTimer = realClock.setTimer(Math.min(deadline - Date.now(), MAX_DIAL_MS), giveUp);
+    }
+    // Before that, grpc-js would ask for the call's credentials in the context of whoever connects, and take messages
+    // that could have been kept for another node.
+    link.whenDialed(() => this.#scope.runInAsyncScope(() => this.#begin(link, deadline)));
   }
 
   canResend(): boolean {
@@ -215,11 +226,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
     this.#current = undefined;
     this.#outbox.sendTo(undefined);
     if (this.#result === attempt) return this.#end({ ...status, metadata: withOwnFields(status.metadata) });
-    if (link.wasUnsent(call, status)) {
-      link.retire();
-      this.#dialError = link.faultOf(status);
-      return this.#call!.report({ outcome: 'unsent', mayHaveRun: false });
-    }
+    if (link.wasUnsent(call, status)) return this.#noteUnsent(link, status.details);
     const isLate = status.code === grpc.status.DEADLINE_EXCEEDED && Date.now() >= attempt.deadline - DEADLINE_SLACK_MS;
     if (isLate && !this.#method.isStream) return this.#call!.timeOut();
     // Such as credentials that could not be made. The node had no part in it.
@@ -229,9 +236,53 @@ export class GrpcExchange implements Exchange, ChannelCall {
     const refusal = status.code === grpc.status.OK || attempt.head !== undefined ? undefined : claimed;
     const retryAfterMs = pushbackMsIn(status.metadata);
     this.#mayResend = retryAfterMs !== Infinity;
-    if (refusal === undefined) this.#result = Object.assign(attempt, { status });
+    const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(attempt, status.metadata);
+    if (mayHaveRun) this.#result = Object.assign(attempt, { status });
     const outcome = refusal === undefined ? this.#outcomeOf(status) : outcomeOfRefusal(refusal);
-    this.#report(attempt, { outcome, mayHaveRun: refusal === undefined, notice, retryAfterMs });
+    this.#report(attempt, { outcome, mayHaveRun, notice, retryAfterMs });
+  }
+
+  #begin(link: Link, deadline: number): void {
+    this.#dialTimer?.cancel();
+    if (this.#ending !== undefined || link.isClosed) {
+      link.release();
+      return this.#noteUnsent(link, 'The channel was closed');
+    }
+    const [path, , host] = this.#asked;
+    const call = link.channel.createCall(path, deadline, host, null, null);
+    const token = this.#client.sendHeaders ? freshToken() : undefined;
+    const attempt: Try = (this.#current = { call, link, token, deadline, messages: [] });
+    const metadata = this.#metadata.clone();
+    if (token !== undefined) metadata.set(ATTEMPT, token);
+    if (this.#credentials !== undefined) call.setCredentials(this.#credentials);
+    call.start(metadata, {
+      onReceiveMetadata: (head) => this.#onHead(attempt, head),
+      onReceiveMessage: (message: Buffer) => this.#onMessage(attempt, message),
+      onReceiveStatus: (status) => this.#scope.runInAsyncScope(() => this.#onStatus(attempt, status)),
+    });
+    if (!this.#method.isStream || this.#wantsMessage) call.startRead();
+    this.#writeOnceConnected(attempt);
+  }
+
+  /** On a channel that has failed, the call most likely ends as unsent first. */
+  #writeOnceConnected(attempt: Try): void {
+    if (attempt !== this.#current) return;
+    if (attempt.link.isConnected) this.#outbox.sendTo(attempt.call);
+    else realClock.setBackgroundTimer(RECONNECT_POLL_MS, () => this.#writeOnceConnected(attempt));
+  }
+
+  #noteUnsent(link: Link, details: string): void {
+    if (this.#ending !== undefined) return;
+    link.retire();
+    this.#dialError = link.faultOf(details);
+    this.#call!.report(isOwnShortage(this.#dialError) ? OWN_SHORTAGE : { outcome: 'unsent', mayHaveRun: false });
+  }
+
+  /** A service with no guard may have done its work, passed our metadata on, and relayed the refusal of another. */
+  #isOwnRefusal({ link }: Try, metadata: Metadata): boolean {
+    const [path, , host] = this.#asked;
+    const seen = readSeen(textIn(metadata, SEEN));
+    return seen === undefined || seen.target === targetDigest(host ?? link.authority, path);
   }
 
   readonly #onParentCancelled = (): void => this.cancelWithStatus(grpc.status.CANCELLED, 'Cancelled by parent call');
@@ -249,6 +300,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
   #end(status: StatusObject): void {
     if (this.#ending !== undefined) return;
     this.#ending = status;
+    this.#dialTimer?.cancel();
     this.#client.open.delete(this);
     this.#limits?.cancelledBy?.off('cancelled', this.#onParentCancelled);
     const attempt = this.#current;

@@ -9,6 +9,7 @@ import type {
 } from '@grpc/grpc-js';
 import type { Pulse } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
+import { isOwnShortage } from '../runtime/descriptors.js';
 import { bareValue, SERVICE, serviceOnWire, STATE } from '../runtime/wire.js';
 import type { Channels } from './channels.js';
 import { grpc } from './peer.js';
@@ -109,7 +110,8 @@ export function askHealth(
       call.startRead();
     },
     onReceiveStatus: (status) => {
-      const pulse = link.wasUnsent(call, status) ? 'unreachable' : pulseOf(status, isServing, service);
+      const unsent = (): Pulse => (isOwnShortage(link.faultOf(status.details)) ? 'unasked' : 'unreachable');
+      const pulse = link.wasUnsent(call, status) ? unsent() : pulseOf(status, isServing, service);
       link.release();
       // A connection that was never made, or leads to a process that is leaving, is of no use to the next.
       if (isGivenUp || (pulse !== 'ready' && pulse !== 'unguarded')) link.retire();
@@ -117,7 +119,7 @@ export function askHealth(
     },
   });
   call.startRead();
-  link.whenConnected(() => {
+  link.whenDialed(() => {
     if (isGivenUp) return;
     call.sendMessageWithContext({}, Buffer.alloc(0));
     call.halfClose();

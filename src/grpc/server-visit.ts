@@ -1,12 +1,6 @@
 /** One gRPC call inside a guard: the drain, then the protection, and our fields on its answer. */
 import { AsyncResource } from 'node:async_hooks';
-import type {
-  Metadata,
-  Responder,
-  ServerInterceptingCallInterface,
-  ServerInterceptor,
-  StatusObject,
-} from '@grpc/grpc-js';
+import type { Metadata, Responder, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
 import type { Criticality } from '../core/criticality.js';
 import type { Route } from '../core/routes.js';
 import type { Drain } from '../guard/drain.js';
@@ -16,6 +10,7 @@ import { type Deadline, Visit } from '../guard/visit.js';
 import { realClock } from '../runtime/clock.js';
 import { type RequestContext, runInContext } from '../runtime/context.js';
 import { ATTEMPT, isToken, REFUSED, SEEN, STATE, targetDigest, withToken } from '../runtime/wire.js';
+import { CancelHoldingCall } from './cancel-holding-call.js';
 import { HEALTH_SERVICE } from './health.js';
 import { grpc } from './peer.js';
 import { outcomeOfCode, PUSHBACK, textIn, withOwnFields } from './statuses.js';
@@ -100,29 +95,9 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
         pass({ ...status, metadata: withOwnFields(status.metadata, notice()) });
       },
     };
-    return new GuardedCall(call, responder, (tell) => (visit === undefined ? tell() : visit.noteCancelled(tell)));
+    const holding = new CancelHoldingCall(call, (tell) => (visit === undefined ? tell() : visit.noteCancelled(tell)));
+    return new grpc.ServerInterceptingCall(holding, responder);
   };
-}
-
-type CallListener = Parameters<ServerInterceptingCallInterface['start']>[0];
-
-/** An interceptor cannot keep a cancellation back, and a handler that started after it would never hear of it. */
-class GuardedCall extends grpc.ServerInterceptingCall {
-  readonly #onCancel: (tell: () => void) => void;
-
-  constructor(call: ServerInterceptingCallInterface, responder: Responder, onCancel: (tell: () => void) => void) {
-    super(call, responder);
-    this.#onCancel = onCancel;
-  }
-
-  override start(listener: CallListener): void {
-    super.start({
-      onReceiveMetadata: (metadata) => listener.onReceiveMetadata(metadata),
-      onReceiveMessage: (message) => listener.onReceiveMessage(message),
-      onReceiveHalfClose: () => listener.onReceiveHalfClose(),
-      onCancel: () => this.#onCancel(() => listener.onCancel()),
-    });
-  }
 }
 
 interface Handover {
