@@ -118,11 +118,12 @@ for (const [path, content] of [['/', /dashboard.js/], ['/dashboard.js', /uplot/]
 
 const JEST_TEST = `
 const { once } = require('node:events');
-const { createServer } = require('node:http');
+const { createServer, get } = require('node:http');
 const { createCluster, createGuard, RefusedError } = require('weirgate');
 
-test('calls a guarded server through a cluster', async () => {
-  const server = createServer((request, response) => response.end('saw ' + request.url));
+test.each(['useRealTimers', 'useFakeTimers'])('calls a guarded server through a cluster, after %s', async (timers) => {
+  jest[timers]();
+  const server = createServer((request, response) => request.resume().on('end', () => response.end('saw ' + request.url)));
   createGuard(server);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const orders = createCluster({ nodes: ['http://127.0.0.1:' + server.address().port] });
@@ -130,6 +131,8 @@ test('calls a guarded server through a cluster', async () => {
     expect(await (await orders.fetch('/orders/7')).text()).toBe('saw /orders/7');
     const response = await fetch('http://orders/orders/8', { dispatcher: orders.dispatcher });
     expect(await response.text()).toBe('saw /orders/8');
+    expect(await (await orders.fetch('/big', { method: 'PUT', body: 'a'.repeat(100000) })).text()).toBe('saw /big');
+    expect((await once(get('http://orders/', { agent: orders.agent }), 'response'))[0].resume().statusCode).toBe(200);
   } finally {
     await orders.close();
     server.close();
@@ -260,7 +263,7 @@ function checksOf(folder, spec, tools) {
     'installs no global dispatcher': () => node('globals.cjs'),
     async 'makes a call under Jest, which then exits'() {
       const { stderr } = await node(join(tools, 'jest/bin/jest.js'));
-      assert.match(stderr, /Tests: +1 passed/);
+      assert.match(stderr, /Tests: +2 passed/);
       assert.doesNotMatch(stderr, /did not exit|failed to exit|Warning/);
     },
     async 'loads the subpaths that need peers, once those are installed'() {
