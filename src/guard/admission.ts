@@ -244,7 +244,7 @@ export class Admission implements Pressure {
       if (lane.isLimited && !observeOnly && (!lane.hasRoomFor(item) || this.#mustYield(item, now))) continue;
       if (best === undefined || goesBefore(item, best, first)) best = item;
     }
-    return best;
+    return best?.firstInLine();
   }
 
   /**

@@ -70,6 +70,11 @@ export abstract class Visit implements GuardRequest {
     return this.stage === 'running';
   }
 
+  /** Itself, or an earlier request that waits and must start first. */
+  firstInLine(): Visit {
+    return this;
+  }
+
   /** Runs the handler. */
   abstract start(): void;
 

@@ -66,6 +66,11 @@ export class Connection {
     return !this.#isDestroyed && !this.#isRetired;
   }
 
+  /** Whether somebody waits for what it brings. Nobody does for a heartbeat, or a body that is not being read. */
+  get isAwaited(): boolean {
+    return this.#holdsProcess;
+  }
+
   /** What broke the socket, if anything has. */
   get error(): Error | undefined {
     return this.#writeError ?? this.#socket?.errored ?? undefined;

@@ -5,7 +5,7 @@ import { type Connection, ConnectionPool } from './connections.js';
 import type { Dial } from './dialer.js';
 import { sleep } from '../runtime/timers.js';
 
-/** On closing, a body that has not moved for this long is taken to have no reader. */
+/** On closing, a body that has been kept waiting by its reader for this long is taken to have none. */
 const STALL_MS = 500;
 const POLL_MS = 10;
 
@@ -55,7 +55,8 @@ export class Pools {
       for (const pool of pools) pool.closeIdle();
       for (const connection of pools.flatMap((pool) => pool.busy)) {
         const bytes = connection.socket?.bytesRead ?? 0;
-        if (progress.get(connection)?.bytes !== bytes) progress.set(connection, { bytes, at: now });
+        if (connection.isAwaited || progress.get(connection)?.bytes !== bytes)
+          progress.set(connection, { bytes, at: now });
         if (now - progress.get(connection)!.at >= STALL_MS || now - startedAt >= graceMs) {
           connection.destroy(new Error('The cluster was closed before the body had been read'));
         }

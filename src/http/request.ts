@@ -45,6 +45,10 @@ export interface OutgoingRequest {
   readonly terms: HttpTerms;
 }
 
+export function isIdempotent(options: DispatchOptions, given: CallTerms): boolean {
+  return given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method);
+}
+
 /** `given` outranks the request's own headers, through which a client with no other means can set the same things. */
 export function readRequest(options: DispatchOptions, given: HttpTerms, clusterTimeoutMs: number): OutgoingRequest {
   // A whole URL as the target would ask a node that is itself a proxy to call some other host.
@@ -79,7 +83,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     watcher: given.watcher,
     client: given.client,
     criticality: given.criticality ?? criticality,
-    idempotent: given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method),
+    idempotent: isIdempotent(options, given),
   };
   const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
   return { options, headers, body, contentLength, authorization, terms };

@@ -2,6 +2,7 @@
 import { errorMonitor } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import type { Visit } from '../guard/visit.js';
 import { CLUSTER_IDLE_MS } from '../runtime/wire.js';
 import { HangUp } from './hang-up.js';
 import type { AcceptedSocket } from './server-sockets.js';
@@ -16,7 +17,7 @@ const CLUSTER_SILENCE_MS = CLUSTER_IDLE_MS + 500;
 /** How long bytes that no handler awaits, such as slow headers or a refused upload, can keep a connection open. */
 const TRICKLE_MS = 2000;
 
-export interface ResponseWatcher {
+export interface ServedRequest extends Visit {
   readonly response: ServerResponse;
   /** Asked once the client has hung up: whether its request still has to reach a handler. */
   outlastsCaller(): boolean;
@@ -34,7 +35,9 @@ export class ServerConnection {
   readonly #socket: AcceptedSocket;
   readonly #now: () => number;
   /** Oldest first. A `Map` would keep finished responses in its former tables. */
-  readonly #watchers: ResponseWatcher[] = [];
+  readonly #watchers: ServedRequest[] = [];
+  /** How many of the first watchers are known to wait no longer. */
+  #passed = 0;
   #latest: ServerResponse | undefined;
   #upload: IncomingMessage | undefined;
   #outlastsUploads = false;
@@ -80,8 +83,14 @@ export class ServerConnection {
     });
   }
 
-  watch(watcher: ResponseWatcher): void {
+  watch(watcher: ServedRequest): void {
     this.#watchers.push(watcher);
+  }
+
+  firstWaiting(): Visit | undefined {
+    const watchers = this.#watchers;
+    while (this.#passed < watchers.length && watchers[this.#passed]!.stage !== 'waiting') this.#passed++;
+    return watchers[this.#passed];
   }
 
   /** Returns whether this response may say `Connection: close`. It may not if that would lose answers behind it. */
@@ -136,6 +145,7 @@ export class ServerConnection {
 
   #tellWatcher(response: ServerResponse): void {
     const watchers = this.#watchers;
+    this.#passed = Math.max(0, this.#passed - 1);
     if (watchers[0]?.response === response) return watchers.shift()!.onOver();
     const index = watchers.findIndex((each) => each.response === response);
     if (index >= 0) watchers.splice(index, 1)[0]!.onOver();

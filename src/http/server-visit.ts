@@ -7,7 +7,7 @@ import type { Protection } from '../guard/protection.js';
 import { type Deadline, Visit } from '../guard/visit.js';
 import { realClock } from '../runtime/clock.js';
 import { type RequestContext, runInContext } from '../runtime/context.js';
-import type { ResponseWatcher, ServerConnection } from './server-connection.js';
+import type { ServedRequest, ServerConnection } from './server-connection.js';
 import { UploadWatch } from './server-upload.js';
 
 export interface Handover {
@@ -24,7 +24,7 @@ export interface Handover {
   readonly honoursDeadline: boolean;
 }
 
-export class HttpVisit extends Visit implements ResponseWatcher {
+export class HttpVisit extends Visit implements ServedRequest {
   readonly #protection: Protection;
   readonly #handover: Handover;
   readonly #context: RequestContext;
@@ -53,6 +53,11 @@ export class HttpVisit extends Visit implements ResponseWatcher {
   /** When its caller gives up, whether or not that is believed. */
   get callersDeadline(): number {
     return this.#handover.honoursDeadline ? this.deadline : Infinity;
+  }
+
+  /** A client that pipelines counts on its order, as a bare server keeps it (RFC 9112, section 9.3.2). */
+  override firstInLine(): Visit {
+    return this.#handover.connection.firstWaiting() ?? this;
   }
 
   start(): void {

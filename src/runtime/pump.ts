@@ -124,7 +124,10 @@ export class Pump {
     this.#justStarted = undefined;
     const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
     this.#acceptsUntil = now + Math.min(LONGEST_ACCEPTING_MS, 2 * usedMs);
-    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) return void nextTurn(this.#turn);
+    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) {
+      nextTurn(this.#turn);
+      return undefined;
+    }
     const next = this.#take(now);
     if (next === undefined) {
       this.#isAwake = false;

@@ -40,7 +40,7 @@ describe.concurrent('a complete request whose sender has left', () => {
     client.socket.end([0, 1, 2, 3, 4, 5, 6, 7].map(post).join(''));
     await client.closed;
     await until(() => ids.length + guard.snapshot().left === 8, 5000);
-    t.expect(ids.toSorted()).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
+    t.expect(ids).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);
   });
 
   it.for([
@@ -69,6 +69,15 @@ describe.concurrent('a complete request whose sender has left', () => {
     client.socket.destroy();
     t.expect((await guard.drain()).durationMs).toBeLessThan(15_000);
   });
+});
+
+it.concurrent('pipelined requests start in their order, whatever their criticality', async (t) => {
+  const classify = ({ url }) => (url === '/read' ? 'critical-plus' : 'sheddable');
+  const { at, seen } = await guarded(t, { options: { classify } });
+  const client = await connect(at);
+  client.write(head('PUT /write') + head('DELETE /remove') + head('GET /read', 'connection: close'));
+  await client.closed;
+  t.expect(seen).toEqual(['/write', '/remove', '/read']);
 });
 
 describe.concurrent('observe-only mode', () => {
@@ -128,7 +137,8 @@ describe.concurrent.for(['http', 'https'])('a guard that comes after connections
   it('cuts and reports what is left at the deadline', async (t) => {
     const { held, handler } = holding();
     const { server, at } = await serving(t, handler);
-    void new WebSocketServer({ server });
+    const sockets = new WebSocketServer({ server });
+    t.onTestFinished(() => sockets.close());
     const socket = new WebSocket(`${at.ca ? 'wss' : 'ws'}://${at.host}:${at.port}`, { ca: at.ca }).on(
       'error',
       () => {},

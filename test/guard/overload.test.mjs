@@ -100,6 +100,10 @@ describe('an overloaded guard', () => {
   it.concurrent('only counts, when it only observes', async (t) => {
     const worker = await startWorker(t, { options: { observeOnly: true } });
     const agent = keepAlive(t);
+    // As on a bare server, a new connection would wait behind all those of the load.
+    const own = keepAlive(t, { maxSockets: 1 });
+    const books = async () => JSON.parse((await send(worker.at, '/books', { agent: own })).body);
+    await books();
     let hasCounted = false;
     const [answers] = await Promise.all([
       offer(
@@ -107,7 +111,7 @@ describe('an overloaded guard', () => {
         () => send(worker.at, '/work?block=25', { agent }),
         () => hasCounted,
       ),
-      until(async () => (hasCounted = (await worker.books()).observed.overloaded > 0)),
+      until(async () => (hasCounted = (await books()).observed.overloaded > 0)),
     ]);
     t.expect(withStatus(answers, 200)).toHaveLength(answers.length);
     t.expect((await settled(t, worker.books)).refused).toEqual({});

@@ -50,7 +50,9 @@ describe("a caller's async context", () => {
     trace(onTestFinished);
     const node = await rig.node(sequence(refuse('overloaded'), answer(500), ok));
     const judged = [];
-    const outcomeOf = ({ status }) => void (status === 200 && judged.push(storage.getStore()));
+    const outcomeOf = ({ status }) => {
+      if (status === 200) judged.push(storage.getStore());
+    };
     const cluster = rig.cluster(node, { outcomeOf, throttle: false });
     const call = (id) => storage.run(`/${id}`, () => CLIENTS[entry](cluster, `/${id}`));
     await call('first');

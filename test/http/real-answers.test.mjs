@@ -131,3 +131,17 @@ describe.concurrent("undici's headersTimeout", () => {
     expect(await (await ask(rig.cluster(node, { timeoutMs: 20 }), 30_000)).body.text()).toBe('ok');
   });
 });
+
+it.concurrent('fetch gives the 421 of a POST, and does not send it again', async ({ rig }) => {
+  const node = await rig.node(answer(421));
+  const response = await rig.cluster(node).fetch('/', { method: 'POST', body: 'card' });
+  expect([response.clone().status, response.ok, await response.text()]).toEqual([421, false, '421']);
+  expect(node.requests).toHaveLength(1);
+});
+
+it.concurrent('closing a cluster waits for a body that is being read, though its node pauses', async ({ rig }) => {
+  const node = await rig.node((_, response) => response.write('a', () => sleep(900).then(() => response.end('b'))));
+  const cluster = rig.cluster(node, { timeoutMs: 30_000 });
+  const response = await cluster.fetch('/');
+  expect((await Promise.all([response.text(), cluster.close()]))[0]).toBe('ab');
+});

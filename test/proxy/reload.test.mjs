@@ -114,7 +114,7 @@ describe.concurrent('a reload', () => {
   test('brings back a listener that is still draining, and one on a new port', async (t) => {
     const node = await nodeFor(t, ok);
     const [first, second] = [String(await sparePort()), String(await sparePort())].map((listen) =>
-      configOf([node], { listener: { listen } }),
+      configOf([node], { listener: { listen, drain: { minNoticeMs: 60_000 } } }),
     );
     const { url, follow, urlOf } = await runProxy(t, first);
     await follow(second);
