@@ -21,7 +21,7 @@ export class Connection {
   dialError: Error | undefined;
   /** Kept by its pool. A flag, since moving between two sets for each request is dearer. */
   isBusy = false;
-  /** It may be signed in, so no other request may find it in the pool. */
+  /** It may be signed in, or still be sending, so no other request may find it in the pool. */
   isPrivate = false;
   idleSince = 0;
   /** Of the last head that was read. */

@@ -35,6 +35,8 @@ export interface TransferOwner {
 /** A kept response is paused past this size. A discarded one loses its connection instead. */
 const UNWANTED_BYTES = 64 * 1024;
 
+const CONTENT_TOO_LARGE = 413;
+
 const CALLERS_MISTAKES = new Set([
   'UND_ERR_INVALID_ARG',
   'UND_ERR_NOT_SUPPORTED',
@@ -203,6 +205,9 @@ export class Transfer implements Handler {
     if (error !== undefined && this.#mayBeCut(this.#head!)) return this.onError(error);
     this.#end({ trailers });
     if (error !== undefined) this.connection.retire();
+    // The node has answered without the whole body. It may yet read the rest, or reset the connection.
+    this.connection.isPrivate ||=
+      this.connection.socket!.writableLength > 0 || this.#head!.status === CONTENT_TOO_LARGE;
     this.connection.release();
     this.#passOn({ trailers });
   }

@@ -1,3 +1,4 @@
+import { Duplex } from 'node:stream';
 import { describe, it } from 'vitest';
 import { CLIENTS, ENTRY_POINTS } from '../support/clients.mjs';
 import { until } from '../support/wait.mjs';
@@ -59,12 +60,16 @@ describe('a request that goes ahead of a queue', () => {
 
 describe.concurrent('criticality', () => {
   it('starts the most critical request first', async (t) => {
-    const { at, seen } = await guarded(t, { options: { classify: byPath } });
-    const client = await connect(at);
-    client.write(
-      ['sheddable', 'critical', 'sheddable-plus', 'critical-plus'].map((each) => head(`GET /${each}`)).join(''),
-    );
-    await until(() => answersIn(client.received).length === 4);
+    const { seen, server } = await guarded(t, { options: { classify: byPath } });
+    const paths = ['/sheddable', '/critical', '/sheddable-plus', '/critical-plus'];
+    // Streams in place of sockets, so that all four are read in one turn.
+    for (const path of paths) {
+      const line = new Duplex({ read() {}, write: (_, __, done) => done() });
+      server.emit('connection', line);
+      line.push(head(`GET ${path}`));
+      t.onTestFinished(() => void line.destroy());
+    }
+    await until(() => seen.length === 4);
     t.expect(seen).toEqual(['/critical-plus', '/critical', '/sheddable-plus', '/sheddable']);
   });
 

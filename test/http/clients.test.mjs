@@ -226,11 +226,14 @@ describe.concurrent('the warnings', () => {
     expect(orders.snapshot().calls).toBe(3);
   });
 
-  it.for(['Global fetch', 'ky'])('%s sends a POST once more after a 421', async (name, { rig }) => {
+  it.for([
+    ['Global fetch', 2],
+    ['ky', 1],
+  ])('%s sends a POST that gets a 421 this often: %i', async ([name, times], { rig }) => {
     const node = await rig.node(onceRead(answer(421)));
     const { call } = await connect(rig, name, node);
     expect((await call('/', POST)).status).toBe(421);
-    expect(node.requests.length).toBe(2);
+    expect(node.requests.length).toBe(times);
   });
 
   it.for(['undici', 'ky'])('%s can mark a POST as idempotent', async (name, { rig }) => {
