@@ -61,10 +61,13 @@ export function createProber(
   };
 }
 
+/** Short, since a heartbeat earns a node only a trial, in which real calls judge it. */
+const MAX_BLOCKED_MS = 20_000;
+
 const outstandingChecks = new WeakMap<Node, OutstandingProbes>();
 
 function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => void): () => void {
-  const outstanding = outstandingChecks.get(node) ?? new OutstandingProbes();
+  const outstanding = outstandingChecks.get(node) ?? new OutstandingProbes(MAX_BLOCKED_MS);
   outstandingChecks.set(node, outstanding);
   const now = realClock.now();
   const release = outstanding.admit(now);

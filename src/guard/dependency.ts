@@ -26,12 +26,14 @@ interface Probe {
  * good, so it is written off after this many rounds.
  */
 const ROUNDS_TO_WRITE_OFF = 15;
+/** Long, since nothing but its probes judges a dependency. */
+const MAX_BLOCKED_MS = 300_000;
 
 export class Dependency {
   readonly #settings: DependencySettings;
   readonly #clock: Clock;
   readonly #onChange: (result: ProbeResult) => void;
-  readonly #outstanding = new OutstandingProbes();
+  readonly #outstanding = new OutstandingProbes(MAX_BLOCKED_MS);
   #failuresInARow = 0;
   #timer: Timer | undefined;
   #probe: Probe | undefined;

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { createProber } from '../../src/api/cluster-heartbeat.js';
+import { OutstandingProbes } from '../../src/core/outstanding-probes.js';
 import { FakeCluster } from '../support/fake-cluster.mjs';
 
 /** Each round is a heartbeat of one node, which is given up unless it has answered. Gives the last one's pulse. */
@@ -40,4 +41,11 @@ test('a check that is lost now and then costs only its own round', async () => {
   let started = 0;
   const beat = heartbeatsWith(() => ++started % 70 !== 0 || new Promise(() => {}));
   expect([await beat(400), started]).toEqual(['ready', 400]);
+});
+
+test('hung checks hold back the next for 10 s, and their node for 20 s', () => {
+  const outstanding = new OutstandingProbes(20_000);
+  const held = [0, 10_000, 19_000, 20_000, 30_000].map((now) => outstanding.admit(now));
+  expect(held.map(Boolean)).toEqual([true, true, false, true, false]);
+  expect([outstanding.isGivenUp(39_000), outstanding.isGivenUp(40_000)]).toEqual([false, true]);
 });

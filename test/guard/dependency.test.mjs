@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { FakeServer, fast } from './support/own-breaker.mjs';
 
-const never = () => new Promise(() => {});
+/** Held on to, as a probe that hangs on a socket is. */
+const resolvers = [];
+const never = () => new Promise((resolve) => resolvers.push(resolve));
 
 /** The test changes `database.answer`, which is what the probe does. */
 function withDatabase(options = {}, others = {}) {
