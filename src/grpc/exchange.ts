@@ -158,8 +158,8 @@ export class GrpcExchange implements Exchange, ChannelCall {
     const link = this.#client.channels.take(node, fresh);
     const deadline = isStream ? this.#limits!.deadline : Date.now() + Math.ceil(timeLeftMs);
     if (isStream) this.#call!.detach();
-    // A stream has no timer but that of grpc-js, which is not set yet.
-    if (isStream && !link.isConnected && deadline < Infinity) {
+    // Until grpc-js has the stream, nothing else keeps its deadline, or keeps the process alive.
+    if (isStream && !link.isConnected) {
       const giveUp = (): void => this.cancelWithStatus(grpc.status.DEADLINE_EXCEEDED, 'No connection was made in time');
       this.#dialTimer = realClock.setTimer(Math.min(deadline - Date.now(), MAX_DIAL_MS), giveUp);
     }

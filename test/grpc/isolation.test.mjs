@@ -1,7 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, test } from 'vitest';
+import { runScript } from '../guard/support/processes.mjs';
 import { sleep, together, until } from '../support/wait.mjs';
-import { ask, clusterOf, deadNode, fields, grpc, holding, plainClient, startNode } from './support/echo.mjs';
+import { ask, clusterOf, deadNode, fields, grpc, holding, plainClient, PROTO, startNode } from './support/echo.mjs';
 
 const HELLO = { text: 'hello' };
 
@@ -59,6 +60,19 @@ describe.concurrent('over gRPC', () => {
     for (const call of calls) call.cancel();
     await until(() => cancelled.length + node.guard.snapshot().left === 20);
     t.expect(cancelled).toHaveLength(20);
+  });
+
+  test('a script stays alive while its stream waits for a connection', async (t) => {
+    const { address } = await startNode(t);
+    const { lines, exited } = runScript(
+      t,
+      `
+      const { Echo } = require('@grpc/grpc-js').loadPackageDefinition(require('@grpc/proto-loader').loadSync(${JSON.stringify(PROTO)})).test;
+      const cluster = require('./dist/grpc.js').createGrpcCluster({ nodes: '${address}', heartbeat: false });
+      cluster.client(Echo).download({ text: 'ab' }).on('data', ({ text }) => console.log(text));
+    `,
+    );
+    t.expect([await exited, lines]).toEqual([0, ['a', 'b']]);
   });
 
   test('the drain waits for a handler whose caller has left', async (t) => {
