@@ -39,15 +39,16 @@ it.for(['before', 'after'])(
     ${when === 'before' ? 'for (const each in require.cache) delete require.cache[each];' : ''}
     const { createCluster, createGuard } = require(path);
     const server = require('node:http').createServer((_, response) => response.end('ok'));
-    createGuard(server);
+    const guard = createGuard(server, { drain: { minNoticeMs: 30, maxNoticeMs: 30 } });
     await new Promise((done) => server.listen(0, '127.0.0.1', done));
     const { dispatcher } = createCluster({ nodes: '127.0.0.1:' + server.address().port });
     for (const step of [1, 2, 3, 4]) {
       if (step === 3) mock.timers.reset();
       console.log(await (await dispatcher.request({ method: 'GET', path: '/' })).body.text());
     }
-    process.exit();
+    await dispatcher.close();
+    console.log((await guard.drain()).cut.requests);
   `);
-    expect([await script.exited, script.stdout]).toEqual([0, 'ok\n'.repeat(4)]);
+    expect([await script.exited, script.stdout]).toEqual([0, `${'ok\n'.repeat(4)}0\n`]);
   },
 );

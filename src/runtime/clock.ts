@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import type { Clock, Timer } from '../core/clock.js';
 import { detached } from './context.js';
 import { TimerLine } from './timer-line.js';
-import { realTimers } from './timers.js';
+import { hasRealTimers, realTimers } from './timers.js';
 
 // Node keeps one list of timers for each distinct delay and drops the fraction, so whole delays are cheaper and later.
 function start(source: typeof realTimers, delayMs: number, fire: () => void, holdsProcess: boolean): Timer {
@@ -22,7 +22,8 @@ export const realClock: Clock = {
   setTimer(delayMs, fire, from = now()) {
     const dueAt = from + Math.max(1, delayMs);
     let timer: Timer | undefined;
-    if (setTimeout === realTimers.setTimeout) for (const line of lines) if ((timer = line.add(dueAt, fire))) break;
+    if (hasRealTimers && setTimeout === realTimers.setTimeout)
+      for (const line of lines) if ((timer = line.add(dueAt, fire))) break;
     return timer ?? start(globalThis, delayMs, fire, true);
   },
   setBackgroundTimer: (delayMs, fire) => start(realTimers, delayMs, fire, false),

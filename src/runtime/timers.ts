@@ -8,8 +8,21 @@ import { callbackify } from 'node:util';
 
 const SETTLED = Promise.resolve();
 
-/** As they were when the package was loaded. */
-export const realTimers = { setTimeout: timers.setTimeout, clearTimeout: timers.clearTimeout };
+const asLoaded = { setTimeout: timers.setTimeout, clearTimeout: timers.clearTimeout };
+
+/** Only a real timer shows among the process's resources. */
+function areReal({ setTimeout, clearTimeout }: typeof asLoaded): boolean {
+  const before = process.getActiveResourcesInfo().length;
+  const timer = setTimeout(() => {}, 1);
+  const isListed = process.getActiveResourcesInfo().length > before;
+  clearTimeout(timer);
+  return isListed;
+}
+
+export const hasRealTimers: boolean = areReal(asLoaded);
+
+/** Fakes that were in place as the package loaded would be dead once their test is over, so they are not kept. */
+export const realTimers: typeof asLoaded = hasRealTimers ? asLoaded : timers;
 
 export const turn = (): Promise<void> => scheduler.yield();
 
