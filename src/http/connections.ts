@@ -63,7 +63,7 @@ export class Connection {
   }
 
   get isOpen(): boolean {
-    return !this.#isDestroyed && !this.#isRetired;
+    return !this.#isDestroyed && !this.#isRetired && this.#socket?.writableEnded !== true;
   }
 
   /** Whether somebody waits for what it brings. Nobody does for a heartbeat, or a body that is not being read. */
@@ -103,6 +103,12 @@ export class Connection {
   retire(): void {
     this.#isRetired = true;
     if (!this.isBusy) this.destroy();
+  }
+
+  /** Sends what is left of its request, and carries no other. */
+  end(): void {
+    this.isPrivate = true;
+    this.#socket?.end();
   }
 
   /** After an upgrade, the socket belongs to the caller. */
@@ -187,7 +193,7 @@ export class ConnectionPool {
 
   /** `error` is undici's account of why. Its own reasons share one code, and all but one follow an answer at once. */
   noteIdleEnd(connection: Connection, { code, message }: NodeJS.ErrnoException): void {
-    if (!connection.isOpen) return;
+    if (!connection.isOpen) return connection.destroy();
     const idleMs = performance.now() - connection.idleSince;
     if (code !== 'UND_ERR_INFO') this.#idleLimit.noteClosedByNode(idleMs);
     else if (message.includes('idle')) this.#idleLimit.noteClosedByUs(idleMs);

@@ -62,7 +62,11 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     const { contentLength = Infinity } = this.#request;
     if (source !== undefined) this.#upload = new Upload(source, this.#client.settings, this);
     this.#handler.onConnect(this.#abort);
-    if (this.#upload === undefined || !(contentLength <= SMALL_BODY_BYTES)) return this.#startCall();
+    if (this.#upload === undefined || contentLength === Infinity) return this.#startCall();
+    if (!(contentLength <= SMALL_BODY_BYTES)) {
+      if (this.#request.terms.watcher?.mustReadAhead() !== true) return this.#startCall();
+      return void this.#upload.readAhead().then(() => this.#startCall(), this.#abort);
+    }
     this.#upload.readAll(contentLength).then((whole) => {
       this.#body = whole;
       this.#upload?.close();
@@ -111,8 +115,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     const result = this.#result!;
     if (!(result instanceof Transfer)) return this.#failWith(result);
     this.#state = 'delivering';
-    const handler = this.#upload === undefined ? this.#handler : closingAfterwards(this.#handler, this.#upload);
-    this.inScope(() => result.deliverTo(handler));
+    this.inScope(() => result.deliverTo(receiverFor(this.#handler, this.#scope, this.#upload)));
   }
 
   fail(reason: RefusalReason | 'timeout'): void {
@@ -258,21 +261,21 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
   }
 }
 
-/** An upload may go on while the response streams, but not after it has ended. */
-function closingAfterwards(handler: Handler, upload: Upload): Handler {
+/** The rest of a response comes from its socket's context. An upload may go on meanwhile, but not after it has ended. */
+function receiverFor(handler: Handler, scope: AsyncResource, upload: Upload | undefined): Handler {
   return {
     onConnect: () => {},
     onResponseStarted: () => handler.onResponseStarted?.(),
     onHeaders: (...head) => handler.onHeaders(...head),
     onUpgrade: (...upgrade) => handler.onUpgrade?.(...upgrade),
-    onData: (chunk) => handler.onData(chunk),
+    onData: (chunk) => scope.runInAsyncScope(() => handler.onData(chunk)),
     onComplete: (trailers) => {
-      upload.close();
-      handler.onComplete(trailers);
+      upload?.close();
+      scope.runInAsyncScope(() => handler.onComplete(trailers));
     },
     onError: (error) => {
-      upload.close();
-      handler.onError(error);
+      upload?.close();
+      scope.runInAsyncScope(() => handler.onError(error));
     },
   };
 }

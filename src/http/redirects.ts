@@ -36,7 +36,12 @@ export class Redirects {
     const requested = node.origin + node.basePath + request.path;
     if (!URL.canParse(location, requested)) return;
     const target = new URL(location, requested);
-    const path = holds(node, target) ? pathOn(node, target) : this.pathWithin(target);
+    // Told that its client speaks TLS, a plain node puts that scheme before its own host and port.
+    const isBehindTls =
+      this.#control.settings.isShared && target.port !== '' && node.origin === `http://${target.host}`;
+    const path = holds(node, isBehindTls ? new URL(target.href.replace('https', 'http')) : target)
+      ? pathOn(node, target)
+      : this.pathWithin(target);
     // Only a redirect is followed, and a proxy's clients do that by themselves. There it is enough to hide the node.
     const isFollowedHere = REDIRECTS.has(head.status) && !this.#control.settings.isShared;
     if (!isFollowedHere && (path === undefined || (node.basePath === '' && !NAMES_A_HOST.test(location)))) return;

@@ -19,6 +19,8 @@ export function notHttp(address: string): TargetError {
 }
 
 export interface AttemptWatcher {
+  /** Asked once for a large body of known length: whether its call should wait for the first part of it. */
+  mustReadAhead(): boolean;
   onAttempt(isOnNewConnection: boolean): void;
   /** The whole request has left this process. */
   onSent(): void;

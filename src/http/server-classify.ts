@@ -17,7 +17,8 @@ export const CLASSIFY_RULES: Rules<ClassifyOptions> = { ...hookRules<IncomingMes
 
 export interface Classifier {
   criticalityOf(request: IncomingMessage): Criticality;
-  deadlineOf(request: IncomingMessage): Deadline;
+  /** Unless it only observes, it takes a stranger's claim out of the request, which a handler may pass on. */
+  deadlineOf(request: IncomingMessage, observeOnly: boolean): Deadline;
   isExempt(route: Route): boolean;
 }
 
@@ -33,11 +34,11 @@ export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classif
       if (claim !== granted) hideHeader(request, CRITICALITY);
       return criticality;
     },
-    deadlineOf(request) {
+    deadlineOf(request, observeOnly) {
       const claim = request.headers[TIMEOUT] as string | undefined;
       if (claim === undefined) return NO_DEADLINE;
       const deadline = { timeLeftMs: readMs(claim) ?? Infinity, isTrusted: isTrusted(hooks, request) };
-      if (!deadline.isTrusted) hideHeader(request, TIMEOUT);
+      if (!deadline.isTrusted && !observeOnly) hideHeader(request, TIMEOUT);
       return deadline;
     },
     // Routers disagree on where a path such as `/health/../orders` leads.

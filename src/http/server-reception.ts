@@ -52,7 +52,7 @@ export function receive(
   if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, guarded.defences.name, guarded.isStarting());
   if (!drain.admits()) return reply.refuseForDrain();
 
-  const deadline = classifier.deadlineOf(request);
+  const deadline = classifier.deadlineOf(request, observeOnly);
   const route = { method: request.method!, path: pathOf(request), criticality: classifier.criticalityOf(request) };
   const refuse = (refusal: Refusal): void =>
     application.turnDown === undefined ? reply.refuse(refusal) : application.turnDown(reply, refusal);

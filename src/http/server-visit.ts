@@ -109,8 +109,11 @@ export class HttpVisit extends Visit implements ServedRequest {
       this.#protection.noteDone(this);
       return end(...args);
     }) as ServerResponse['end'];
+    if (letGo === undefined) return;
+    // A handler that turns to sending a stream has done its work, and `pipe` never ends a response that has closed.
+    response.on('pipe', letGo).on('unpipe', letGo);
     const destroy = response.destroy.bind(response);
-    response.destroy = (error) => (letGo?.(), destroy(error));
+    response.destroy = (error) => (letGo(), destroy(error));
   }
 
   #inContext<Result>(work: () => Result): Result {

@@ -51,7 +51,8 @@ export function isCallersMistake(error: Error): boolean {
 
 /** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
 function isBadAnswer({ name, message }: Error): boolean {
-  return name === 'HeadersOverflowError' || (name === 'HTTPParserError' && !message.includes('Expected HTTP/'));
+  if (name === 'HTTPParserError') return !message.includes('Expected HTTP/');
+  return name === 'HeadersOverflowError' || name === 'ResponseContentLengthMismatchError' || message === 'bad upgrade';
 }
 
 function isFramed({ headers }: Head): boolean {
@@ -206,8 +207,8 @@ export class Transfer implements Handler {
     this.#end({ trailers });
     if (error !== undefined) this.connection.retire();
     // The node has answered without the whole body. It may yet read the rest, or reset the connection.
-    this.connection.isPrivate ||=
-      this.connection.socket!.writableLength > 0 || this.#head!.status === CONTENT_TOO_LARGE;
+    else if (this.connection.socket!.writableLength > 0 || this.#head!.status === CONTENT_TOO_LARGE)
+      this.connection.end();
     this.connection.release();
     this.#passOn({ trailers });
   }

@@ -11,6 +11,8 @@ type UndiciClient = InstanceType<typeof Client>;
 interface Parser {
   contentLength: string;
   readonly keepAlive: string;
+  readonly ptr: number;
+  readonly llhttp: { llhttp_set_lenient_keep_alive(ptr: number, isOn: 1): void };
   onHeadersComplete(status: number, upgrade: boolean, keepsAlive: boolean): number;
 }
 
@@ -36,6 +38,8 @@ export function mendParser(socket: Socket, onHead: (status: number, statesIdleTi
   const { onHeadersComplete } = Object.getPrototypeOf(parser) as { onHeadersComplete: Parser['onHeadersComplete'] };
   parser.onHeadersComplete = (status, upgrade, keepsAlive) => {
     if (hasNoBody(status)) parser.contentLength = '';
+    // Otherwise an interim answer of HTTP/1.0 would count as the last on its connection.
+    if (status < 200 && !keepsAlive) parser.llhttp.llhttp_set_lenient_keep_alive(parser.ptr, 1);
     onHead(status, parser.keepAlive.includes('timeout='));
     return onHeadersComplete.call(parser, status === CONTINUE ? PROCESSING : status, upgrade, keepsAlive);
   };

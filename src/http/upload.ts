@@ -66,6 +66,11 @@ export class Upload {
     return this.#chunks.length === 1 ? this.#chunks[0]! : Buffer.concat(this.#chunks);
   }
 
+  /** Reads as much as can be kept, so that a slow sender meanwhile takes up nothing on a node. */
+  async readAhead(): Promise<void> {
+    while (!this.#isEnded && this.#isWhole && this.#bytes < this.#limits.replayBytes) await this.#pull();
+  }
+
   /** The body from its start. Any earlier reader fails from now on: to end would pass off a part as the whole. */
   read(): AsyncIterable<Uint8Array> {
     return this.#readAs(++this.#readers);

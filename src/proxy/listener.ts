@@ -38,6 +38,7 @@ export class Listener implements Guarded, RelayHost {
   readonly drain: Drain;
   readonly connections: ServerConnections;
   readonly passesContext = false;
+  readonly uploaders = new Set<string | undefined>();
   plan: ListenerPlan;
   address: Endpoint;
   // These are set by `follow`.

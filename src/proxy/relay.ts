@@ -30,6 +30,8 @@ export interface RelayHost {
   readonly upstreams: ReadonlyMap<string, Upstream>;
   readonly log: Log;
   readonly drain: Drain;
+  /** The clients' addresses that have a large upload under way. */
+  readonly uploaders: Set<string | undefined>;
 }
 
 const OVERLOADED: WireRefusal = { reason: 'overloaded', retryAfterMs: 1000 };
@@ -169,6 +171,16 @@ export class Relay implements Application, Passage, AttemptWatcher {
   awaitOrphan(giveUp: () => void): (() => void) | undefined {
     const { plan, drain } = this.#host;
     return plan.role === 'inbound' && drain.awaited < MAX_ORPHANS ? drain.awaitOrphan(giveUp) : undefined;
+  }
+
+  /** An application with a thread for each request gives one to each upload, however slow. A client gets one for free. */
+  mustReadAhead(): boolean {
+    const { uploaders } = this.#host;
+    const { remoteAddress } = this.#request.socket;
+    if (uploaders.has(remoteAddress)) return true;
+    uploaders.add(remoteAddress);
+    this.#reply.response.once('close', () => uploaders.delete(remoteAddress));
+    return false;
   }
 
   onAttempt(isOnNewConnection: boolean): void {

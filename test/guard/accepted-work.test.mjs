@@ -2,6 +2,7 @@ import dns from 'node:dns';
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import fastify from 'fastify';
 import { beforeAll, describe, it, vi } from 'vitest';
@@ -59,6 +60,11 @@ describe.concurrent('a complete request whose sender has left', () => {
   });
 
   it.for([
+    ['pipes a stream that has yet to give anything', (response) => new PassThrough().pipe(response)],
+    [
+      'pipes a stream once its client has left',
+      (response) => response.on('close', () => new PassThrough().pipe(response)),
+    ],
     ['has begun a stream', (response) => response.write('event')],
     ['has closed the connection itself', (response) => response.socket.destroy()],
   ])('holds up no drain if its handler %s', async ([, act], t) => {
@@ -81,6 +87,12 @@ it.concurrent('pipelined requests start in their order, whatever their criticali
 });
 
 describe.concurrent('observe-only mode', () => {
+  it("leaves a stranger's deadline in the request", async (t) => {
+    const handler = ({ headers }, response) => response.end(headers['weirgate-timeout-ms']);
+    const { at } = await guarded(t, { handler, options: { observeOnly: true } });
+    t.expect((await send(at, '/', { headers: { 'weirgate-timeout-ms': 7 } })).body).toBe('7');
+  });
+
   it('starts each handler as its request is read, in order', async (t) => {
     const order = [];
     const server = http.createServer((request, response) => (order.push(`ran ${request.url}`), response.end()));

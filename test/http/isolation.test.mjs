@@ -69,6 +69,23 @@ describe("a caller's async context", () => {
     expect(node.requests[0].headersDistinct).toMatchObject({ traceparent: ['own'], accept: ['a', 'b'] });
   });
 
+  it('holds for each piece of a body', async ({ rig }) => {
+    const cluster = rig.cluster(
+      await rig.node((_, response) => response.write('a', () => setTimeout(() => response.end('b'), 20))),
+    );
+    const seen = [];
+    const call = (id) =>
+      new Promise((done, onError) => {
+        const onData = () => seen.push(storage.getStore() === id);
+        cluster.dispatcher.dispatch(
+          { method: 'GET', path: '/' },
+          { onConnect() {}, onHeaders() {}, onData, onComplete: () => done(onData()), onError },
+        );
+      });
+    await inTurn(2, (id) => storage.run(id, call, id));
+    expect(new Set(seen)).toEqual(new Set([true]));
+  });
+
   it("holds for a dispatcher's handler and a streamed body", async ({ rig }) => {
     const cluster = rig.cluster(await rig.node((request) => request.resume()), { timeoutMs: 50 });
     const seen = [];

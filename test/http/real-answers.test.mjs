@@ -13,7 +13,7 @@ const OK = 'HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\nok'
 describe.concurrent.for(ENTRY_POINTS)("a node's answer reaches the caller through %s", (entry) => {
   it('after interim answers of any kind', async ({ rig }) => {
     const interim = [100, 102, 100, 199].map((status) => `HTTP/1.1 ${status} Wait\r\nContent-Length: 3\r\n\r\n`);
-    const cluster = rig.cluster(await rig.node(writing(interim.join('') + OK)));
+    const cluster = rig.cluster(await rig.node(writing(`${interim.join('')}HTTP/1.0 100 Continue\r\n\r\n${OK}`)));
     expect(await CLIENTS[entry](cluster, '/', { method: 'POST', body: 'x' })).toMatchObject({
       status: 200,
       text: 'ok',
@@ -78,10 +78,23 @@ describe.concurrent('an answer that comes before the upload has been read', () =
   });
 });
 
+it.concurrent('a connection on which an upload was turned down is closed at once', async ({ rig }) => {
+  const node = await rig.node(answer(413));
+  const cluster = rig.cluster(node, { heartbeat: false });
+  expect(await resultOf(cluster, { method: 'POST', body: 'a'.repeat(1000) })).toBe(413);
+  await until(() => node.sockets.size === 0, 2500);
+});
+
 describe.concurrent('a GET is sent again', () => {
   it.for([
     ['not after headers that are too large', 1, answer(200, { 'x-big': 'x'.repeat(2 ** 20) })],
     ['not after a header that cannot be read', 1, writing('HTTP/1.1 200 OK\r\nA b: c\r\n\r\n')],
+    ['not after two lengths', 1, writing('HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab')],
+    [
+      'not after an upgrade that it did not ask for',
+      1,
+      writing('HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: a\r\n\r\n'),
+    ],
     ['after an answer that is no HTTP', 3, writing('220 mail ready\r\n')],
   ])('%s', async ([, runs, handler], { rig }) => {
     const node = await rig.node(handler);

@@ -104,6 +104,7 @@ describe.concurrent('an answer', () => {
   it.for([
     [(url) => `${url.toUpperCase()}/orders/7#a`, '/orders/7#a'],
     [(url) => `${url.slice('http:'.length)}/orders/7`, '/orders/7'],
+    [(url) => `${url.replace('http', 'https')}/orders/7`, '/orders/7'],
     [() => '7', '7'],
     [() => 'http://other.test/7', 'http://other.test/7'],
   ])("hides the node's address in the Location of a 201: %#", async ([locationAt, shown], t) => {

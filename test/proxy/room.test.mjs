@@ -32,6 +32,18 @@ describe.concurrent('slow uploads', () => {
   });
 });
 
+it.concurrent("of one client's large slow uploads, a node gets one before they have come", async (t) => {
+  const { url, seen, status } = await proxied(t, afterBody);
+  const lines = Array.from({ length: 5 }, () =>
+    dial(t, url, `${head('POST /', 'Content-Length: 100000', 'Connection: close')}a`),
+  );
+  await until(() => status().listeners.main.started === 5 && seen().length > 0);
+  await sleep(100);
+  expect(seen()).toHaveLength(1);
+  for (const line of lines) line.write('a'.repeat(99_999));
+  expect(statusesIn((await Promise.all(lines.map(({ closed }) => closed))).join())).toEqual(Array(5).fill(200));
+});
+
 describe.concurrent('at maxConnections, a new client takes the place', () => {
   it.for([
     ['has said nothing', ''],
