@@ -10,16 +10,19 @@ const METHODS = new Set(
 const LIST = 'Give each route as an entry of its own in a list';
 const PARAMETER = 'Write a parameter as a whole segment, as in /orders/:id';
 
-/** Each is tried on one segment. Signs that real paths have, as in `/Items(1)`, `/$batch` or `/a:get`, pass. */
+/**
+ * Each is tried on one segment. Signs that real paths have pass, as in `/Items(1)`, `/(default)`, `/$id`, `/-:get`,
+ * `/+` or `/auth0|7`. So does `:id.json`, which stands for its whole segment.
+ */
 const MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/[,;|]$/, LIST],
-  [/[\\^|]|^\(|\($|\(\.|[.\]]\+|^\+$|\$$/, 'A route is no regular expression. Use :name, * or a list of routes'],
+  [/\\|\($|\(\.|\(.*\||[.\]]\+|^:.*\(.+\)/, 'A route is no regular expression. Use :name, * or a list of routes'],
   [/[?#]/, 'A route has no query, no fragment and no optional part'],
-  [/[{}<>[\]]|^%[a-z]$|^\$(?:id|\w+(?:Id|_id))$/, PARAMETER],
-  [/^:.*[^\p{L}\d_-]|[-_.@]:\p{L}|^v:/u, PARAMETER],
+  [/[{}<>]|\[(?!\d*\])|^%[a-z]$|^\$\w+(?:Id|_id)$/, PARAMETER],
+  [/^:.*[+*]$|^(?!:).*(?:[\p{L}\d][-_.]|[@(]):\p{L}|^v:/u, PARAMETER],
   [/.\*|\*.|^(?:\.\.\.|…)$/, 'A single * stands for a whole segment, and at the end for all that follows'],
   [/^\.\.?$/, 'Clients resolve "." and ".." before they send a path'],
-  [/["`“”\p{Cc}\u200b]/u, 'It has a quote or an invisible character in it'],
+  [/^[^"]*"[^"]*$|[`“”\p{Cc}\u200b]/u, 'It has a quote or an invisible character in it'],
 ];
 
 /** Says what to write instead. `method` is in capitals. */

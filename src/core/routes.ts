@@ -25,6 +25,8 @@ const ROUTE: Rule<string> = converted(
 );
 const MOST_ROUTES = 1000;
 const AMBIGUOUS = /\\|\/\/|\/\.\.?(?:\/|$)/;
+/** `$ & + , : ; = @`, which `decodePath` leaves as a request spelled them. */
+const ESCAPED_SIGN = /(%(?:2[46bc]|3[abd]|40))/i;
 
 export const ROUTES_RULE: Rule<Routes> = either(ROUTE, list(ROUTE, 1, MOST_ROUTES));
 
@@ -84,7 +86,12 @@ function expressionFor(path: string): RegExp {
   const isPrefix = segments.at(-1) === '*';
   const parts = segments.slice(0, isPrefix ? -1 : undefined).map((segment) => {
     if (segment === '*' || segment.startsWith(':')) return '/[^/]+';
-    return `/${decodePath(segment).replace(/[^\w-]/g, '\\$&')}`;
+    return `/${segment.split(ESCAPED_SIGN).map(expressionForPiece).join('')}`;
   });
   return new RegExp(`^${parts.join('')}${isPrefix ? '(/|$)' : '/?$'}`, 'i');
+}
+
+function expressionForPiece(piece: string): string {
+  if (ESCAPED_SIGN.test(piece)) return `(?:${piece}|\\${decodeURIComponent(piece)})`;
+  return decodePath(piece).replace(/[^\w-]/g, '\\$&');
 }

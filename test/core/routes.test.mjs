@@ -65,11 +65,11 @@ describe('route patterns', () => {
 
   it.for([
     ['as in /orders/:id', ['/u/{name}/x', '/u/<int:id>', '/u/[id]', '/u/[...rest]', '/u/${id}', '/u/$userId', '/u/%d']],
-    ['as in /orders/:id', ['/f/:name.json', '/f/:from-:to', '/f/:rest+', '/f/:rest*', '/order-:id', '/v:version/a']],
+    ['as in /orders/:id', ['/f/(:any)', '/f/@:user', '/f/:rest+', '/f/:rest*', '/order-:id', '/v:version/a']],
     ['an entry of its own', ['/x,/y', '/x, /y', '/x;/y', '/x|/y', '/x /y', '/x,', 'GET /x,POST /y', '/x\n/y']],
     [
       'no regular expression',
-      ['/u/\\d+', '/u/.+', '/u/[0-9]+', '/(x|y)', '/u$', '/u/(.*)', '/u(/:id)', '/u(.:format)'],
+      ['/u/\\d+', '/u/.+', '/u/[0-9]+', '/(x|y)', '/u/:id([0-9])', '/u/(.*)', '/u(/:id)', '/u(.:format)'],
     ],
     ['no query', ['/u?page=2', '/u#top', '/u/:id?']],
     ['A single *', ['/u/**', '**', '/u/**/x', '/u*/x', '/u/*rest', '/u/.*', '*.png', '/u/...']],
@@ -94,7 +94,33 @@ describe('route patterns', () => {
     '/~ann',
     '/c++',
     '/.well-known',
+    '/v1/docs/-:batchGet',
+    '/odata/$id',
+    '/share/c$',
+    '/+/x',
+    '/v1/databases/(default)/documents',
+    '/users/auth0|7',
+    '/quotes/^DJI',
+    '/items[0]',
+    '/Items("a")',
   ])('takes %s letter by letter', (path) => expect(matches(ROUTES_RULE.read(path, []), `GET ${path}`)).toBe(true));
+
+  it.for([
+    ['/files/:id.json', '/files/7.json'],
+    ['/v1/:name:cancel', '/v1/7:cancel'],
+    ['/days/:from-:to', '/days/1-5'],
+  ])('takes %s, whose parameter stands for the whole segment', ([route, path]) =>
+    expect(matches(ROUTES_RULE.read(route, []), `GET ${path}`)).toBe(true),
+  );
+
+  it.for(Array.from('$&+,:;=@{}<>[]()|^*"'))('matches both spellings of a percent-encoded %s', (sign) => {
+    const escape = `%${sign.codePointAt(0).toString(16)}`;
+    const route = ROUTES_RULE.read(`/a/${escape}%C3%A9${escape.toUpperCase()}`, []);
+    const spellings = [sign, escape, escape.toUpperCase(), 'x'];
+    expect(spellings.filter((each) => matches(route, `GET /a/${each}é${each}`))).toEqual(spellings.slice(0, 3));
+  });
+
+  it('does not take an encoded slash for a slash', () => expect(matches('/a%2Fb', 'GET /a/b')).toBe(false));
 
   it('takes every method that Node does, and any name for a parameter', () => {
     for (const method of METHODS)
