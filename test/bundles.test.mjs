@@ -15,12 +15,14 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url));
 async function outputOf(context, contents, options, args = []) {
   const cwd = folderWith(context);
   if (options.external) symlinkSync(join(ROOT, 'node_modules'), join(cwd, 'node_modules'), 'junction');
-  const outfile = join(cwd, options.format === 'esm' ? 'out.mjs' : 'out.cjs');
+  const extension = options.format === 'esm' ? '.mjs' : '.cjs';
+  const outfile = join(cwd, `stdin${extension}`);
   const { warnings } = await build({
     stdin: { contents, resolveDir: ROOT },
     bundle: true,
     platform: 'node',
-    outfile,
+    outdir: cwd,
+    outExtension: { '.js': extension },
     logLevel: 'silent',
     ...options,
   });
@@ -31,6 +33,7 @@ async function outputOf(context, contents, options, args = []) {
 
 describe.for([
   { format: 'esm', minify: true },
+  { format: 'esm', splitting: true },
   { format: 'cjs', minify: false },
 ])('a bundle with %j', (options) => {
   test.for(Object.keys(PROGRAMS))('runs %s', async (entry, context) => {

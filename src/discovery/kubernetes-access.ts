@@ -13,6 +13,10 @@ export interface NamespacedAccess extends Access {
   readonly namespace: string;
 }
 
+interface KubeconfigModule {
+  readonly Kubeconfig: typeof Kubeconfig;
+}
+
 export const ACCESS_SETTINGS = ['kubeconfig', 'context', 'serviceAccount'] as const;
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -43,7 +47,9 @@ export class KubernetesAccess {
     // Node remembers a failed import for good.
     if (this.#kubeconfig === undefined) requireDescriptor();
     // A pod never needs the YAML parser, which is slow to load.
-    this.#kubeconfig ??= new (await import('./kubeconfig.js')).Kubeconfig(paths, context);
+    const loaded: KubeconfigModule & { readonly default?: KubeconfigModule } = await import('./kubeconfig.js');
+    // A bundle that is split into chunks gives the exports of a CommonJS file only as the default.
+    this.#kubeconfig ??= new (loaded.default ?? loaded).Kubeconfig(paths, context);
     return this.#kubeconfig.access();
   }
 
