@@ -1,7 +1,6 @@
-/** One question to DNS, put as the system would put it or else to the servers that a spelling names. */
+/** Questions that can be cancelled, to the system's DNS servers or else to those that a spelling names. */
 import type { SrvRecord } from 'node:dns';
-import { lookup, Resolver } from 'node:dns/promises';
-import { requireDescriptor } from '../runtime/descriptors.js';
+import { Resolver } from 'node:dns/promises';
 import { searchOrder } from './resolv-conf.js';
 
 export interface HostRecord {
@@ -29,15 +28,6 @@ export class DnsQueries {
     signal.addEventListener('abort', () => this.#pending.forEach((cancel) => cancel()));
   }
 
-  /** More would overflow a socket's buffer, or keep the process's other lookups waiting for Node's few threads. */
-  get maxAtOnce(): number {
-    return this.#servers === undefined ? 4 : 32;
-  }
-
-  hosts(name: string): Promise<HostRecord[]> {
-    return this.#servers === undefined ? this.#hostsBySystem(name) : this.#hostsByServers(name);
-  }
-
   /** `full` is the name that had the records. The search goes no further than `last`. */
   async services(name: string, last: string | undefined): Promise<{ records: SrvRecord[]; full?: string }> {
     let failure: Error | undefined;
@@ -56,19 +46,21 @@ export class DnsQueries {
     return { records: [] };
   }
 
-  /** Only the system's lookup knows the hosts file, and whatever else the machine is set up to ask. */
-  async #hostsBySystem(name: string): Promise<HostRecord[]> {
-    // One "no such name" may come from a lack of descriptors that was over by the time of the answer.
-    for (let asked = 0; asked < 2; asked++) {
+  /** Asks what the system's lookup would, in its order, and gives the error if the servers leave a question open. */
+  async silenceAbout(name: string): Promise<Error | undefined> {
+    for (const full of searchOrder(name)) {
+      const error = await this.#send(`A ${full}`, (resolver) => resolver.resolve4(full)).then(
+        () => undefined,
+        (thrown: unknown) => thrown as NodeJS.ErrnoException,
+      );
       this.#signal.throwIfAborted();
-      const records = await lookup(name, { all: true, family: this.#family }).catch(noneIfAbsent);
-      if (records.length > 0) return records;
-      requireDescriptor();
+      if (error?.code !== 'ENOTFOUND') return error?.code === 'ETIMEOUT' ? error : undefined;
     }
-    return [];
+    return undefined;
   }
 
-  async #hostsByServers(name: string): Promise<HostRecord[]> {
+  /** The name is taken as it stands, with no search. */
+  async hosts(name: string): Promise<HostRecord[]> {
     const answers = await Promise.allSettled([
       this.#family === 6 ? [] : this.#query(`A ${name}`, (resolver) => resolver.resolve4(name, { ttl: true })),
       this.#family === 4 ? [] : this.#query(`AAAA ${name}`, (resolver) => resolver.resolve6(name, { ttl: true })),
@@ -80,7 +72,11 @@ export class DnsQueries {
     return answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
   }
 
-  async #query<Found>(question: string, ask: (resolver: Resolver) => Promise<Found[]>): Promise<Found[]> {
+  #query<Found>(question: string, ask: (resolver: Resolver) => Promise<Found[]>): Promise<Found[]> {
+    return this.#send(question, ask).catch(noneIfAbsent);
+  }
+
+  async #send<Found>(question: string, ask: (resolver: Resolver) => Promise<Found[]>): Promise<Found[]> {
     this.#signal.throwIfAborted();
     // In some versions of Node a resolver has a cache, so it gets each question once. It does get different ones, since
     // it knows by then which of its servers are down.
@@ -94,14 +90,14 @@ export class DnsQueries {
     const cancel = (): void => resolver.cancel();
     this.#pending.add(cancel);
     try {
-      return await ask(resolver).catch(noneIfAbsent);
+      return await ask(resolver);
     } finally {
       this.#pending.delete(cancel);
     }
   }
 }
 
-function noneIfAbsent(error: NodeJS.ErrnoException): never[] {
+export function noneIfAbsent(error: NodeJS.ErrnoException): never[] {
   if (NO_RECORD.has(error.code ?? '')) return [];
   throw error;
 }

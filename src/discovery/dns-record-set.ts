@@ -43,8 +43,8 @@ export class RecordSet<Found> {
   /** Rejects if the first question does. */
   async refresh(ask: () => Promise<readonly Found[]>): Promise<void> {
     const endsAt = performance.now() + MAX_REFRESH_MS;
-    this.#staleUpTo = this.#answers;
-    const first = await ask();
+    // Not before, since the records may be read while the question is open.
+    const first = await ask().finally(() => (this.#staleUpTo = this.#answers));
     const [wasSampled, sizeBefore] = [this.#isSampled, this.#records.size];
     const keys = new Set(first.map(this.#keyOf));
     this.#failures = 0;
