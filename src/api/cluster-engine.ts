@@ -4,6 +4,8 @@ import { Control } from '../cluster/control.js';
 import type { Prober } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
 import { type ControlSnapshot, snapshotOf } from '../cluster/snapshot.js';
+import type { TcpResult } from '../cluster/tcp-checks.js';
+import type { Address } from '../core/address.js';
 import { withoutUrlSecrets } from '../core/printable.js';
 import type { RegistryEvent } from '../discovery/keep-up.js';
 import { followNodes } from '../discovery/node-lists.js';
@@ -13,6 +15,7 @@ import { Pools } from '../http/pools.js';
 import { realClock } from '../runtime/clock.js';
 import { type Explained, Journal } from '../runtime/journal.js';
 import { createProber } from './cluster-heartbeat.js';
+import { checkBy } from './cluster-own-check.js';
 import type { ClusterPlan } from './cluster-plan.js';
 import { checkTcp } from './cluster-tcp-check.js';
 import type { ClusterPart } from './part.js';
@@ -71,7 +74,7 @@ export class ClusterEngine {
         random: Math.random,
         emit: (name, event) => this.events.emit(name, event as never),
         prober: other === undefined ? this.#prober() : other.prober,
-        tcpCheck: (address, done) => checkTcp(this.#plan.dial, address, done),
+        tcpCheck: (address, done) => this.#checkUnlisted(address, done),
         onOut: (node) => (other === undefined ? this.#pools.closeIdle(node) : other.onOut(node)),
       },
     );
@@ -160,11 +163,19 @@ export class ClusterEngine {
       onFault: (error) => (roster.fault = error),
       onRegistry: (event: RegistryEvent) => {
         this.#isReachable = event.reachable;
-        if (!event.reachable) roster.noteUnreachable(event.error);
+        // A poll that finds no change need not repeat its list.
+        if (event.reachable) roster.fault = undefined;
+        else roster.noteUnreachable(event.error);
         this.events.emit('registry', event);
       },
       onUnreadable: (event) => this.events.emit('unreadable', event),
     });
+  }
+
+  #checkUnlisted(address: Address, done: (result: TcpResult) => void): () => void {
+    const { heartbeat, dial, control } = this.#plan;
+    if (heartbeat === false || heartbeat.check === undefined) return checkTcp(dial, address, done);
+    return checkBy(this.#prober()!, control)(address, done);
   }
 
   #prober(): Prober | undefined {

@@ -76,6 +76,7 @@ export class Control {
     this.roster = new Roster(addresses, settings, world, () => this.fleet);
     this.fleet = new Fleet(this.roster.members, settings, world, {
       hasHeartbeat: (node) => this.#heartbeats.covers(node),
+      isRegistryHeard: () => this.roster.fault === undefined,
       onRested: (node) => this.#heartbeats.ask(node),
       onOut: (node) => {
         if (node.isUnlisted) this.#heartbeats.forget(node);

@@ -17,6 +17,8 @@ import type { ControlSettings, HasChanged } from './settings.js';
 export interface FleetWatcher {
   /** Whether a heartbeat can vouch for the node. Without one, back-off alone earns it a trial. */
   hasHeartbeat(node: Node): boolean;
+  /** A fixed list counts as heard. */
+  isRegistryHeard(): boolean;
   /** The node has sat out its back-off and now needs a heartbeat. */
   onRested(node: Node): void;
   onOut(node: Node): void;
@@ -37,6 +39,8 @@ export const BLAMED: ReadonlySet<OutCause> = new Set(['failing', 'no-success', '
 export const ORDERLY: ReadonlySet<NodeEvent['cause']> = new Set(['draining', 'unlisted', 'starting', 'unverified']);
 /** One address may hide many processes, and the others may be fine. So these never remove the last usable address. */
 const SPEAKS_FOR_ONE_PROCESS: ReadonlySet<OutCause> = new Set(['starting', 'draining', 'tripped']);
+/** A guard stops listening after a second with no request, and until then it repeats its notice in every answer. */
+const MAX_NOTICE_GAP_MS = 2000;
 
 export class Fleet {
   readonly balancer: Balancer;
@@ -86,6 +90,11 @@ export class Fleet {
 
   hasHeartbeat(node: Node): boolean {
     return this.#watcher.hasHeartbeat(node);
+  }
+
+  /** Whether the registry would tell us if the node's address had passed to another service. */
+  isVouchedFor(node: Node): boolean {
+    return !node.isKept && this.#watcher.isRegistryHeard();
   }
 
   /** Says which nodes are in use without the registry's latest word. */
@@ -150,7 +159,8 @@ export class Fleet {
 
   takeOut(node: Node, cause: OutCause, now: number): void {
     const { life } = node;
-    if (node.isUsable && SPEAKS_FOR_ONE_PROCESS.has(cause) && this.#usable === 1 && !this.hasBackup) return;
+    const isLast = node.isUsable && !node.isGone && this.#usable === 1 && !this.hasBackup;
+    if (isLast && SPEAKS_FOR_ONE_PROCESS.has(cause)) return cause === 'draining' ? this.#followNotice(node) : undefined;
     // A node whose calls fail still answers.
     if (!BLAMED.has(cause)) node.isGone = true;
     if (life.state === 'out') return this.#changeCause(node, life, cause);
@@ -234,6 +244,17 @@ export class Fleet {
     for (const node of this.nodes) cancelTimers(node);
   }
 
+  /** It serves on, since its successor may not be listed yet. But what answers after its notice may be anybody. */
+  #followNotice(node: Node): void {
+    node.notice?.cancel();
+    node.notice = this.#clock.setBackgroundTimer(MAX_NOTICE_GAP_MS, () => {
+      node.notice = undefined;
+      if (!node.isKept) return;
+      node.isGone = true;
+      this.takeOut(node, 'draining', this.#clock.now());
+    });
+  }
+
   #putOut(node: Node, out: Life, why: Why, now: number): void {
     const wasUsable = node.isUsable;
     node.generation++;
@@ -314,7 +335,8 @@ function canCoverRamps(peers: readonly Node[], leaving: readonly Node[]): boolea
   return 2 * inService >= peers.length + lost;
 }
 
-function cancelTimers({ life, pause }: Node): void {
+function cancelTimers({ life, pause, notice }: Node): void {
+  notice?.cancel();
   pause?.cancel();
   if (life.state === 'out') life.rest?.cancel();
 }

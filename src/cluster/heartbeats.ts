@@ -13,6 +13,9 @@ import type { Node } from './node.js';
 export type Pulse =
   'ready' | 'unguarded' | 'starting' | 'draining' | 'unready' | 'lost' | 'unreachable' | 'other-service' | 'unasked';
 
+/** `guard` is the name that the node's guard gave, or `null` if it has none. Not every heartbeat can tell. */
+export type OnPulse = (pulse: Pulse, guard?: string | null) => void;
+
 /** An edge's way to send heartbeats. */
 export interface Prober {
   readonly intervalMs: number;
@@ -22,7 +25,7 @@ export interface Prober {
   readonly verifiesFirst: boolean;
   canAsk(node: Node): boolean;
   /** Calls `done` at most once, and never before it returns. The function it returns gives up on the heartbeat. */
-  ask(node: Node, done: (pulse: Pulse) => void): () => void;
+  ask(node: Node, done: OnPulse): () => void;
 }
 
 const TICKS_PER_PERIOD = 4;
@@ -38,6 +41,9 @@ interface Watch {
   /** The node's `lastAnswerAt` when we last looked. */
   seenAnswerAt: number;
   isUnguarded: boolean;
+  hasAnswered: boolean;
+  /** Who is known to belong at the node's address. */
+  guard?: string | null;
 }
 
 export class Heartbeats {
@@ -77,7 +83,14 @@ export class Heartbeats {
 
   /** Returns whether the node must pass a heartbeat before it gets a call. */
   watch(node: Node, isDoubted: boolean): boolean {
-    this.#watches.set(node, { giveUp: undefined, silentTicks: 0, misses: 0, seenAnswerAt: 0, isUnguarded: false });
+    this.#watches.set(node, {
+      giveUp: undefined,
+      silentTicks: 0,
+      misses: 0,
+      seenAnswerAt: 0,
+      isUnguarded: false,
+      hasAnswered: false,
+    });
     const mustPass = (isDoubted || this.#prober?.verifiesFirst === true) && this.covers(node);
     // In an outage there are always fresh scouts, and calls would wait for them until their time ran out.
     if (mustPass && (!isDoubted || this.#fleet.available)) this.#awaited.add(node);
@@ -117,10 +130,11 @@ export class Heartbeats {
     if (watch.giveUp !== undefined || !this.covers(node)) return false;
     const { generation } = node;
     node.askedAt = this.#clock.now();
-    watch.giveUp = this.#prober!.ask(node, (pulse) => {
+    watch.giveUp = this.#prober!.ask(node, (pulse, guard) => {
       watch.giveUp = undefined;
       // It was sent before the node went out, and the node may have answered it before then too.
-      if (generation === node.generation) this.#hear(node, watch, pulse, this.#clock.now());
+      if (generation === node.generation)
+        this.#hear(node, watch, this.#isStranger(node, watch, guard) ? 'other-service' : pulse, this.#clock.now());
       else if (pulse === 'ready' || pulse === 'unguarded') this.#askIfRested(node);
       this.#stopAwaiting(node);
     });
@@ -154,12 +168,13 @@ export class Heartbeats {
 
   #isDue(node: Node, watch: Watch, isRound: boolean, isShort: boolean, now: number): boolean {
     // Idle, resting or held, it must not die unseen.
-    if (node.isKept && !node.isGone && isRound) return true;
+    if ((node.isKept || node.isLeaving) && !node.isGone && isRound) return true;
     if (!node.isUsable) return isRested(node) && (isRound || isShort);
     const { intervalMs, isAlwaysDue } = this.#prober!;
     if (now - node.owesAnswerSince >= intervalMs) return true;
     if (!isRound) return false;
-    return isAlwaysDue || (!watch.isUnguarded && now - node.lastNewsAt >= intervalMs);
+    // Answers to calls do not name the guard, so they cannot stand in for the first.
+    return isAlwaysDue || !watch.hasAnswered || (!watch.isUnguarded && now - node.lastNewsAt >= intervalMs);
   }
 
   #noteAnswer(node: Node, watch: Watch): void {
@@ -178,12 +193,23 @@ export class Heartbeats {
     if ((watch.silentTicks + 1) * this.#tickMs >= patienceMs) this.#fleet.takeOut(node, 'silent', now);
   }
 
+  /** Without the registry's word, only its guard's name tells a node that has restarted from the heir to its address. */
+  #isStranger(node: Node, watch: Watch, guard: string | null | undefined): boolean {
+    if (guard === undefined) return false;
+    if (watch.guard !== undefined && !this.#fleet.isVouchedFor(node))
+      return (node.isGone || node.isLeaving) && guard !== watch.guard;
+    // A balancer answers with no name while the node behind it is down.
+    watch.guard = guard ?? watch.guard ?? null;
+    return false;
+  }
+
   #hear(node: Node, watch: Watch, pulse: Pulse, now: number): void {
     // Ticks that passed while it was failing were no silence either.
     if (pulse === 'unasked') return void (watch.silentTicks = 0);
     if (node.lastAnswerAt !== watch.seenAnswerAt) this.#noteAnswer(node, watch);
     watch.silentTicks = 0;
     watch.isUnguarded = pulse === 'unguarded';
+    watch.hasAnswered ||= pulse !== 'lost' && pulse !== 'unreachable';
     if (pulse !== 'lost') node.owesAnswerSince = node.running > 0 ? now : Infinity;
     if (pulse === 'ready' || pulse === 'unguarded') {
       watch.misses = 0;

@@ -36,6 +36,8 @@ export class Node {
   isKept = false;
   /** It has left, died or fallen silent since it last came back. */
   isGone = false;
+  /** Runs while it is the last node, is in use though it is draining, and keeps saying so. */
+  notice: Timer | undefined;
   running = 0;
   /** Runs during the pause of a window below 1. */
   pause: Timer | undefined;
@@ -94,6 +96,10 @@ export class Node {
   /** What answers at its address may be another service, so only the registry can bring it back. */
   get isLost(): boolean {
     return this.isKept && this.isGone;
+  }
+
+  get isLeaving(): boolean {
+    return this.notice !== undefined;
   }
 
   /** The numbers behind its going out. Ask before its judge is cleared. */

@@ -1,6 +1,7 @@
 /**
  * Watches the unlisted nodes that get no heartbeat. Another service may get a dead node's address, and only the gap
- * between the two shows that. A bare connection sees the gap in any protocol, and asks nothing of the node.
+ * between the two shows that. A bare connection sees the gap in any protocol, and asks nothing of the node. A
+ * user's own check takes its place where there is one.
  */
 import type { Address } from '../core/address.js';
 

@@ -7,7 +7,7 @@ import type {
   Server,
   StatusObject,
 } from '@grpc/grpc-js';
-import type { Pulse } from '../cluster/heartbeats.js';
+import type { OnPulse, Pulse } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
 import { isOwnShortage } from '../runtime/descriptors.js';
 import { bareValue, SERVICE, serviceOnWire, STATE } from '../runtime/wire.js';
@@ -93,12 +93,7 @@ export function serveHealth(server: Server, subject: Healthy): () => void {
 }
 
 /** A heartbeat. `service` is the name that the node's guard must give. */
-export function askHealth(
-  channels: Channels,
-  node: Node,
-  service: string | undefined,
-  done: (pulse: Pulse) => void,
-): () => void {
+export function askHealth(channels: Channels, node: Node, service: string | undefined, done: OnPulse): () => void {
   const link = channels.take(node, false);
   const call = link.channel.createCall(`${HEALTH_SERVICE}Check`, Infinity, null, null, null);
   let isServing = false;
@@ -115,7 +110,8 @@ export function askHealth(
       link.release();
       // A connection that was never made, or leads to a process that is leaving, is of no use to the next.
       if (isGivenUp || (pulse !== 'ready' && pulse !== 'unguarded')) link.retire();
-      if (!isGivenUp) done(pulse);
+      const isAnswer = pulse !== 'lost' && pulse !== 'unreachable' && pulse !== 'unasked';
+      if (!isGivenUp) done(pulse, isAnswer ? (nameIn(status.metadata) ?? null) : undefined);
     },
   });
   call.startRead();

@@ -1,5 +1,5 @@
 /** Heartbeats over HTTP, on the connections that calls use. */
-import type { Pulse } from '../cluster/heartbeats.js';
+import type { OnPulse, Pulse } from '../cluster/heartbeats.js';
 import type { Node } from '../cluster/node.js';
 import { basicAuthorization } from './dialer.js';
 import type { Pools } from './pools.js';
@@ -27,28 +27,26 @@ export interface HttpHeartbeat {
 
 const BODY_IDLE_MS = 5000;
 
-export function askOverHttp(
-  pools: Pools,
-  node: Node,
-  heartbeat: HttpHeartbeat,
-  done: (pulse: Pulse) => void,
-): () => void {
+export function askOverHttp(pools: Pools, node: Node, heartbeat: HttpHeartbeat, done: OnPulse): () => void {
   const { credentials } = node.address.http!;
   const headers = heartbeat.sendHeaders ? [ATTEMPT, freshToken()] : [];
   if (credentials !== undefined) headers.push('authorization', basicAuthorization(credentials));
   let isGivenUp = false;
   // Outside undici's callbacks, since what follows may send calls on this very connection.
-  const finish = (pulse: Pulse): void => soon(() => isGivenUp || done(pulse));
+  const finish: OnPulse = (pulse, guard) => soon(() => isGivenUp || done(pulse, guard));
 
   const owner = {
     onHead(_: Transfer, head: Head): void {
       const pulse = pulseOf(head, heartbeat);
-      if (headerValue(head.headers, SERVICE) !== undefined) pools.guarded.add(node);
+      const name = headerValue(head.headers, SERVICE);
+      if (name !== undefined) pools.guarded.add(node);
       // A 5xx may come from a balancer that has no guard to ask just now.
       else if (heartbeat.path === undefined && head.status < 500) pools.guarded.delete(node);
       if (pulse !== 'ready' && pulse !== 'unguarded') transfer.connection.retire();
       transfer.discard();
-      finish(pulse);
+      // A guard gives no name on a path of the user's own.
+      if (name === undefined) finish(pulse, heartbeat.path === undefined ? null : undefined);
+      else finish(pulse, bareValue(name));
     },
     onBroken(_: Transfer, breakage: Breakage, error: Error): void {
       if (breakage === 'no-connection') pools.lastDialError = error;

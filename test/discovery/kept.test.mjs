@@ -75,6 +75,28 @@ describe.concurrent('an idle cluster that keeps its nodes', () => {
     },
   );
 
+  test('watches a dropped node by its own check, and never by a bare connection', async (t) => {
+    const [a, b, c] = await together(3, () => listener(t));
+    const source = { watch: (watcher) => new Promise(() => Object.assign(source, watcher)) };
+    const checked = [];
+    // No heartbeat of the fleet comes within the test.
+    const heartbeat = { check: ({ node }) => (checked.push(node), node !== c.address), intervalMs: 3_600_000 };
+    const cluster = createCluster({ nodes: source, heartbeat });
+    t.onTestFinished(() => cluster.close());
+    await until(() => source.update);
+    source.update([a.address, b.address, c.address]);
+    source.update([a.address]);
+    await until(() => b.heard.connections > 0 || checked.filter((node) => node === b.address).length > 1);
+    source.update([]);
+    t.expect(
+      cluster
+        .snapshot()
+        .nodes.map(({ address }) => address)
+        .sort(),
+    ).toEqual([a, b].map(({ address }) => `http://${address}`).sort());
+    t.expect(b.heard.connections + c.heard.connections).toBe(0);
+  });
+
   test('loses none to a check that lacks descriptors', async (t) => {
     let checks = 0;
     const check = () => Promise.reject(new TypeError(`check ${++checks} failed`, { cause: { code: 'EMFILE' } }));

@@ -198,6 +198,82 @@ describe('a kept node', () => {
   });
 });
 
+describe.for([true, false])('the last node, which drains while heartbeats are %s,', (heartbeats) => {
+  const draining = (cluster) => {
+    cluster.backend = () => undefined;
+    for (let i = 0; i < 20; i++) {
+      const [attempt] = cluster.call().attempts;
+      attempt.answer('success', { notice: 'draining' });
+      cluster.after(500);
+    }
+    cluster.backend = () => ['success', 1];
+  };
+
+  test('serves through its notice when it is kept, and leaves no calls to the heir of its address', () => {
+    const cluster = new Listed({ nodes: 1, heartbeats });
+    cluster.list();
+    draining(cluster);
+    expect(cluster.states).toEqual(['in-service']);
+    cluster.after(1600);
+    expect(attemptsOn(cluster.load(10, 20_000))).toBe(0);
+  });
+
+  test('stays in use after its notice when it is listed', () => {
+    const cluster = new Listed({ nodes: 1, heartbeats });
+    draining(cluster);
+    cluster.after(5000);
+    cluster.list();
+    expect(attemptsOn(cluster.load(10, 5000))).toBe(50);
+  });
+});
+
+describe.for([false, true])(
+  'a node that dies while the registry is gone, with observe-only mode %s,',
+  (observeOnly) => {
+    /** It has been busy since it was listed, so its answers could have stood in for every heartbeat. */
+    function replaced(before, after, upset = (cluster) => cluster.lose()) {
+      const cluster = new Listed({ nodes: 1, observeOnly });
+      cluster.after(100);
+      cluster.guard = before;
+      cluster.list(1);
+      cluster.load(50, 3000);
+      upset(cluster);
+      cluster.silence('dead', [1], 2100);
+      cluster.guard = after;
+      cluster.after(1100);
+      return cluster;
+    }
+
+    test.for([
+      ['orders', 'billing'],
+      ['orders', null],
+      [null, 'billing'],
+    ])('as %s does not return as %s until it is listed again', ([before, after]) => {
+      const cluster = replaced(before, after);
+      expect(attemptsOn(cluster.load(10, 20_000))).toBe(0);
+      expect(cluster.named('node').at(-1).cause).toBe('other-service');
+      cluster.list(1);
+      cluster.after(1100);
+      expect(attemptsOn(cluster.load(1, 1000))).toBe(1);
+    });
+
+    test.for(['orders', null])('returns under the name that it had, which is %s', (name) => {
+      expect(attemptsOn(replaced(name, name).load(1, 1000))).toBe(1);
+    });
+
+    test('returns after a stranger has come and gone', () => {
+      const cluster = replaced('orders', 'billing');
+      cluster.guard = 'orders';
+      cluster.after(1100);
+      expect(attemptsOn(cluster.load(1, 1000))).toBe(1);
+    });
+
+    test('may have any name if the registry was there all along', () => {
+      expect(attemptsOn(replaced('orders', 'billing', () => {}).load(1, 1000))).toBe(1);
+    });
+  },
+);
+
 describe('a node that is listed on an earlier word', () => {
   const listStale = (cluster, fresh, stale) =>
     cluster.control.roster.noteList([...entriesOf(fresh), ...entriesOf(stale, { isStale: true })]);

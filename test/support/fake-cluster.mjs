@@ -30,7 +30,8 @@ export class FakeCluster {
       canAsk: () => true,
       ask: (node, done) => {
         const pulse = this.pulses[this.indexOf(node)];
-        const timer = pulse && this.clock.setTimer(1, () => done(pulse));
+        const guard = pulse === 'unreachable' ? undefined : this.guard;
+        const timer = pulse && this.clock.setTimer(1, () => done(pulse, guard));
         return () => timer?.cancel();
       },
     };

@@ -17,6 +17,8 @@ export class Listed extends FakeCluster {
   frozen = new Set();
   /** How many TCP checks it has made. */
   checks = 0;
+  /** The name that heartbeats give, if they tell. */
+  guard;
 
   constructor({ pulse = 'ready', ...options } = {}) {
     const pulseOf = (node) => (this.frozen.has(node) ? undefined : this.dead.has(node) ? 'unreachable' : pulse);
