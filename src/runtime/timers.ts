@@ -11,15 +11,15 @@ const SETTLED = Promise.resolve();
 const asLoaded = { setTimeout: timers.setTimeout, clearTimeout: timers.clearTimeout };
 
 /** Only a real timer shows among the process's resources. */
-function areReal({ setTimeout, clearTimeout }: typeof asLoaded): boolean {
+function isReal<Handle>(set: (work: () => void) => Handle, clear: (handle: Handle) => void): boolean {
   const before = process.getActiveResourcesInfo().length;
-  const timer = setTimeout(() => {}, 1);
+  const handle = set(() => {});
   const isListed = process.getActiveResourcesInfo().length > before;
-  clearTimeout(timer);
+  clear(handle);
   return isListed;
 }
 
-export const hasRealTimers: boolean = areReal(asLoaded);
+export const hasRealTimers: boolean = isReal<NodeJS.Timeout>(timers.setTimeout, timers.clearTimeout);
 
 /** Fakes that were in place as the package loaded would be dead once their test is over, so they are not kept. */
 export const realTimers: typeof asLoaded = hasRealTimers ? asLoaded : timers;
@@ -28,8 +28,10 @@ export const turn = (): Promise<void> => scheduler.yield();
 
 export const sleep = (delayMs: number): Promise<void> => new Promise((done) => realTimers.setTimeout(done, delayMs));
 
-/** As `setImmediate`. */
-export const nextTurn: (work: () => void) => void = callbackify(turn);
+/** As `setImmediate`, which is the cheaper way where the real one is at hand. */
+export const nextTurn: (work: () => void) => void = isReal<NodeJS.Immediate>(timers.setImmediate, timers.clearImmediate)
+  ? timers.setImmediate
+  : callbackify(turn);
 
 /** Once every promise that is due has run, and before any I/O. */
 export const afterPromises: (work: () => void) => void = callbackify(() => SETTLED);
