@@ -15,12 +15,28 @@ const SURVEY_MS = 100;
 /** A first request may be on its way for this long, and a next one for longer. */
 const MIN_UNUSED_MS = 250;
 const MIN_IDLE_MS = 1000;
+const MIN_LATER_CONNECTIONS = 32;
 
 /** The process has one set of descriptors for all of its listeners. */
 const limits = new Set<ConnectionLimit>();
 let total = 0;
 let maxTotal: number | undefined;
 let isRetrySet = false;
+let accepted = 0;
+/** The connections that had sent nothing when last looked at, oldest first, each with its number. */
+const unheard = new Map<Socket, { readonly serial: number; readonly evict: () => void }>();
+
+/**
+ * A flood can take the last descriptor before any of it is old enough to give way, and then every newcomer is lost.
+ * Node accepts one connection a turn, so one that is silent after many later ones has had many chances to be read.
+ */
+function evictUnheard(): void {
+  for (const [socket, { serial, evict }] of unheard) {
+    if (accepted - serial < MIN_LATER_CONNECTIONS) return;
+    unheard.delete(socket);
+    if (socket.bytesRead === 0) return evict();
+  }
+}
 
 function relieveDescriptors(): void {
   while (total > maxTotal! && [...limits].sort((a, b) => b.count - a.count).some((limit) => limit.evictOne()));
@@ -61,7 +77,9 @@ export class ConnectionLimit {
     limits.add(this);
     total++;
     this.#sockets.add(socket.once('close', () => this.#forget(socket)));
+    unheard.set(socket, { serial: accepted++, evict: () => this.#forget(socket.destroy()) });
     if (total > maxTotal!) relieveDescriptors();
+    if (total > 2 * maxTotal!) evictUnheard();
     return true;
   }
 
@@ -77,6 +95,7 @@ export class ConnectionLimit {
 
   #forget(socket: Socket): void {
     if (this.#sockets.delete(socket)) total--;
+    unheard.delete(socket);
     if (this.count > 0) return;
     limits.delete(this);
     this.#candidates = [];

@@ -1,5 +1,6 @@
 /** One client cannot take the service from the rest, and no accepted request is lost. */
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { join } from 'node:path';
@@ -103,6 +104,12 @@ describe.concurrent.skipIf(process.platform === 'win32')('a proxy with few descr
     for (let i = 0; i < 200; i++) dial(t, url);
     await until(() => isServed(url), 8000);
     expect(await together(10, () => isServed(url))).toEqual(Array(10).fill(true));
+  });
+
+  it('keeps descriptors free during a flood that is too young to count as idle', async (t) => {
+    const { url } = await start(t, ok);
+    await together(200, () => once(dial(t, url).socket, 'connect'));
+    expect(await isServed(url)).toBe(true);
   });
 
   it('blames no node when they run out, and reloads once they are back', async (t) => {
