@@ -2,7 +2,7 @@
 #
 #   weirgate sim fleet.yaml --report fleet.html
 #
-# Only "nodes" and "load" are required. docs/simulation.md lists every key.
+# Only "nodes" and "load" are required. docs/reference/simulation.md lists every key.
 version: 1
 description: The orders service loses a zone in the middle of a sale.
 duration: 2m
