@@ -1,4 +1,4 @@
-// Holds the layers of docs/architecture.md: a folder imports only from itself and from the rows below it.
+// Holds the layers of docs/how-it-works/architecture.md: a folder imports only from itself and from the rows below it.
 // Usage: node scripts/check-imports.mjs [SOURCE_FOLDER]
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';

@@ -1,5 +1,5 @@
 /**
- * How many attempts one caller lets one node have at once. docs/control.md gives the reasons for each rule.
+ * How many attempts one caller lets one node have at once. docs/how-it-works/control.md gives the reasons.
  *
  * It is unlimited until there is evidence of queueing, and then starts with room for the usual traffic. From there
  * each round of answers multiplies it by a power of target / latency. Below 1 it paces: one attempt, then a pause.

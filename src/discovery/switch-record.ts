@@ -1,4 +1,4 @@
-/** How a fleet switch is stored: one key and one small JSON record each. docs/switches.md describes the format. */
+/** How a fleet switch is stored: one key and one small JSON record each. See docs/reference/switches.md. */
 import { shown } from '../core/shown.js';
 
 export const OBSERVE_ONLY = 'observe-only';

@@ -1,4 +1,4 @@
-/** What a gRPC status means, and our own metadata beside it. docs/grpc.md has the table. */
+/** What a gRPC status means, and our own metadata beside it. docs/reference/grpc.md has the table. */
 import type { Metadata, StatusObject } from '@grpc/grpc-js';
 import type { Outcome } from '../core/outcomes.js';
 import { ATTEMPT, REFUSED, SEEN, STATE } from '../runtime/wire.js';

@@ -1,4 +1,4 @@
-/** The headers and paths that clusters and guards exchange. docs/wire.md describes them. */
+/** The headers and paths that clusters and guards exchange. docs/reference/wire.md describes them. */
 import { crc32 } from 'node:zlib';
 import type { Outcome } from '../core/outcomes.js';
 

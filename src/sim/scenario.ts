@@ -1,4 +1,4 @@
-/** A scenario with every default filled in. `scenario-rules.ts` reads one, and docs/simulation.md describes the file. */
+/** A scenario with every default filled in. `scenario-rules.ts` reads one. See docs/reference/simulation.md. */
 import type { ControlOptions } from '../cluster/settings.js';
 import type { Criticality } from '../core/criticality.js';
 

@@ -159,7 +159,7 @@ describe('series', () => {
 });
 
 it('the manual lists every metric with its type and its labels', async ({ rig }) => {
-  const manual = readFileSync(new URL('../../docs/metrics.md', import.meta.url), 'utf8');
+  const manual = readFileSync(new URL('../../docs/reference/metrics.md', import.meta.url), 'utf8');
   const rows = manual.matchAll(/^\| `(\w+)` +\| (counter|gauge|histogram) +\|([^|]*)\|/gm);
   const listed = Array.from(rows, ([, name, type, labels]) => [`weirgate_${name}`, type, labels.match(/\w+/g) ?? []]);
   const metrics = await registryOf(await partsWithEveryMetric(rig)).getMetricsAsJSON();

@@ -13,7 +13,7 @@ import { startRelay } from './support/api-relay.mjs';
 import { clusterOn, listenTo } from './support/listening.mjs';
 import { base64, hasKubernetes, startKubernetes } from './support/servers.mjs';
 
-const DOC = readFileSync(new URL('../../docs/discovery.md', import.meta.url), 'utf8');
+const DOC = readFileSync(new URL('../../docs/reference/discovery.md', import.meta.url), 'utf8');
 const [ROLE, BINDING] = parseAllDocuments(/^## Kubernetes.*?^```yaml\n(.*?)^```/ms.exec(DOC)[1]).map((each) =>
   each.toJS(),
 );

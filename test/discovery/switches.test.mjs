@@ -354,7 +354,7 @@ for (const { kind, isInstalled, start } of STORES) {
       test("the docs' roles let a service follow and an operator set, and no more", async (context) => {
         const { expect } = context;
         const { ask, kubeconfigFor } = store.server;
-        const doc = readFileSync(new URL('../../docs/switches.md', import.meta.url), 'utf8');
+        const doc = readFileSync(new URL('../../docs/reference/switches.md', import.meta.url), 'utf8');
         const roles = parseAllDocuments(/^```yaml\n(.*?)^```/ms.exec(doc)[1]).map((each) => each.toJS());
         const rbac = `/apis/rbac.authorization.k8s.io/v1/namespaces/${NAMESPACE}`;
         const accounts = `/api/v1/namespaces/${NAMESPACE}/serviceaccounts`;

@@ -88,7 +88,7 @@ describe.concurrent('a rolling deploy', () => {
       };
       const all = await Promise.all(ports.map(start));
 
-      const docs = readFileSync(new URL('../../docs/deploys.md', import.meta.url), 'utf8');
+      const docs = readFileSync(new URL('../../docs/guide/deploy.md', import.meta.url), 'utf8');
       const backend = /```haproxy\n(.*?)```/s
         .exec(docs)[1]
         .replace(/10\.0\.0\.(\d):8080/g, (_, n) => `127.0.0.1:${ports[n - 1]}`);

@@ -1,4 +1,4 @@
-// Fleets that were also run as real processes. docs/control.md has the method.
+// Fleets that were also run as real processes. docs/reference/benchmarks.md has the method.
 import { expect, it } from 'vitest';
 import { SEEDS, simulate } from '../support/simulate.mjs';
 

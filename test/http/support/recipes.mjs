@@ -1,8 +1,8 @@
-/** Runs the code in docs/clients.md, so that what is tested is what people copy. */
+/** Runs the code in docs/guide/clients.md, so that what is tested is what people copy. */
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 
-const PAGE = readFileSync(new URL('../../../docs/clients.md', import.meta.url), 'utf8');
+const PAGE = readFileSync(new URL('../../../docs/guide/clients.md', import.meta.url), 'utf8');
 const AsyncFunction = (async () => {}).constructor;
 
 /** The first code under a heading, less its imports. */

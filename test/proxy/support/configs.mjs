@@ -8,7 +8,7 @@ import { loadConfig } from '../../../src/proxy/config-file.js';
 import { readFrom } from '../../support/clients.mjs';
 import { TestNode } from '../../support/nodes.mjs';
 
-const DOC = readFileSync(new URL('../../../docs/proxy-config.md', import.meta.url), 'utf8');
+const DOC = readFileSync(new URL('../../../docs/reference/proxy-config.md', import.meta.url), 'utf8');
 
 export const EXAMPLE = /^```yaml\n(.*?)^```/ms.exec(DOC)[1];
 
