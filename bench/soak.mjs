@@ -3,7 +3,7 @@
 //   npm run soak -- --for 20m --seed 7
 import { constants } from 'node:os';
 import { parseArgs } from 'node:util';
-import { formatDuration, parseDurationMs } from '../dist/core/duration.js';
+import { formatDuration, parseDurationMs } from '../dist/config/duration.js';
 import { megabytes } from './soak/leaks.mjs';
 import { ALLOWANCE_MS } from './soak/ledger.mjs';
 import { LEAST_SUCCESS, Run } from './soak/run.mjs';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { DemoPanel } from '../src/cli/demo/panel.js';
-import { printable } from '../src/core/printable.js';
+import type { DemoPanel } from '../src/demo/panel.js';
+import { printable } from '../src/text/printable.js';
 import { useSend } from './controls/commands.js';
 import { Text } from './text.js';
 

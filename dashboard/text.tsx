@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { printable } from '../src/core/printable.js';
+import { printable } from '../src/text/printable.js';
 
 /** For whatever the server says. It can neither hide characters nor reorder the words around it. */
 export function Text({ children }: { children: string }): VNode {

@@ -1,4 +1,4 @@
-// Holds the layers of docs/how-it-works/architecture.md: a folder imports only from itself and from the rows below it.
+// Holds the layers: a folder imports only from itself and from the rows below it, and no files import in a circle.
 // Usage: node scripts/check-imports.mjs [SOURCE_FOLDER]
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
@@ -6,17 +6,21 @@ import { parseSync, Visitor } from 'oxc-parser';
 
 const ROWS = [
   ['cli'],
-  ['proxy'],
+  ['proxy', 'demo'],
   ['.'], // The package's entry files.
   ['admin'],
   ['api'],
-  ['http', 'grpc', 'discovery', 'bullmq', 'sim'],
+  ['telemetry'],
+  ['discovery'],
+  ['transport', 'bullmq', 'sim'],
   ['cluster', 'guard'],
-  ['runtime', 'files'],
-  ['core'],
+  ['runtime', 'terminal'],
+  ['policy'],
+  ['config'],
+  ['text'],
 ];
 // The simulator runs these folders, so they can depend on no package and on no part of Node.
-const SELF_CONTAINED = ['core', 'cluster', 'guard'];
+const SELF_CONTAINED = ['policy', 'cluster', 'guard'];
 
 const root = process.argv[2] ?? 'src';
 const folderOf = (path) => (path.includes(sep) ? path.split(sep)[0] : '.');

@@ -3,15 +3,15 @@ import { validateHeaderValue } from 'node:http';
 
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { readAddress } from '../src/core/address.js';
-import { formatDuration, parseDurationMs } from '../src/core/duration.js';
-import { ENDPOINT_RULE, formatEndpoint } from '../src/core/endpoint.js';
-import { OptionError } from '../src/core/options.js';
-import { decodePath, matcherOf, ROUTES_RULE } from '../src/core/routes.js';
+import { readAddress } from '../src/config/address.js';
+import { formatDuration, parseDurationMs } from '../src/config/duration.js';
+import { ENDPOINT_RULE, formatEndpoint } from '../src/config/endpoint.js';
+import { OptionError } from '../src/config/options.js';
+import { decodePath, matcherOf, ROUTES_RULE } from '../src/config/routes.js';
 import { readLocation } from '../src/discovery/location.js';
-import { openNodeSource, openRegistrar, openStore, requireNoMistypedSource } from '../src/discovery/spellings.js';
-import { keyOf, readSwitch, recordText } from '../src/discovery/switch-record.js';
-import * as wire from '../src/runtime/wire.js';
+import { openNodeSource, openRegistrar, openStore, requireNoMistypedSource } from '../src/discovery/targets.js';
+import { keyOf, readSwitch, recordText } from '../src/discovery/switches/record.js';
+import * as wire from '../src/transport/wire.js';
 import { SEARCH } from './support/search.mjs';
 
 const PATH = ['option'];

@@ -15,29 +15,29 @@ function check(files) {
 }
 
 it('passes imports that point down', () => {
-  const source = "import '../../core/a.js'; import '../b.js'; import 'node:http';";
-  expect(check({ 'http/inner/a.ts': source }).status).toBe(0);
+  const source = "import '../../policy/a.js'; import '../b.js'; import 'node:http';";
+  expect(check({ 'transport/inner/a.ts': source }).status).toBe(0);
 });
 
 it('fails on every way of importing upwards, sideways, or from outside into the control', () => {
   const { status, stdout } = check({
-    'core/a.ts': "import type { A } from '../cluster/a.js';",
-    'core/b.ts': "import 'node:timers';",
-    'http/a.ts': "export * from '../sim/a.js';",
-    'cluster/a.ts': "void import('../http/a.js');",
+    'policy/a.ts': "import type { A } from '../cluster/a.js';",
+    'policy/b.ts': "import 'node:timers';",
+    'transport/a.ts': "export * from '../sim/a.js';",
+    'cluster/a.ts': "void import('../transport/a.js');",
     'guard/a.ts': "require('../cluster/a.js');",
     'runtime/a.ts': "type A = import('../api/a.js').A;",
     'stray/a.ts': '',
   });
   expect(status).toBe(1);
   expect(stdout.trim().split('\n').sort()).toEqual([
-    'cluster/a.ts: cluster may not import from http',
-    'core/a.ts: core may not import from cluster',
-    'core/b.ts: core may not import "node:timers"',
+    'cluster/a.ts: cluster may not import from transport',
     'guard/a.ts: guard may not import from cluster',
-    'http/a.ts: http may not import from sim',
+    'policy/a.ts: policy may not import from cluster',
+    'policy/b.ts: policy may not import "node:timers"',
     'runtime/a.ts: runtime may not import from api',
     'stray/a.ts: the folder "stray" is in no row',
+    'transport/a.ts: transport may not import from sim',
   ]);
 });
 

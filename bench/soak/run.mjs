@@ -1,6 +1,6 @@
 // The course of a soak: a warm-up, a count at rest, the faults, a calm, and a second count.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CLUSTER_IDLE_MS } from '../../dist/runtime/wire.js';
+import { CLUSTER_IDLE_MS } from '../../dist/transport/wire.js';
 import { seededRandom } from '../../dist/sim/random.js';
 import { scrape, statusOf, workIn } from './admin.mjs';
 import { now } from './clock.cjs';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { printable } from '../../src/core/printable.js';
+import { printable } from '../../src/text/printable.js';
 import { capitalised } from '../text.js';
 
 interface Props<Option> {

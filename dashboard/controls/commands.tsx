@@ -1,7 +1,7 @@
 /** Sends what the operator asks for, after a question where it is dangerous, and shows what went wrong. */
 import { type ComponentChildren, createContext, type VNode } from 'preact';
 import { useContext, useState } from 'preact/hooks';
-import { messageOf } from '../../src/core/printable.js';
+import { messageOf } from '../../src/text/printable.js';
 import { post } from '../data/endpoint.js';
 import { Mark } from '../mark.js';
 import { Text } from '../text.js';

@@ -1,6 +1,6 @@
 /** The controls that apply to a part as a whole. */
 import type { ComponentChildren, VNode } from 'preact';
-import type { BreakerHold } from '../../src/core/hold.js';
+import type { BreakerHold } from '../../src/policy/hold.js';
 import type { Part, PartName } from '../data/parts.js';
 import { State, type Tone } from '../mark.js';
 import { Text } from '../text.js';

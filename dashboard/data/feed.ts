@@ -1,7 +1,7 @@
 /** Polls the endpoint, one round at a time, for as long as the page is open. */
 import type { Status } from '../../src/admin/status.js';
-import type { DemoPanel } from '../../src/cli/demo/panel.js';
-import { messageOf } from '../../src/core/printable.js';
+import type { DemoPanel } from '../../src/demo/panel.js';
+import { messageOf } from '../../src/text/printable.js';
 import { EndpointError, get } from './endpoint.js';
 import { extended, type Tracks, type TrafficAnswer } from './samples.js';
 

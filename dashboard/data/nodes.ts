@@ -1,5 +1,5 @@
 import type { NodeSnapshot } from '../../src/cluster/snapshot.js';
-import { percent } from '../../src/core/numbers.js';
+import { percent } from '../../src/text/numbers.js';
 import type { Tone } from '../mark.js';
 
 export interface NodeRow extends NodeSnapshot {

@@ -1,5 +1,5 @@
 import type { Status } from '../../src/admin/status.js';
-import type { Kind } from '../../src/runtime/journal.js';
+import type { Kind } from '../../src/telemetry/event-log.js';
 
 export interface PartName {
   readonly kind: Kind;

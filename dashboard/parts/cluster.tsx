@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Status } from '../../src/admin/status.js';
-import { percent } from '../../src/core/numbers.js';
+import { percent } from '../../src/text/numbers.js';
 import { Card, Facts } from '../card.js';
 import { ObserveOnly, Setting } from '../controls/settings.js';
 import { rowsOf } from '../data/nodes.js';

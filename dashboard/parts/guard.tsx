@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { percent, roughly } from '../../src/core/numbers.js';
+import { percent, roughly } from '../../src/text/numbers.js';
 import { Card, Facts } from '../card.js';
 import { BreakerSetting, DrainSetting, ObserveOnly, Setting } from '../controls/settings.js';
 import type { Part } from '../data/parts.js';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
-import { latency, NO_VALUE, percentage, roughly } from '../../src/core/numbers.js';
-import { printable } from '../../src/core/printable.js';
+import { latency, NO_VALUE, percentage, roughly } from '../../src/text/numbers.js';
+import { printable } from '../../src/text/printable.js';
 import { Card } from '../card.js';
 import { useSend } from '../controls/commands.js';
 import { isUsable, type NodeRow, troubledFirst } from '../data/nodes.js';

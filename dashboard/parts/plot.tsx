@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import type { Sample } from '../../src/admin/traffic.js';
-import { NO_VALUE } from '../../src/core/numbers.js';
+import { NO_VALUE } from '../../src/text/numbers.js';
 import { withGaps } from '../data/samples.js';
 import { timeOfDay } from '../text.js';
 

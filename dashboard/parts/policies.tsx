@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { percent } from '../../src/core/numbers.js';
+import { percent } from '../../src/text/numbers.js';
 import { Card, Facts } from '../card.js';
 import { BreakerSetting } from '../controls/settings.js';
 import type { Part } from '../data/parts.js';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Sample } from '../../src/admin/traffic.js';
-import { latency, roughly } from '../../src/core/numbers.js';
+import { latency, roughly } from '../../src/text/numbers.js';
 import { type Line, Plot } from './plot.js';
 
 const CALLS: readonly Line[] = [

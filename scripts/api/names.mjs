@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, join } from 'node:path';
 import { CONTROLS } from '../../dist/admin/controls.js';
-import { METRICS } from '../../dist/admin/metric-list.js';
+import { METRICS } from '../../dist/admin/metrics/metric-list.js';
 import { read } from '../../dist/admin/reading.js';
 import { routesFor } from '../../dist/admin/routes.js';
 import { watch } from '../../dist/admin/watched.js';

@@ -1,7 +1,7 @@
 /** Who may ask. Any web page that the operator has open can send requests to loopback. */
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { isLoopback } from '../core/endpoint.js';
+import { isLoopback } from '../config/endpoint.js';
 import { Problem } from './problem.js';
 
 /** A page names its origin, or through DNS rebinding its own host. A token is something that such a page lacks. */

@@ -4,7 +4,7 @@
  */
 import type { ServerResponse } from 'node:http';
 import { realClock } from '../runtime/clock.js';
-import { MOST_CHANGES } from '../runtime/journal.js';
+import { MOST_CHANGES } from '../telemetry/event-log.js';
 import { changesSince } from './status.js';
 import type { Watched } from './watched.js';
 

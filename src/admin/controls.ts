@@ -1,10 +1,10 @@
 /** What an operator can overrule. Each control takes a JSON body, and applies to the parts that the body selects. */
-import type { Part } from '../api/part.js';
-import { readAddress } from '../core/address.js';
-import { BREAKER_HOLDS, type BreakerHold, type Hold, HOLDS, NODE_HOLDS, type NodeHold } from '../core/hold.js';
-import { milliseconds, oneOf, type Rule, type Rules, type Schema, section, text } from '../core/options.js';
-import { shown } from '../core/shown.js';
-import type { Kind } from '../runtime/journal.js';
+import type { Part } from '../api/component.js';
+import { readAddress } from '../config/address.js';
+import { BREAKER_HOLDS, type BreakerHold, type Hold, HOLDS, NODE_HOLDS, type NodeHold } from '../policy/hold.js';
+import { milliseconds, oneOf, type Rule, type Rules, type Schema, section, text } from '../config/options.js';
+import { shown } from '../text/shown.js';
+import type { Kind } from '../telemetry/event-log.js';
 import { Problem } from './problem.js';
 import { type Named, ofKind } from './watched.js';
 

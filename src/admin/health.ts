@@ -1,8 +1,8 @@
 /** Is it healthy, and if not, why? The dashboard and `weirgate status` both give this one answer. */
-import type { BreakerPart, ClusterPart, GuardPart } from '../api/part.js';
-import { ORDERLY } from '../cluster/fleet.js';
-import { counted, percent } from '../core/numbers.js';
-import type { Kind } from '../runtime/journal.js';
+import type { BreakerPart, ClusterPart, GuardPart } from '../api/component.js';
+import { ORDERLY } from '../cluster/nodes/node-set.js';
+import { counted, percent } from '../text/numbers.js';
+import type { Kind } from '../telemetry/event-log.js';
 import { holdsOf, type Reading } from './reading.js';
 import type { Sample } from './traffic.js';
 

@@ -1,5 +1,14 @@
-import { type Endpoint, ENDPOINT_RULE, formatEndpoint, isLoopback } from '../core/endpoint.js';
-import { converted, either, integer, OptionError, type OptionPath, type Rule, section, text } from '../core/options.js';
+import { type Endpoint, ENDPOINT_RULE, formatEndpoint, isLoopback } from '../config/endpoint.js';
+import {
+  converted,
+  either,
+  integer,
+  OptionError,
+  type OptionPath,
+  type Rule,
+  section,
+  text,
+} from '../config/options.js';
 
 export interface AdminOptions {
   /** A port, or `host:port`. Off loopback it needs a token. Default `127.0.0.1:9901`. */

@@ -1,6 +1,6 @@
 /** One look at a part, from which status, health and metrics all draw. */
-import type { Part } from '../api/part.js';
-import type { BreakerHold, Hold, NodeHold } from '../core/hold.js';
+import type { Part } from '../api/component.js';
+import type { BreakerHold, Hold, NodeHold } from '../policy/hold.js';
 import type { Named } from './watched.js';
 
 export type Reading<Some extends Part = Part> = Some extends Part

@@ -1,10 +1,10 @@
 /** What the admin endpoint answers on each path. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Registry } from 'prom-client';
-import { lastChangeId } from '../runtime/journal.js';
+import { lastChangeId } from '../telemetry/event-log.js';
 import { streamChanges } from './change-stream.js';
 import { CONTROLS } from './controls.js';
-import { registerWatched } from './metrics.js';
+import { registerWatched } from './metrics/metrics.js';
 import { Problem } from './problem.js';
 import { statusOf } from './status.js';
 import type { Traffic } from './traffic.js';

@@ -1,9 +1,9 @@
 /** The admin endpoint: a process's state, and control over it. */
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { formatEndpoint } from '../core/endpoint.js';
-import { OptionError, type OptionPath } from '../core/options.js';
-import { messageOf, printable } from '../core/printable.js';
+import { formatEndpoint } from '../config/endpoint.js';
+import { OptionError, type OptionPath } from '../config/options.js';
+import { messageOf, printable } from '../text/printable.js';
 import { listen } from '../runtime/listen.js';
 import { requireAuthority, requireOwnPage } from './access.js';
 import { ADMIN_OPTIONS, type AdminOptions, type AdminSettings } from './options.js';

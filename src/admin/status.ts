@@ -1,9 +1,9 @@
 /** What `GET /status` answers. */
 import type { BreakerSnapshot } from '../api/breaker.js';
-import type { ClusterSnapshot } from '../api/cluster-engine.js';
-import type { GuardSnapshot } from '../api/defences.js';
+import type { ClusterSnapshot } from '../api/cluster/engine.js';
+import type { GuardSnapshot } from '../api/guard/core.js';
 import type { ThrottleSnapshot } from '../api/throttle.js';
-import type { Change, Kind } from '../runtime/journal.js';
+import type { Change, Kind } from '../telemetry/event-log.js';
 import { type Health, healthOf } from './health.js';
 import { type Held, holdsOf, read } from './reading.js';
 import type { Sample, Traffic } from './traffic.js';

@@ -1,10 +1,10 @@
 /** The last minutes' calls, second by second, so that a dashboard that is opened after the alarm shows what led to it. */
-import type { Part } from '../api/part.js';
-import type { Timer } from '../core/clock.js';
-import type { Outcome } from '../core/outcomes.js';
-import { quantileMs } from '../core/timings.js';
+import type { Part } from '../api/component.js';
+import type { Timer } from '../policy/clock.js';
+import type { Outcome } from '../policy/outcomes.js';
+import { quantileMs } from '../policy/stats/timings.js';
 import { realClock } from '../runtime/clock.js';
-import type { History } from '../runtime/journal.js';
+import type { History } from '../telemetry/event-log.js';
 import type { Watched } from './watched.js';
 
 /** Rates are per second. `failed` calls ran or may have, and had no success. Cancelled ones are only `offered`. */

@@ -1,6 +1,6 @@
 /** The parts that an endpoint or a registry shows, each under a name. */
-import { type Part, partOf } from '../api/part.js';
-import { shown } from '../core/shown.js';
+import { type Part, partOf } from '../api/component.js';
+import { shown } from '../text/shown.js';
 
 /**
  * Clusters, guards, breakers and throttles, under the names to show. The object is read anew each time, so parts can

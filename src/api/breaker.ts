@@ -1,16 +1,16 @@
-import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../core/backoff.js';
-import { type BreakerEvent, type BreakerState, Circuit, type CircuitPermit } from '../core/circuit.js';
-import { RefusedError } from '../core/errors.js';
-import { BREAKER_HOLDS, type BreakerHold } from '../core/hold.js';
-import { callback, integer, milliseconds, oneOf, section, text } from '../core/options.js';
-import { EFFECTS, type Outcome, type OutcomeOf, zeroPerOutcome } from '../core/outcomes.js';
-import { resolveTrip, type Tally, TRIP_RULES, type TripSettings } from '../core/trip-rule.js';
+import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../policy/breaker/backoff.js';
+import { type BreakerEvent, type BreakerState, Circuit, type CircuitPermit } from '../policy/breaker/circuit.js';
+import { RefusedError } from '../policy/errors.js';
+import { BREAKER_HOLDS, type BreakerHold } from '../policy/hold.js';
+import { callback, integer, milliseconds, oneOf, section, text } from '../config/options.js';
+import { EFFECTS, type Outcome, type OutcomeOf, zeroPerOutcome } from '../policy/outcomes.js';
+import { resolveTrip, type Tally, TRIP_RULES, type TripSettings } from '../policy/breaker/trip-rule.js';
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
-import { type Explained, Journal } from '../runtime/journal.js';
-import { withPart } from './part.js';
+import { type Explained, Journal } from '../telemetry/event-log.js';
+import { withPart } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
-import { BREAKER_WORDING } from './wording-common.js';
+import { BREAKER_WORDING } from '../telemetry/messages/common.js';
 import { orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
 
 export interface BreakerOptions extends TripSettings, BackoffSettings {

@@ -1,6 +1,6 @@
 /** Runs work a single time for a stand-alone policy, and tells the policy its outcome exactly once. */
-import { TimeoutError } from '../core/errors.js';
-import type { Outcome, OutcomeOf } from '../core/outcomes.js';
+import { TimeoutError } from '../policy/errors.js';
+import type { Outcome, OutcomeOf } from '../policy/outcomes.js';
 import { realClock } from '../runtime/clock.js';
 import { LazyContext, outcomeOfError, outcomeOfValue, start, watchAbort, type WorkContext } from './work.js';
 

@@ -1,14 +1,14 @@
-import { type Criticality, DEFAULT_CRITICALITY, perCriticality } from '../core/criticality.js';
-import { RefusedError } from '../core/errors.js';
-import { callback, section, text } from '../core/options.js';
-import { EFFECTS, type OutcomeOf, zeroPerOutcome } from '../core/outcomes.js';
-import { AdaptiveThrottle, THROTTLE_RULES, type ThrottleEvent, type ThrottleSettings } from '../core/throttle.js';
+import { type Criticality, DEFAULT_CRITICALITY, perCriticality } from '../policy/criticality.js';
+import { RefusedError } from '../policy/errors.js';
+import { callback, section, text } from '../config/options.js';
+import { EFFECTS, type OutcomeOf, zeroPerOutcome } from '../policy/outcomes.js';
+import { AdaptiveThrottle, THROTTLE_RULES, type ThrottleEvent, type ThrottleSettings } from '../policy/throttle.js';
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
-import { type Explained, Journal } from '../runtime/journal.js';
-import { withPart } from './part.js';
+import { type Explained, Journal } from '../telemetry/event-log.js';
+import { withPart } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
-import { THROTTLE_WORDING } from './wording-common.js';
+import { THROTTLE_WORDING } from '../telemetry/messages/common.js';
 import { CRITICALITY_RULE, orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
 
 export interface ThrottleOptions extends ThrottleSettings {

@@ -1,8 +1,8 @@
 /** What the three `run` methods share: the work's signal, cancellation and the fallback. */
 import { AsyncResource } from 'node:async_hooks';
-import { CRITICALITIES, type Criticality } from '../core/criticality.js';
-import { callback, oneOf, rule, type Rule, type Rules } from '../core/options.js';
-import type { Outcome, OutcomeOf } from '../core/outcomes.js';
+import { CRITICALITIES, type Criticality } from '../policy/criticality.js';
+import { callback, oneOf, rule, type Rule, type Rules } from '../config/options.js';
+import type { Outcome, OutcomeOf } from '../policy/outcomes.js';
 import { askOutcomeOf } from '../runtime/hooks.js';
 
 export interface WorkContext {

@@ -1,9 +1,9 @@
 /** The subpath `weirgate/bullmq`. The package's root never loads it. */
 import '../runtime/bundled-require.js';
 
-import { ipv4Mistake } from '../core/ipv4.js';
-import { integer, milliseconds, OptionError, rule, section, text } from '../core/options.js';
-import type { JobQueue } from '../guard/job-queue.js';
+import { ipv4Mistake } from '../config/ipv4.js';
+import { integer, milliseconds, OptionError, rule, section, text } from '../config/options.js';
+import type { JobQueue } from '../guard/features/job-queue.js';
 import { BullQueue } from './queue.js';
 
 export interface BullQueueOptions {

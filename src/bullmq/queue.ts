@@ -1,7 +1,7 @@
 /** Jobs in BullMQ. Its worker is driven by hand, because only the guard knows when there is room for a job. */
 import { randomUUID } from 'node:crypto';
 import type { Job, Queue, Worker } from 'bullmq';
-import type { JobQueue, TakenJob } from '../guard/job-queue.js';
+import type { JobQueue, TakenJob } from '../guard/features/job-queue.js';
 import { realClock } from '../runtime/clock.js';
 import { Connection } from './connection.js';
 import { bullmq } from './peers.js';

@@ -1,7 +1,7 @@
-import { parseDurationMs } from '../core/duration.js';
-import { numeralAdvice } from '../core/numerals.js';
-import { shown } from '../core/shown.js';
-import { UsageError } from './usage-error.js';
+import { parseDurationMs } from '../config/duration.js';
+import { numeralAdvice } from '../config/numerals.js';
+import { shown } from '../text/shown.js';
+import { UsageError } from '../terminal/usage-error.js';
 
 /** In milliseconds. */
 export function readDuration(flag: string, typed: string): number {

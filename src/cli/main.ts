@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { printable } from '../core/printable.js';
+import { printable } from '../text/printable.js';
 import { program } from './program.js';
-import { UsageError } from './usage-error.js';
+import { UsageError } from '../terminal/usage-error.js';
 
 const FAILED = 1;
 const USAGE_ERROR = 2;

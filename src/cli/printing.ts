@@ -1,5 +1,5 @@
 /** Tables and JSON for a terminal, whoever wrote the text in them. */
-import { printable } from '../core/printable.js';
+import { printable } from '../text/printable.js';
 
 export type Row = readonly (string | number)[];
 

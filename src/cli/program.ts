@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { POLICY_NAMES } from '../sim/policies.js';
-import { printable } from '../core/printable.js';
+import { printable } from '../text/printable.js';
 import type { ProxyFlags } from './proxy/flags.js';
 import type { SimFlags } from './sim/flags.js';
 import type { StatusFlags } from './status/command.js';
@@ -31,8 +31,8 @@ program
   .showHelpAfterError('Run "weirgate demo --help" for usage.')
   .action(async ({ dashboard }: { dashboard?: string | true }) =>
     dashboard === undefined
-      ? (await import('./demo/command.js')).runDemo()
-      : (await import('./demo/dashboard-command.js')).runDashboardDemo(dashboard === true ? undefined : dashboard),
+      ? (await import('../demo/command.js')).runDemo()
+      : (await import('../demo/dashboard-command.js')).runDashboardDemo(dashboard === true ? undefined : dashboard),
   );
 
 program

@@ -1,13 +1,13 @@
 /** One call, from its start to its single ending: its deadline, its attempts, and whether it is sent again. */
-import type { Timer } from '../core/clock.js';
-import { type Criticality, DEFAULT_CRITICALITY } from '../core/criticality.js';
-import type { RefusalReason } from '../core/errors.js';
-import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../core/outcomes.js';
-import type { Place } from '../core/wait-queue.js';
+import type { Timer } from '../policy/clock.js';
+import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import type { RefusalReason } from '../policy/errors.js';
+import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../policy/outcomes.js';
+import type { Place } from '../policy/queue/wait-queue.js';
 import type { RequestContext } from '../runtime/context.js';
-import type { Attempt, Report } from './attempts.js';
+import type { Attempt, Report } from './attempt.js';
 import type { Control } from './control.js';
-import type { Node } from './node.js';
+import type { Node } from './nodes/node.js';
 
 /** An edge's side of a call. The call ends with one `deliver` or one `fail`, unless the edge cancels it. */
 export interface Exchange {

@@ -1,25 +1,25 @@
 /** One cluster's control, with no sockets and no status codes. Edges make a `Call` on it for each request. */
-import type { Address } from '../core/address.js';
-import type { Clock, Random } from '../core/clock.js';
-import type { RefusalReason } from '../core/errors.js';
-import type { NodeHold } from '../core/hold.js';
-import { MeteredRecovery } from '../core/metered-recovery.js';
-import { EFFECTS, type Outcome, zeroPerOutcome } from '../core/outcomes.js';
-import { RefusalCounts } from '../core/refusal-counts.js';
-import { RetryBudget } from '../core/retry-budget.js';
-import { RollingCounts } from '../core/rolling-counts.js';
-import { AdaptiveThrottle } from '../core/throttle.js';
-import { Timings } from '../core/timings.js';
-import { type Attempt, Attempts, type Report } from './attempts.js';
+import type { Address } from '../config/address.js';
+import type { Clock, Random } from '../policy/clock.js';
+import type { RefusalReason } from '../policy/errors.js';
+import type { NodeHold } from '../policy/hold.js';
+import { MeteredRecovery } from '../policy/metered-recovery.js';
+import { EFFECTS, type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
+import { RefusalCounts } from '../policy/stats/refusal-counts.js';
+import { RetryBudget } from '../policy/retry-budget.js';
+import { RollingCounts } from '../policy/stats/rolling-counts.js';
+import { AdaptiveThrottle } from '../policy/throttle.js';
+import { Timings } from '../policy/stats/timings.js';
+import { type Attempt, Attempts, type Report } from './attempt.js';
 import type { Call } from './call.js';
 import type { Emit } from './events.js';
-import { Fleet } from './fleet.js';
-import { Heartbeats, type Prober } from './heartbeats.js';
-import type { Node } from './node.js';
-import { Roster } from './roster.js';
+import { Fleet } from './nodes/node-set.js';
+import { Heartbeats, type Prober } from './nodes/heartbeats.js';
+import type { Node } from './nodes/node.js';
+import { Roster } from './nodes/membership.js';
 import type { ControlSettings, HasChanged } from './settings.js';
-import type { TcpCheck } from './tcp-checks.js';
-import { WaitingRoom } from './waiting-room.js';
+import type { TcpCheck } from './nodes/tcp-checks.js';
+import { WaitingRoom } from './pending-queue.js';
 
 /** What the control is given of the world around it. */
 export interface World {

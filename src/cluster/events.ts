@@ -1,6 +1,6 @@
-import type { FailureEvidence } from '../core/failure-judge.js';
-import type { RecoveryEvent } from '../core/metered-recovery.js';
-import type { ThrottleEvent } from '../core/throttle.js';
+import type { FailureEvidence } from '../policy/breaker/outlier-detector.js';
+import type { RecoveryEvent } from '../policy/metered-recovery.js';
+import type { ThrottleEvent } from '../policy/throttle.js';
 
 export const NODE_STATES = ['in-service', 'out', 'trial', 'ramping'] as const;
 

@@ -1,12 +1,12 @@
 /** The options of the control itself, which are the same for every protocol. */
-import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../core/backoff.js';
-import { RECOVERY_RULE, type RecoverySettings } from '../core/metered-recovery.js';
-import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../core/options.js';
-import { RAMP_RULES, type RampSettings, resolveRamp } from '../core/ramp.js';
-import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../core/retry-budget.js';
-import { THROTTLE_RULES, type ThrottleSettings } from '../core/throttle.js';
-import { resolveTrip, TRIP_RULES, type TripSettings } from '../core/trip-rule.js';
-import { SUBSET_RULES, type SubsetSettings } from './subset.js';
+import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../policy/breaker/backoff.js';
+import { RECOVERY_RULE, type RecoverySettings } from '../policy/metered-recovery.js';
+import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../config/options.js';
+import { RAMP_RULES, type RampSettings, resolveRamp } from '../policy/breaker/slow-start.js';
+import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../policy/retry-budget.js';
+import { THROTTLE_RULES, type ThrottleSettings } from '../policy/throttle.js';
+import { resolveTrip, TRIP_RULES, type TripSettings } from '../policy/breaker/trip-rule.js';
+import { SUBSET_RULES, type SubsetSettings } from './nodes/subset.js';
 
 /** Setting any of the thresholds replaces the comparison with peers by the classic breaker's fixed test. */
 interface NodeBreakerSettings extends BackoffSettings, TripSettings {}

@@ -1,9 +1,9 @@
-import { type Criticality, perCriticality } from '../core/criticality.js';
-import type { RefusalReason } from '../core/errors.js';
-import type { Outcome } from '../core/outcomes.js';
+import { type Criticality, perCriticality } from '../policy/criticality.js';
+import type { RefusalReason } from '../policy/errors.js';
+import type { Outcome } from '../policy/outcomes.js';
 import type { Control } from './control.js';
 import type { NodeState, OutCause } from './events.js';
-import type { Node } from './node.js';
+import type { Node } from './nodes/node.js';
 
 export interface NodeSnapshot {
   readonly address: string;

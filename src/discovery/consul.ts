@@ -1,8 +1,8 @@
 /** Consul's health endpoint, followed with blocking queries, and its agent's registration. */
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isWildcard } from '../core/endpoint.js';
-import { readText } from '../files/read.js';
+import { isWildcard } from '../config/endpoint.js';
+import { readText } from '../config/files/read.js';
 import { addressMaker, type Location, originsOf, requireKnownSettings } from './location.js';
 import {
   RegistryClient,

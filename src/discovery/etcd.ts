@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { formatEndpoint, isLoopback, isWildcard } from '../core/endpoint.js';
+import { formatEndpoint, isLoopback, isWildcard } from '../config/endpoint.js';
 import { type Location, originsOf, requireKnownSettings } from './location.js';
 import { type Ask, RegistryClient, requireTlsForItsSettings, StatusError } from './registry-client.js';
 import { TLS_SETTINGS, tlsOf, WATCH_MS } from './registry-client.js';

@@ -1,7 +1,7 @@
 /** A file with one address on each line, or with a JSON list of them. */
 import { resolve } from 'node:path';
-import { decode } from '../files/read.js';
-import { untilChanged, WatchedFiles } from '../files/watched-files.js';
+import { decode } from '../config/files/read.js';
+import { untilChanged, WatchedFiles } from '../config/files/watched-files.js';
 import { type Location, requireKnownSettings, requirePlain } from './location.js';
 import type { NodeSource } from './registry.js';
 

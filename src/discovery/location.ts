@@ -1,9 +1,9 @@
 /** Reads the one spelling of a place in a registry: `etcd://user:password@host:2379/prefix/?ca=ca.pem`. */
-import { isMistypedHttp } from '../core/address.js';
-import { didYouMean } from '../core/did-you-mean.js';
-import { OptionError, type OptionPath } from '../core/options.js';
-import { shown } from '../core/shown.js';
-import { ipv4Mistake } from '../core/ipv4.js';
+import { isMistypedHttp } from '../config/address.js';
+import { didYouMean } from '../text/did-you-mean.js';
+import { OptionError, type OptionPath } from '../config/options.js';
+import { shown } from '../text/shown.js';
+import { ipv4Mistake } from '../config/ipv4.js';
 
 export interface Location {
   /** Without `+https`. */

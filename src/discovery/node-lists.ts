@@ -1,10 +1,10 @@
 /** Follows a source, and makes addresses of what it lists. One bad entry never costs the others. */
-import type { Entry } from '../cluster/listing.js';
-import { type Address, readAddress } from '../core/address.js';
-import type { OptionError } from '../core/options.js';
-import { shown } from '../core/shown.js';
+import type { Entry } from '../cluster/nodes/registry-list.js';
+import { type Address, readAddress } from '../config/address.js';
+import type { OptionError } from '../config/options.js';
+import { shown } from '../text/shown.js';
 import { realClock } from '../runtime/clock.js';
-import { asError, keepUp, type RegistryEvent, reportingNew, type UnreadableEvent } from './keep-up.js';
+import { asError, keepUp, type RegistryEvent, reportingNew, type UnreadableEvent } from './reconnect.js';
 import type { Detail, DetailedSource } from './registry.js';
 
 export const MOST_NODES = 100_000;

@@ -2,13 +2,13 @@
 import type { Server } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
-import { type Endpoint, ENDPOINT_RULE, isWildcard } from '../core/endpoint.js';
-import { converted, type OptionPath, type Rule, text } from '../core/options.js';
+import { type Endpoint, ENDPOINT_RULE, isWildcard } from '../config/endpoint.js';
+import { converted, type OptionPath, type Rule, text } from '../config/options.js';
 import { realClock } from '../runtime/clock.js';
-import { keepUp, type RegistryEvent } from './keep-up.js';
+import { keepUp, type RegistryEvent } from './reconnect.js';
 import { readLocation } from './location.js';
 import { LEASE_MS, type Served } from './registry.js';
-import { openRegistrar } from './spellings.js';
+import { openRegistrar } from './targets.js';
 
 /** A server, or what stands for one. */
 export type Place = Pick<Server, 'listening' | 'address'>;

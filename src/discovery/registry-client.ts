@@ -2,9 +2,9 @@
 import { once } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
-import { printable } from '../core/printable.js';
-import { readText } from '../files/read.js';
-import { readRetryAfterMs } from '../runtime/wire.js';
+import { printable } from '../text/printable.js';
+import { readText } from '../config/files/read.js';
+import { readRetryAfterMs } from '../transport/wire.js';
 import type { Location } from './location.js';
 
 export interface Access {

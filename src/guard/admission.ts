@@ -3,12 +3,12 @@
  * loop is the limit, the queue grows because the edge takes requests only as fast as they run. If something behind the
  * server is, the lanes' windows hold requests back. Either way the overload shows here, where it can be refused.
  */
-import { Backlog } from '../core/backlog.js';
-import type { Clock } from '../core/clock.js';
-import { CRITICALITIES, rankOf } from '../core/criticality.js';
+import { Backlog } from '../policy/queue/overload-detector.js';
+import type { Clock } from '../policy/clock.js';
+import { CRITICALITIES, rankOf } from '../policy/criticality.js';
 import type { Load, Pressure, Refusal } from './gate.js';
-import { type Lane, Lanes } from './lane.js';
-import type { Visit } from './visit.js';
+import { type Lane, Lanes } from './partition.js';
+import type { Visit } from './permit.js';
 
 export interface AdmissionSettings {
   /** Replaces the windows. */

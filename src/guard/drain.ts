@@ -5,8 +5,8 @@
  *   finish: no longer listening, refusing what still arrives, and completing what runs
  *   stopped: whatever was left at the deadline has been cut
  */
-import type { Clock } from '../core/clock.js';
-import { milliseconds, type OptionPath, requireOrder, type Rules } from '../core/options.js';
+import type { Clock } from '../policy/clock.js';
+import { milliseconds, type OptionPath, requireOrder, type Rules } from '../config/options.js';
 
 /** A default gives way where it would contradict an option that is set. */
 export interface DrainSettings {

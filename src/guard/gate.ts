@@ -1,7 +1,7 @@
 /** What the parts of a guard have in common. None of them sees a socket or a status code. */
-import type { Clock, Random } from '../core/clock.js';
-import type { Criticality } from '../core/criticality.js';
-import type { Route } from '../core/routes.js';
+import type { Clock, Random } from '../policy/clock.js';
+import type { Criticality } from '../policy/criticality.js';
+import type { Route } from '../config/routes.js';
 
 export interface GuardRequest extends Route {
   readonly criticality: Criticality;

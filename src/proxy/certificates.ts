@@ -1,9 +1,9 @@
 /** TLS in a config, where a certificate or a key is a file's path or else the PEM text itself. */
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { flag, OptionError, type OptionPath, type Rule, section, text } from '../core/options.js';
-import { shown } from '../core/shown.js';
-import { decode, UnreadableFileError } from '../files/read.js';
-import { secureContextFor, type TlsOptions } from '../http/options.js';
+import { flag, OptionError, type OptionPath, type Rule, section, text } from '../config/options.js';
+import { shown } from '../text/shown.js';
+import { decode, UnreadableFileError } from '../config/files/read.js';
+import { secureContextFor, type TlsOptions } from '../transport/http/client/options.js';
 
 export interface TlsConfig {
   ca?: string;

@@ -1,12 +1,12 @@
 /** Reads a config file into a plan. Every mistake is found here, and comes with its line. */
 import { dirname, resolve } from 'node:path';
-import { DataFile } from '../files/data-file.js';
-import { decode } from '../files/read.js';
-import type { DataKind } from '../files/data-text.js';
+import { DataFile } from '../config/files/data-file.js';
+import { decode } from '../config/files/read.js';
+import type { DataKind } from '../config/files/data-text.js';
 import { CONFIG_RULE, VERSION_RULE } from './config-rules.js';
 import { isText } from './config-schema.js';
 import { type Plan, planProxy } from './plan.js';
-import type { WatchedFiles } from '../files/watched-files.js';
+import type { WatchedFiles } from '../config/files/watched-files.js';
 import { expandVariables } from './variables.js';
 
 export interface Loaded {

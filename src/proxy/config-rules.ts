@@ -1,17 +1,17 @@
 /** What a proxy's config may hold. Options that the library has too keep its names and its rules. */
 import { ADMIN_RULE, type AdminSettings } from '../admin/options.js';
-import { HEARTBEAT_RULES, type HeartbeatOptions } from '../api/cluster-heartbeat.js';
-import type { EngineOptions } from '../api/cluster-plan.js';
-import { DEFENCE_RULES, type DefenceOptions } from '../api/defences.js';
-import { DEPENDENCY, type DependencySignal, LATENCY, type LatencySignal } from '../api/feature-signals.js';
-import { DEPENDENCY_RULES, type DependencyOptions, MOST_DEPENDENCIES } from '../api/guard-breaker.js';
-import { FEATURE_RULES, type FeatureOptions, MOST_FEATURES } from '../api/guard-features.js';
+import { HEARTBEAT_RULES, type HeartbeatOptions } from '../api/cluster/heartbeat.js';
+import type { EngineOptions } from '../api/cluster/plan.js';
+import { DEFENCE_RULES, type DefenceOptions } from '../api/guard/core.js';
+import { DEPENDENCY, type DependencySignal, LATENCY, type LatencySignal } from '../api/features/signals.js';
+import { DEPENDENCY_RULES, type DependencyOptions, MOST_DEPENDENCIES } from '../api/guard/breaker.js';
+import { FEATURE_RULES, type FeatureOptions, MOST_FEATURES } from '../api/features/features.js';
 import { CRITICALITY_RULE } from '../api/work.js';
 import { CONTROL_RULES } from '../cluster/settings.js';
-import type { Criticality } from '../core/criticality.js';
-import { didYouMean } from '../core/did-you-mean.js';
-import { type Endpoint, ENDPOINT_RULE } from '../core/endpoint.js';
-import { byName, converted, flag, list, milliseconds, oneOf, oneOrMore, orFalse } from '../core/options.js';
+import type { Criticality } from '../policy/criticality.js';
+import { didYouMean } from '../text/did-you-mean.js';
+import { type Endpoint, ENDPOINT_RULE } from '../config/endpoint.js';
+import { byName, converted, flag, list, milliseconds, oneOf, oneOrMore, orFalse } from '../config/options.js';
 import {
   OptionError,
   type OptionPath,
@@ -22,16 +22,16 @@ import {
   section,
   text,
   withSchema,
-} from '../core/options.js';
-import { shown } from '../core/shown.js';
-import { type Routes, ROUTES_RULE } from '../core/routes.js';
+} from '../config/options.js';
+import { shown } from '../text/shown.js';
+import { type Routes, ROUTES_RULE } from '../config/routes.js';
 import { MOST_NODES } from '../discovery/node-lists.js';
 import { REGISTER_RULE } from '../discovery/registration.js';
-import { isNodeSource } from '../discovery/spellings.js';
-import { SWITCHES_RULE } from '../discovery/switches.js';
+import { isNodeSource } from '../discovery/targets.js';
+import { SWITCHES_RULE } from '../discovery/switches/switches.js';
 import { DRAIN_RULES, type DrainSettings } from '../guard/drain.js';
-import { type Hold, HOLDS } from '../core/hold.js';
-import { HTTP_RULES } from '../http/options.js';
+import { type Hold, HOLDS } from '../policy/hold.js';
+import { HTTP_RULES } from '../transport/http/client/options.js';
 import { CLIENT_TLS_RULE, SERVER_TLS_RULE, type TlsConfig } from './certificates.js';
 import { type Fallback, FALLBACK_RULE } from './fallback.js';
 import { FORWARDED_HEADERS, type ForwardedHeaders } from './headers.js';

@@ -1,6 +1,6 @@
 /** What follows from the shape of the config's rules: the JSON Schema for editors, and which values are text. */
-import type { Schema } from '../core/options.js';
-import { formsAt } from '../files/schema-forms.js';
+import type { Schema } from '../config/options.js';
+import { formsAt } from '../config/files/schema-forms.js';
 import { CONFIG_RULE } from './config-rules.js';
 
 const VARIABLE = String.raw`\$\{`;

@@ -3,7 +3,7 @@
  * wait for their client give way, beginning with those of the address that has the most.
  */
 import type { Socket } from 'node:net';
-import type { ServerConnections } from '../http/server-connections.js';
+import type { ServerConnections } from '../transport/http/server/connections.js';
 import { realClock } from '../runtime/clock.js';
 import { maxDescriptors } from '../runtime/descriptors.js';
 import type { IdleClients } from './idle-clients.js';

@@ -1,7 +1,7 @@
 /** A route's fixed answer, for when no node gives one. */
-import { converted, integer, oneOrMore, OptionError, type Rule, section, text } from '../core/options.js';
-import { endToEnd } from '../http/hop-by-hop.js';
-import type { Reply } from '../http/server-reply.js';
+import { converted, integer, oneOrMore, OptionError, type Rule, section, text } from '../config/options.js';
+import { endToEnd } from '../transport/http/hop-by-hop.js';
+import type { Reply } from '../transport/http/server/reply.js';
 import { headersRule } from './match.js';
 
 export interface Fallback {

@@ -1,6 +1,6 @@
 /** The headers that the proxy takes from a request and adds to it. */
 import type { IncomingMessage } from 'node:http';
-import { plainAddress } from '../runtime/wire.js';
+import { plainAddress } from '../transport/wire.js';
 import type { TrustedProxies } from './trusted-proxies.js';
 
 export const FORWARDED_HEADERS = ['append', 'replace', 'none'] as const;

@@ -1,10 +1,10 @@
 /** Drops clients that stand still. One sweep does it, because Node's own limits set two timers for every request. */
 import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Timer } from '../core/clock.js';
-import { cutShort } from '../http/forward.js';
-import { answerPlainly } from '../http/server-answers.js';
-import type { ServerConnections } from '../http/server-connections.js';
+import type { Timer } from '../policy/clock.js';
+import { cutShort } from '../transport/http/forward/forward.js';
+import { answerPlainly } from '../transport/http/server/answers.js';
+import type { ServerConnections } from '../transport/http/server/connections.js';
 import { realClock } from '../runtime/clock.js';
 import type { Limits } from './limits.js';
 

@@ -1,6 +1,6 @@
 /** What a listener allows its clients. */
 import type { Server } from 'node:http';
-import { integer, milliseconds, type Rules } from '../core/options.js';
+import { integer, milliseconds, type Rules } from '../config/options.js';
 
 export interface Limits {
   readonly maxConnections: number;

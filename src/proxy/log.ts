@@ -1,9 +1,9 @@
 /** The proxy's log: JSON lines on stderr, or plain lines at a terminal. It never holds up a request, and never floods. */
 import { type Logger, pino, stdTimeFunctions } from 'pino';
-import type { Clock } from '../core/clock.js';
-import { oneOf, type Rules } from '../core/options.js';
-import { printable } from '../core/printable.js';
-import type { Change } from '../runtime/journal.js';
+import type { Clock } from '../policy/clock.js';
+import { oneOf, type Rules } from '../config/options.js';
+import { printable } from '../text/printable.js';
+import type { Change } from '../telemetry/event-log.js';
 
 const LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 const FORMATS = ['auto', 'json', 'text'] as const;

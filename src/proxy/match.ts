@@ -1,9 +1,9 @@
 /** Which requests a route or a class is about. */
 import { type IncomingMessage, METHODS } from 'node:http';
-import { ipv4Mistake } from '../core/ipv4.js';
-import { byName, converted, oneOrMore, OptionError, type Rule, type Rules, text } from '../core/options.js';
-import { coversMethod, literalMatcherOf, partsOf, type Routes, ROUTES_RULE } from '../core/routes.js';
-import { shown } from '../core/shown.js';
+import { ipv4Mistake } from '../config/ipv4.js';
+import { byName, converted, oneOrMore, OptionError, type Rule, type Rules, text } from '../config/options.js';
+import { coversMethod, literalMatcherOf, partsOf, type Routes, ROUTES_RULE } from '../config/routes.js';
+import { shown } from '../text/shown.js';
 
 /** Every key that is set must match, and within a key any one entry. */
 export interface Match {

@@ -1,18 +1,18 @@
 /** Joins the parts of a config that has passed its rules. It finds every remaining mistake, and starts nothing. */
 import type { AdminSettings } from '../admin/options.js';
-import { type ClusterPlan, planCluster, readNodes } from '../api/cluster-plan.js';
-import type { Address } from '../core/address.js';
-import { didYouMean } from '../core/did-you-mean.js';
-import { type Endpoint, formatEndpoint, isLoopback, LOOPBACK, reaches } from '../core/endpoint.js';
-import { OptionError, type OptionPath, within } from '../core/options.js';
-import { shown } from '../core/shown.js';
-import { resolveSwitches } from '../discovery/switches.js';
+import { type ClusterPlan, planCluster, readNodes } from '../api/cluster/plan.js';
+import type { Address } from '../config/address.js';
+import { didYouMean } from '../text/did-you-mean.js';
+import { type Endpoint, formatEndpoint, isLoopback, LOOPBACK, reaches } from '../config/endpoint.js';
+import { OptionError, type OptionPath, within } from '../config/options.js';
+import { shown } from '../text/shown.js';
+import { resolveSwitches } from '../discovery/switches/switches.js';
 import { type DrainSettings, resolveDrain } from '../guard/drain.js';
-import type { TlsOptions } from '../http/options.js';
+import type { TlsOptions } from '../transport/http/client/options.js';
 import { isInKubernetes } from '../runtime/environment.js';
 import { loadServerTls, loadTls, type ReadFile } from './certificates.js';
 import type { ClusterConfig, Config, ListenerConfig, Role } from './config-rules.js';
-import { ListenerDefences } from './defences.js';
+import { ListenerDefences } from './guard-core.js';
 import type { LogSettings } from './log.js';
 import { Router } from './router.js';
 import { TrustedProxies } from './trusted-proxies.js';

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { get as getPlain, type IncomingMessage } from 'node:http';
 import { get as getSecure } from 'node:https';
 import { connect } from 'node:net';
-import { ipv4Mistake } from '../core/ipv4.js';
-import { converted, OptionError, type Rule, text } from '../core/options.js';
+import { ipv4Mistake } from '../config/ipv4.js';
+import { converted, OptionError, type Rule, text } from '../config/options.js';
 
 const ALLOWED = 'tcp://host:port, or an http or https URL';
 

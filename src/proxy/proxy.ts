@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AdminSettings } from '../admin/options.js';
 import { AdminServer } from '../admin/server.js';
 import type { Named } from '../admin/watched.js';
-import { formatEndpoint } from '../core/endpoint.js';
+import { formatEndpoint } from '../config/endpoint.js';
 import type { DrainReport } from '../guard/drain.js';
 import type { Role } from './config-rules.js';
 import { Listener } from './listener.js';

@@ -1,9 +1,9 @@
 /** Finds a request's route and its criticality. The first entry that matches decides. */
 import type { IncomingMessage } from 'node:http';
-import type { Criticality } from '../core/criticality.js';
-import { OptionError } from '../core/options.js';
-import { isAmbiguous, tidied } from '../core/routes.js';
-import { pathOf } from '../http/server-classify.js';
+import type { Criticality } from '../policy/criticality.js';
+import { OptionError } from '../config/options.js';
+import { isAmbiguous, tidied } from '../config/routes.js';
+import { pathOf } from '../transport/http/server/classify.js';
 import type { ClassConfig, ListenerConfig, RouteConfig } from './config-rules.js';
 import { type Matcher, matcherFor } from './match.js';
 

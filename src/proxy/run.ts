@@ -1,7 +1,7 @@
 /** The life of a proxy process: its start, its reloads, and the order in which it ends. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Timer } from '../core/clock.js';
-import { messageOf } from '../core/printable.js';
+import type { Timer } from '../policy/clock.js';
+import { messageOf } from '../text/printable.js';
 import { realClock } from '../runtime/clock.js';
 import { isOwnShortage } from '../runtime/descriptors.js';
 import { joinShutdown } from '../runtime/shutdown.js';
@@ -9,7 +9,7 @@ import { Application } from './application.js';
 import type { Loaded } from './config-file.js';
 import { Log } from './log.js';
 import { Proxy } from './proxy.js';
-import { untilChanged, WatchedFiles } from '../files/watched-files.js';
+import { untilChanged, WatchedFiles } from '../config/files/watched-files.js';
 import { standardError } from './standard-error.js';
 
 /** Reads the settings anew. Every file that it needs, it reads through `files`. */

@@ -2,8 +2,8 @@
 import { createServer, IncomingMessage, METHODS, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Duplex } from 'node:stream';
-import { hasBody, responseToUpgrade } from '../http/forward.js';
-import type { TlsOptions } from '../http/options.js';
+import { hasBody, responseToUpgrade } from '../transport/http/forward/forward.js';
+import type { TlsOptions } from '../transport/http/client/options.js';
 import type { Limits } from './limits.js';
 
 export type OnRequest = (

@@ -1,9 +1,9 @@
 /** The peers whose word on a request's client is believed. */
 import { BlockList, isIP, type Socket } from 'node:net';
-import { didYouMean } from '../core/did-you-mean.js';
-import { converted, oneOrMore, OptionError, type Rule, text } from '../core/options.js';
-import { shown } from '../core/shown.js';
-import { plainAddress } from '../runtime/wire.js';
+import { didYouMean } from '../text/did-you-mean.js';
+import { converted, oneOrMore, OptionError, type Rule, text } from '../config/options.js';
+import { shown } from '../text/shown.js';
+import { plainAddress } from '../transport/wire.js';
 
 const NAMED = new Map([
   ['loopback', ['127.0.0.0/8', '::1']],

@@ -1,8 +1,8 @@
 /** One of the proxy's clusters. It lives for as long as the config, a draining listener or a request needs it. */
-import { ClusterEngine } from '../api/cluster-engine.js';
+import { ClusterEngine } from '../api/cluster/engine.js';
 import type { NodeEvent } from '../cluster/events.js';
-import { BLAMED } from '../cluster/fleet.js';
-import type { Change } from '../runtime/journal.js';
+import { BLAMED } from '../cluster/nodes/node-set.js';
+import type { Change } from '../telemetry/event-log.js';
 import type { Log } from './log.js';
 import type { UpstreamPlan } from './plan.js';
 

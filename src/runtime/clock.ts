@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import type { Clock, Timer } from '../core/clock.js';
+import type { Clock, Timer } from '../policy/clock.js';
 import { detached } from './context.js';
 import { TimerLine } from './timer-line.js';
 import { hasRealTimers, realTimers } from './timers.js';

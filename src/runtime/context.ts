@@ -1,6 +1,6 @@
 /** The request that the running code is serving, from which outgoing calls inherit. */
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
-import type { Criticality } from '../core/criticality.js';
+import type { Criticality } from '../policy/criticality.js';
 
 export interface RequestContext {
   readonly criticality: Criticality;

@@ -1,4 +1,4 @@
-import { callback, oneOf, type Rule } from '../core/options.js';
+import { callback, oneOf, type Rule } from '../config/options.js';
 import { reportHookFault } from './hooks.js';
 
 /** Listeners run just after the change, never in the middle of it. One that throws or rejects breaks nothing. */

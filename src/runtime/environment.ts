@@ -1,4 +1,4 @@
-import { shown } from '../core/shown.js';
+import { shown } from '../text/shown.js';
 
 /** Whether `WEIRGATE_OBSERVE_ONLY` is on. A value that is neither on nor off throws, or a typo would go unseen. */
 export function observeOnlyByEnvironment(): boolean {

@@ -1,6 +1,6 @@
 /** Runs users' listeners and hooks so that a fault in one breaks no call. */
-import { type Answer, type Outcome, type OutcomeOf, OUTCOMES } from '../core/outcomes.js';
-import { shown } from '../core/shown.js';
+import { type Answer, type Outcome, type OutcomeOf, OUTCOMES } from '../policy/outcomes.js';
+import { shown } from '../text/shown.js';
 
 const alreadyReported = new WeakSet<object>();
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
-import { type Endpoint, formatEndpoint } from '../core/endpoint.js';
-import { OptionError, type OptionPath } from '../core/options.js';
+import { type Endpoint, formatEndpoint } from '../config/endpoint.js';
+import { OptionError, type OptionPath } from '../config/options.js';
 
 const REASONS: Record<string, string> = {
   EADDRINUSE: 'that port is taken',

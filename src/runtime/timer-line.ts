@@ -2,7 +2,7 @@
  * Timers that share one of Node's. Nearly every call sets a timer and cancels it, and with Node's own that was a third
  * of a call's cost. Calls with the same timeout fall due in the order in which they start, so they can stand in a line.
  */
-import type { Timer } from '../core/clock.js';
+import type { Timer } from '../policy/clock.js';
 import { detached } from './context.js';
 import { nextTurn, type realTimers } from './timers.js';
 

@@ -1,5 +1,5 @@
 /** A simulated node with no guard. Like a real server, it goes on working for callers that have given up. */
-import type { Timer } from '../core/clock.js';
+import type { Timer } from '../policy/clock.js';
 import { SimulatedClock } from './clock.js';
 import { capacityOf, type NodeSpec } from './scenario.js';
 

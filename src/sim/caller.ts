@@ -1,16 +1,16 @@
 /** A simulated caller: the production control, with a network of timers in place of sockets. */
-import type { Report } from '../cluster/attempts.js';
+import type { Report } from '../cluster/attempt.js';
 import { Call, type Exchange } from '../cluster/call.js';
 import { Control } from '../cluster/control.js';
 import type { Emit } from '../cluster/events.js';
-import type { Prober } from '../cluster/heartbeats.js';
-import type { Node } from '../cluster/node.js';
+import type { Prober } from '../cluster/nodes/heartbeats.js';
+import type { Node } from '../cluster/nodes/node.js';
 import type { ControlSettings } from '../cluster/settings.js';
-import type { Address } from '../core/address.js';
-import type { Random } from '../core/clock.js';
-import type { Criticality } from '../core/criticality.js';
-import type { RefusalReason } from '../core/errors.js';
-import type { Outcome } from '../core/outcomes.js';
+import type { Address } from '../config/address.js';
+import type { Random } from '../policy/clock.js';
+import type { Criticality } from '../policy/criticality.js';
+import type { RefusalReason } from '../policy/errors.js';
+import type { Outcome } from '../policy/outcomes.js';
 import type { Backend, Job } from './backend.js';
 import type { SimulatedClock } from './clock.js';
 import type { Arrival } from './guard.js';

@@ -1,5 +1,5 @@
 /** A clock that jumps from one timer to the next. Timers due at the same moment fire in the order they were set. */
-import type { Clock, Timer } from '../core/clock.js';
+import type { Clock, Timer } from '../policy/clock.js';
 
 class SimulatedTimer implements Timer {
   readonly at: number;

@@ -1,10 +1,10 @@
 /** The production guard, in front of a simulated node. One lives as long as the node's process. */
-import type { Report } from '../cluster/attempts.js';
-import type { Criticality } from '../core/criticality.js';
+import type { Report } from '../cluster/attempt.js';
+import type { Criticality } from '../policy/criticality.js';
 import { Drain, resolveDrain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
-import { Protection } from '../guard/protection.js';
-import { Visit } from '../guard/visit.js';
+import { Protection } from '../guard/pipeline.js';
+import { Visit } from '../guard/permit.js';
 import type { SimulatedClock } from './clock.js';
 
 /** An attempt that has reached a node. */

@@ -1,5 +1,5 @@
 /** A simulated node as its callers see it: a process that is up, frozen or dead, with or without a guard. */
-import type { Pulse } from '../cluster/heartbeats.js';
+import type { Pulse } from '../cluster/nodes/heartbeats.js';
 import { Backend } from './backend.js';
 import type { SimulatedClock } from './clock.js';
 import { type Arrival, SimulatedGuard } from './guard.js';

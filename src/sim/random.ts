@@ -1,4 +1,4 @@
-import type { Random } from '../core/clock.js';
+import type { Random } from '../policy/clock.js';
 
 /**
  * A seeded source: a Weyl sequence through MurmurHash3's 32-bit finaliser. Each `stream` of a seed is independent, so

@@ -1,5 +1,5 @@
 /** Counts what happens in a run: figures for the judged span, and series for the plots. */
-import type { Address } from '../core/address.js';
+import type { Address } from '../config/address.js';
 import type { Control } from '../cluster/control.js';
 import type { NodeState } from '../cluster/events.js';
 import type { Ending, Offer } from './caller.js';

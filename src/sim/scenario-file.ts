@@ -1,9 +1,9 @@
 /** Finds a scenario by name or path, and reads it. */
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
-import { DataFile } from '../files/data-file.js';
-import { FileError, readText } from '../files/read.js';
-import type { DataKind } from '../files/data-text.js';
+import { DataFile } from '../config/files/data-file.js';
+import { FileError, readText } from '../config/files/read.js';
+import type { DataKind } from '../config/files/data-text.js';
 import type { Scenario } from './scenario.js';
 import { readScenario, SCENARIO_RULE } from './scenario-rules.js';
 

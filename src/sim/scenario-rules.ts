@@ -3,9 +3,9 @@
  * added, but no key may go, and no meaning or default may change.
  */
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
-import { CRITICALITIES, DEFAULT_CRITICALITY } from '../core/criticality.js';
-import { formatDuration, parseDurationMs } from '../core/duration.js';
-import { mayBeThousands } from '../core/numerals.js';
+import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import { formatDuration, parseDurationMs } from '../config/duration.js';
+import { mayBeThousands } from '../config/numerals.js';
 import {
   either,
   flag,
@@ -19,7 +19,7 @@ import {
   type Rule,
   section,
   withSchema,
-} from '../core/options.js';
+} from '../config/options.js';
 import {
   type CallSpec,
   capacityOf,

@@ -1,5 +1,5 @@
 /** Refuses a scenario that would take more than some minutes, or more than about a gigabyte, for each policy. */
-import { OptionError } from '../core/options.js';
+import { OptionError } from '../config/options.js';
 import { type Scenario, sumOf } from './scenario.js';
 
 export const MOST = {

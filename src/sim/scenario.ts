@@ -1,6 +1,6 @@
 /** A scenario with every default filled in. `scenario-rules.ts` reads one. See docs/reference/simulation.md. */
 import type { ControlOptions } from '../cluster/settings.js';
-import type { Criticality } from '../core/criticality.js';
+import type { Criticality } from '../policy/criticality.js';
 
 export interface NodeSpec {
   readonly workers: number;

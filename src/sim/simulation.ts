@@ -1,7 +1,7 @@
 /** One run of a scenario under one policy. The same seed gives the same run. */
 import { type ControlOptions, resolveControl } from '../cluster/settings.js';
-import { type Address, readAddresses } from '../core/address.js';
-import type { Random } from '../core/clock.js';
+import { type Address, readAddresses } from '../config/address.js';
+import type { Random } from '../policy/clock.js';
 import type { Backend } from './backend.js';
 import { Caller, type Network } from './caller.js';
 import { SimulatedClock } from './clock.js';

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { readAddresses } from '../../src/core/address.js';
+import { readAddresses } from '../../src/config/address.js';
 import { failing, FakeServer, isServed } from '../guard/support/own-breaker.mjs';
 import { attemptsOn, countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 

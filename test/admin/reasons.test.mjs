@@ -1,10 +1,10 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, test } from 'vitest';
-import { partOf } from '../../src/api/part.js';
-import { CLUSTER_WORDINGS } from '../../src/api/wording-cluster.js';
-import { GUARD_WORDINGS } from '../../src/api/wording-guard.js';
-import { messageOf } from '../../src/core/printable.js';
-import { quantileMs, Timings } from '../../src/core/timings.js';
+import { partOf } from '../../src/api/component.js';
+import { CLUSTER_WORDINGS } from '../../src/telemetry/messages/cluster.js';
+import { GUARD_WORDINGS } from '../../src/telemetry/messages/guard.js';
+import { messageOf } from '../../src/text/printable.js';
+import { quantileMs, Timings } from '../../src/policy/stats/timings.js';
 import { createBreaker, createThrottle } from '../../src/index.js';
 import { rig } from '../features/support/rig.mjs';
 import { failing, FakeServer } from '../guard/support/own-breaker.mjs';

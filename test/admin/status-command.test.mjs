@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { describe, test } from 'vitest';
 import { startAdmin } from '../../src/admin.js';
 import { linesWithin } from '../../src/cli/status/text.js';
-import { Terminal } from '../../src/cli/terminal.js';
+import { Terminal } from '../../src/terminal/terminal.js';
 import { createBreaker, createCluster, createGuard, createThrottle } from '../../src/index.js';
 import { launch, startProxy } from '../proxy/support/process.mjs';
 import { sparePort } from '../support/ports.mjs';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { createProber } from '../../src/api/cluster-heartbeat.js';
-import { OutstandingProbes } from '../../src/core/outstanding-probes.js';
+import { createProber } from '../../src/api/cluster/heartbeat.js';
+import { OutstandingProbes } from '../../src/policy/outstanding-probes.js';
 import { FakeCluster } from '../support/fake-cluster.mjs';
 
 /** Each round is a heartbeat of one node, which is given up unless it has answered. Gives the last one's pulse. */

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Circuit } from '../../src/core/circuit.js';
-import { CRITICALITIES } from '../../src/core/criticality.js';
-import { OUTCOMES } from '../../src/core/outcomes.js';
-import { resolveTrip } from '../../src/core/trip-rule.js';
+import { Circuit } from '../../src/policy/breaker/circuit.js';
+import { CRITICALITIES } from '../../src/policy/criticality.js';
+import { OUTCOMES } from '../../src/policy/outcomes.js';
+import { resolveTrip } from '../../src/policy/breaker/trip-rule.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 import { SEARCH } from '../support/search.mjs';
 import { sum } from '../support/sum.mjs';

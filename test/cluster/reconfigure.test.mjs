@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { resolveControl } from '../../src/cluster/settings.js';
-import { readAddresses } from '../../src/core/address.js';
+import { readAddresses } from '../../src/config/address.js';
 import { attemptsOn, countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 const LONG_REST = { breaker: { openMs: 60_000, maxOpenMs: 60_000 } };

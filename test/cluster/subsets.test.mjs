@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { readAddresses } from '../../src/core/address.js';
+import { readAddresses } from '../../src/config/address.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 const numberOf = ({ address }) => Number(/\d+/.exec(address.id)[0]);

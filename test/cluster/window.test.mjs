@@ -1,6 +1,6 @@
 // Callers that the simulator's open-loop load does not model.
 import { describe, expect, it } from 'vitest';
-import { Window } from '../../src/core/window.js';
+import { Window } from '../../src/policy/limit/adaptive-limit.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 /** One node that works on one call at a time, in order. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { RecordSet } from '../../src/discovery/dns-record-set.js';
+import { RecordSet } from '../../src/discovery/dns/record-set.js';
 import { seededRandom } from '../../src/sim/random.js';
 import { inTurn, together, until } from '../support/wait.mjs';
 import { own } from './support/callers.mjs';

@@ -3,7 +3,7 @@ import { delimiter, join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterEach, beforeEach, describe, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { KubernetesAccess } from '../../src/discovery/kubernetes-access.js';
+import { KubernetesAccess } from '../../src/discovery/kubernetes/access.js';
 import { folderWith } from '../proxy/support/process.mjs';
 import { rejection } from '../support/wait.mjs';
 

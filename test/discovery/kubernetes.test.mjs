@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { KubernetesAccess } from '../../src/discovery/kubernetes-access.js';
+import { KubernetesAccess } from '../../src/discovery/kubernetes/access.js';
 import { RegistryClient } from '../../src/discovery/registry-client.js';
 import { nodeFor, saying } from '../proxy/support/configs.mjs';
 import { folderWith } from '../proxy/support/process.mjs';

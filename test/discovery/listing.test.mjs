@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { readAddresses } from '../../src/core/address.js';
+import { readAddresses } from '../../src/config/address.js';
 import { attemptsOn, countEnding } from '../support/fake-cluster.mjs';
 import { entriesOf, Listed } from './support/listed.mjs';
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe } from 'vitest';
-import { openRegistrar, openStore } from '../../src/discovery/spellings.js';
+import { openRegistrar, openStore } from '../../src/discovery/targets.js';
 import { folderWith } from '../proxy/support/process.mjs';
 import { answer as keptAlive, ok, sequence } from '../support/nodes.mjs';
 import { it } from '../support/rig.mjs';

@@ -1,6 +1,6 @@
 import { describe, test } from 'vitest';
 import { runSwitch as runInProcess } from '../../src/cli/switch/command.js';
-import { UsageError } from '../../src/cli/usage-error.js';
+import { UsageError } from '../../src/terminal/usage-error.js';
 import { rejection } from '../support/wait.mjs';
 import { runSwitch } from './support/switch-users.mjs';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { keyOf, readSwitch, recordText } from '../../src/discovery/switch-record.js';
+import { keyOf, readSwitch, recordText } from '../../src/discovery/switches/record.js';
 
 const NOON = Date.UTC(2030, 0, 31, 12);
 const OFF = '{"version":1,"hold":"off"}';

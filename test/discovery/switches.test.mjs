@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { openStore } from '../../src/discovery/spellings.js';
+import { openStore } from '../../src/discovery/targets.js';
 import { send } from '../guard/support/clients.mjs';
 import { holding, READY } from '../guard/support/servers.mjs';
 import { nodeFor, statusAt } from '../proxy/support/configs.mjs';

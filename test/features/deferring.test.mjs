@@ -1,6 +1,6 @@
 import { beforeEach, describe, expect, it, vi } from 'vitest';
-import { JobPace } from '../../src/core/job-pace.js';
-import { MemoryQueue } from '../../src/guard/memory-queue.js';
+import { JobPace } from '../../src/policy/job-pace.js';
+import { MemoryQueue } from '../../src/guard/features/memory-queue.js';
 import { createMemoryQueue } from '../../src/index.js';
 import { inTurn, rejection } from '../support/wait.mjs';
 import { rig } from './support/rig.mjs';

@@ -1,8 +1,8 @@
 // A guard alone, with callers that hold nothing back, on the simulated clock.
 import { describe, expect, it } from 'vitest';
-import { Backlog } from '../../src/core/backlog.js';
-import { Protection } from '../../src/guard/protection.js';
-import { Visit } from '../../src/guard/visit.js';
+import { Backlog } from '../../src/policy/queue/overload-detector.js';
+import { Protection } from '../../src/guard/pipeline.js';
+import { Visit } from '../../src/guard/permit.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { simulate } from '../support/simulate.mjs';
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { Slope } from '../../src/core/slope.js';
-import { Window } from '../../src/core/window.js';
+import { Slope } from '../../src/policy/limit/slope.js';
+import { Window } from '../../src/policy/limit/adaptive-limit.js';
 import { seededRandom } from '../../src/sim/random.js';
 
 describe('the slope', () => {

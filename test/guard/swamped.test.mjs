@@ -1,9 +1,9 @@
 // Background work, and callers that ask again as soon as they are refused, must leave the handlers their time.
 import { performance } from 'node:perf_hooks';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { Protection } from '../../src/guard/protection.js';
-import { Visit } from '../../src/guard/visit.js';
-import { Pump } from '../../src/runtime/pump.js';
+import { Protection } from '../../src/guard/pipeline.js';
+import { Visit } from '../../src/guard/permit.js';
+import { Pump } from '../../src/runtime/scheduler.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 
 /** A pump that has handlers of 1 ms to start for as long as the test lasts, on a clock that the test moves. */

@@ -1,6 +1,6 @@
 // What the listener is told about an application that serves out of order.
 import { expect, it, vi } from 'vitest';
-import { Lane } from '../../src/guard/lane.js';
+import { Lane } from '../../src/guard/partition.js';
 import { ok } from '../support/nodes.mjs';
 import { proxied, send } from './support/traffic.mjs';
 

@@ -1,7 +1,7 @@
 import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
-import { FailureJudge, FleetRecord } from '../../src/core/failure-judge.js';
-import { Visit } from '../../src/guard/visit.js';
+import { FailureJudge, FleetRecord } from '../../src/policy/breaker/outlier-detector.js';
+import { Visit } from '../../src/guard/permit.js';
 import { steppedProtection } from '../guard/support/protection.mjs';
 import { inTurn, sleep, together } from '../support/wait.mjs';
 import { open, proxied, send } from './support/traffic.mjs';

@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { Protection } from '../../src/guard/protection.js';
+import { Protection } from '../../src/guard/pipeline.js';
 import { steppedProtection } from '../guard/support/protection.mjs';
 import { ok } from '../support/nodes.mjs';
 import { proxied, ROLES, send } from './support/traffic.mjs';

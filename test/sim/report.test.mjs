@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { tableText } from '../../dist/cli/sim/text.js';
 import { goodputChart } from '../../dist/sim/report/goodput-chart.js';
 import { chartImage } from '../../dist/sim/report/image.js';
-import { latency, percentage } from '../../dist/core/numbers.js';
+import { latency, percentage } from '../../dist/text/numbers.js';
 import { reportPage } from '../../dist/sim/report/page.js';
 import { readScenario } from '../../dist/sim/scenario-rules.js';
 import { hasChromium, sharedBrowser } from '../support/browser.mjs';

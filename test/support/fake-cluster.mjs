@@ -3,8 +3,8 @@ import { Call } from '../../src/cluster/call.js';
 import { Control } from '../../src/cluster/control.js';
 import { CONTROL_RULES, resolveControl } from '../../src/cluster/settings.js';
 import { snapshotOf } from '../../src/cluster/snapshot.js';
-import { readAddresses } from '../../src/core/address.js';
-import { section } from '../../src/core/options.js';
+import { readAddresses } from '../../src/config/address.js';
+import { section } from '../../src/config/options.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { seededRandom } from '../../src/sim/random.js';
 

@@ -1,12 +1,12 @@
 /** `weirgate proxy` and `weirgate check`. */
-import { formatEndpoint } from '../../core/endpoint.js';
-import { printable } from '../../core/printable.js';
-import { FileError } from '../../files/read.js';
+import { formatEndpoint } from '../../config/endpoint.js';
+import { printable } from '../../text/printable.js';
+import { FileError } from '../../config/files/read.js';
 import { StartError } from '../../proxy/application.js';
 import { loadConfig } from '../../proxy/config-file.js';
 import { runProxy } from '../../proxy/run.js';
-import { WatchedFiles } from '../../files/watched-files.js';
-import { UsageError } from '../usage-error.js';
+import { WatchedFiles } from '../../config/files/watched-files.js';
+import { UsageError } from '../../terminal/usage-error.js';
 import { loaderFor, type ProxyFlags } from './flags.js';
 
 export async function startProxy(command: readonly string[], flags: ProxyFlags): Promise<void> {

@@ -1,13 +1,13 @@
 /** The flags of `weirgate proxy`, which stand for a config with one listener and one cluster. */
 import { adminSettings } from '../../admin/options.js';
-import { ENDPOINT_RULE } from '../../core/endpoint.js';
-import { OptionError } from '../../core/options.js';
+import { ENDPOINT_RULE } from '../../config/endpoint.js';
+import { OptionError } from '../../config/options.js';
 import { loadConfig } from '../../proxy/config-file.js';
 import { CONFIG_RULE, splitAddresses } from '../../proxy/config-rules.js';
 import { planProxy } from '../../proxy/plan.js';
 import type { Load } from '../../proxy/run.js';
 import { readDuration } from '../duration-flag.js';
-import { UsageError } from '../usage-error.js';
+import { UsageError } from '../../terminal/usage-error.js';
 
 export interface ProxyFlags {
   readonly listen?: string;

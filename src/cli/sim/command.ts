@@ -7,14 +7,14 @@ import type { Comparison, Run } from '../../sim/report/comparison.js';
 import { comparisonJson, toJson } from '../../sim/report/json.js';
 import { reportPage } from '../../sim/report/page.js';
 import type { Scenario } from '../../sim/scenario.js';
-import { FileError } from '../../files/read.js';
+import { FileError } from '../../config/files/read.js';
 import { builtInNames, loadScenario, scenarioPath } from '../../sim/scenario-file.js';
 import { Simulation } from '../../sim/simulation.js';
 import { readPolicies, readSeed, type SimFlags } from './flags.js';
 import { Progress } from './progress.js';
 import { checkReportPath, writeReport } from './report-file.js';
 import { listText, tableText } from './text.js';
-import { UsageError } from '../usage-error.js';
+import { UsageError } from '../../terminal/usage-error.js';
 
 /** A slice is counted in events, since one simulated second may hold none or millions. */
 const EVENTS_PER_SLICE = 1000;

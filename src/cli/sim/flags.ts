@@ -1,7 +1,7 @@
-import { shown } from '../../core/shown.js';
+import { shown } from '../../text/shown.js';
 import { policiesOf, POLICY_NAMES, type PolicyName } from '../../sim/policies.js';
 import type { Scenario } from '../../sim/scenario.js';
-import { UsageError } from '../usage-error.js';
+import { UsageError } from '../../terminal/usage-error.js';
 
 export interface SimFlags {
   readonly seed?: string;

@@ -1,5 +1,5 @@
 /** Says how far a long run has come: in a line that is drawn over on a terminal, and in a few plain lines elsewhere. */
-import { Terminal } from '../terminal.js';
+import { Terminal } from '../../terminal/terminal.js';
 
 const ON_TERMINAL = { firstMs: 1000, everyMs: 100 };
 const ELSEWHERE = { firstMs: 5000, everyMs: 10_000 };

@@ -1,5 +1,5 @@
 import { accessSync, closeSync, constants, openSync, realpathSync, statSync, unlinkSync, writeFileSync } from 'node:fs';
-import { UsageError } from '../usage-error.js';
+import { UsageError } from '../../terminal/usage-error.js';
 
 const REASONS: Readonly<Record<string, string>> = {
   ENOENT: 'its folder does not exist',

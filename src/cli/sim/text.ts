@@ -1,6 +1,6 @@
 /** What `weirgate sim` prints, in 80 columns. It is the same on a terminal and in a pipe. */
 import type { Comparison } from '../../sim/report/comparison.js';
-import { printable } from '../../core/printable.js';
+import { printable } from '../../text/printable.js';
 import { COLUMNS, factsOf, notesOf } from '../../sim/report/table.js';
 import type { Scenario } from '../../sim/scenario.js';
 

@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Status } from '../../admin/status.js';
 import { readDuration } from '../duration-flag.js';
-import { watchForInterruption } from '../interruption.js';
+import { watchForInterruption } from '../../terminal/interruption.js';
 import { jsonText } from '../printing.js';
-import { Terminal } from '../terminal.js';
-import { UsageError } from '../usage-error.js';
+import { Terminal } from '../../terminal/terminal.js';
+import { UsageError } from '../../terminal/usage-error.js';
 import { fetchStatus } from './fetch-status.js';
 import { readTarget } from './target.js';
 import { linesWithin, MOST_ROWS, statusLines } from './text.js';

@@ -4,8 +4,8 @@ import { get as httpGet, type IncomingMessage } from 'node:http';
 import { get as httpsGet } from 'node:https';
 import { TOKEN_VARIABLE } from '../../admin/options.js';
 import type { Status } from '../../admin/status.js';
-import { timeSpan } from '../../core/numbers.js';
-import { messageOf, printable } from '../../core/printable.js';
+import { timeSpan } from '../../text/numbers.js';
+import { messageOf, printable } from '../../text/printable.js';
 import type { Target } from './target.js';
 import { statusLines } from './text.js';
 

@@ -3,8 +3,8 @@ import type { Status } from '../../admin/status.js';
 import type { Sample } from '../../admin/traffic.js';
 import type { NodeState } from '../../cluster/events.js';
 import type { NodeSnapshot } from '../../cluster/snapshot.js';
-import { CRITICALITIES } from '../../core/criticality.js';
-import { latency, NO_VALUE, percent, percentage, roughly } from '../../core/numbers.js';
+import { CRITICALITIES } from '../../policy/criticality.js';
+import { latency, NO_VALUE, percent, percentage, roughly } from '../../text/numbers.js';
 import type { Row } from '../printing.js';
 
 export interface Table {

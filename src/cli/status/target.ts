@@ -1,8 +1,8 @@
 /** The endpoint to ask, from an address as people type it. */
 import { DEFAULT_ADMIN_PORT, tokenInEnvironment } from '../../admin/options.js';
-import { readAddress } from '../../core/address.js';
-import { LOOPBACK } from '../../core/endpoint.js';
-import { named, UsageError } from '../usage-error.js';
+import { readAddress } from '../../config/address.js';
+import { LOOPBACK } from '../../config/endpoint.js';
+import { named, UsageError } from '../../terminal/usage-error.js';
 
 export interface Target {
   /** Without credentials, so it can be shown. */

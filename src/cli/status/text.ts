@@ -1,9 +1,9 @@
 /** A status as lines of text: health first, then the tables, then the last changes. */
 import type { Status } from '../../admin/status.js';
-import { counted } from '../../core/numbers.js';
-import { printable } from '../../core/printable.js';
+import { counted } from '../../text/numbers.js';
+import { printable } from '../../text/printable.js';
 import { type Row, tableLines } from '../printing.js';
-import type { Paint } from '../terminal.js';
+import type { Paint } from '../../terminal/terminal.js';
 import { type Table, tablesOf } from './tables.js';
 
 export const MOST_ROWS = 20;

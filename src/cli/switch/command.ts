@@ -1,11 +1,11 @@
 /** `weirgate switch`: sets one fleet switch, or lists them all. */
-import { NAME_RULE } from '../../api/guard-features.js';
-import { type Hold, HOLDS } from '../../core/hold.js';
-import { oneOf } from '../../core/options.js';
-import { printable } from '../../core/printable.js';
+import { NAME_RULE } from '../../api/features/features.js';
+import { type Hold, HOLDS } from '../../policy/hold.js';
+import { oneOf } from '../../config/options.js';
+import { printable } from '../../text/printable.js';
 import { kindOf } from '../../discovery/location.js';
 import type { Store } from '../../discovery/registry.js';
-import { openStore } from '../../discovery/spellings.js';
+import { openStore } from '../../discovery/targets.js';
 import {
   keyOf,
   LONGEST_KEY,
@@ -13,11 +13,11 @@ import {
   recordText,
   type SwitchName,
   type SwitchRecord,
-} from '../../discovery/switch-record.js';
-import { SWITCHES_VARIABLE } from '../../discovery/switches.js';
+} from '../../discovery/switches/record.js';
+import { SWITCHES_VARIABLE } from '../../discovery/switches/switches.js';
 import { readDuration } from '../duration-flag.js';
 import { jsonText, tableLines } from '../printing.js';
-import { named, UsageError } from '../usage-error.js';
+import { named, UsageError } from '../../terminal/usage-error.js';
 
 export interface SwitchFlags {
   readonly store?: string;

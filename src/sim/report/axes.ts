@@ -1,4 +1,4 @@
-import { latency, roughly } from '../../core/numbers.js';
+import { latency, roughly } from '../../text/numbers.js';
 
 export interface Axis {
   /** From 0 at its start to 1 at its end. A value that is off the scale lies outside that. */

@@ -1,11 +1,11 @@
 /** Offered load, capacity and goodput. The scale is set by what can be served, and is the same for every run. */
-import { formatDuration } from '../../core/duration.js';
+import { formatDuration } from '../../config/duration.js';
 import { POLICY_TITLES } from '../policies.js';
 import { sumOf } from '../scenario.js';
 import { rateAxis } from './axes.js';
 import type { Comparison, Run } from './comparison.js';
 import { markup } from './markup.js';
-import { roughly } from '../../core/numbers.js';
+import { roughly } from '../../text/numbers.js';
 import { type Chart, emptyNote, JUDGED_KEY, type Key, linePath, plot, SIDE } from './plot.js';
 
 /** Counts scatter by their square root, so this many calls in a step give a line that is good to about 5%. */

@@ -1,7 +1,7 @@
 /** The JSON output. Scripts depend on it, so every key is named here and none leaks in from the engine. */
 import { optionsOf } from '../policies.js';
 import type { Comparison } from './comparison.js';
-import { printable } from '../../core/printable.js';
+import { printable } from '../../text/printable.js';
 
 /** Rises when a key goes or changes its meaning. A new key leaves it as it is. */
 const FORMAT_VERSION = 1;

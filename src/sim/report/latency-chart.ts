@@ -1,4 +1,4 @@
-import { formatDuration } from '../../core/duration.js';
+import { formatDuration } from '../../config/duration.js';
 import { POLICY_TITLES } from '../policies.js';
 import { latencyAxis } from './axes.js';
 import type { Comparison, Run } from './comparison.js';

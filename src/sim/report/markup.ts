@@ -1,5 +1,5 @@
 /** HTML and SVG in which every value is escaped, unless it is markup itself. */
-import { printable } from '../../core/printable.js';
+import { printable } from '../../text/printable.js';
 
 export class Markup {
   readonly text: string;

@@ -4,7 +4,7 @@ import type { NodeView } from '../recorder.js';
 import type { Axis } from './axes.js';
 import type { Comparison, Run } from './comparison.js';
 import { markup } from './markup.js';
-import { counted } from '../../core/numbers.js';
+import { counted } from '../../text/numbers.js';
 import { type Chart, edgeOf, type Key, plot, SIDE } from './plot.js';
 
 const MEANINGS: Readonly<Record<NodeView, string>> = {

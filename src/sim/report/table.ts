@@ -1,8 +1,8 @@
 /** The table of figures and the words around it, which the terminal and the page share. */
-import { formatDuration } from '../../core/duration.js';
+import { formatDuration } from '../../config/duration.js';
 import type { Figures } from '../recorder.js';
 import type { Comparison } from './comparison.js';
-import { counted, latency, NO_VALUE, percentage } from '../../core/numbers.js';
+import { counted, latency, NO_VALUE, percentage } from '../../text/numbers.js';
 
 export interface Column {
   /** In two lines. */

@@ -1,5 +1,5 @@
 /** The real control on a simulated clock, under a registry that the test speaks for. Nodes are known by their numbers. */
-import { readAddresses } from '../../../src/core/address.js';
+import { readAddresses } from '../../../src/config/address.js';
 import { FakeCluster } from '../../support/fake-cluster.mjs';
 
 const numberOf = ({ id }) => Number(/\d+/.exec(id)[0]);

@@ -1,7 +1,7 @@
 /** Follows a source with no cluster behind it, so that nothing is sent to the addresses that it lists. */
 import { createCluster } from '../../../src/index.js';
 import { followNodes } from '../../../src/discovery/node-lists.js';
-import { openNodeSource } from '../../../src/discovery/spellings.js';
+import { openNodeSource } from '../../../src/discovery/targets.js';
 import { until } from '../../support/wait.mjs';
 
 /** Each of `lists` is sorted, and is without `http://`. `entries` is the last list as it came. */

@@ -1,4 +1,4 @@
-import { createFeatures } from '../../../src/api/guard-features.js';
+import { createFeatures } from '../../../src/api/features/features.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 
 /** A guard's features on the simulated clock. The test sets `isPressed`, `isDraining` and `up`. */

@@ -1,6 +1,6 @@
 // The server's own breaker on a simulated clock, in front of a handler that the test describes.
-import { createOwnBreaker, OWN_BREAKER_RULES } from '../../../src/api/guard-breaker.js';
-import { section } from '../../../src/core/options.js';
+import { createOwnBreaker, OWN_BREAKER_RULES } from '../../../src/api/guard/breaker.js';
+import { section } from '../../../src/config/options.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 import { exponential, seededRandom } from '../../../src/sim/random.js';
 

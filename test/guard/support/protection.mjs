@@ -1,5 +1,5 @@
-import { Protection } from '../../../src/guard/protection.js';
-import { Visit } from '../../../src/guard/visit.js';
+import { Protection } from '../../../src/guard/pipeline.js';
+import { Visit } from '../../../src/guard/permit.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 
 /** A guard's protection on the simulated clock. Nothing starts until the test takes it. */

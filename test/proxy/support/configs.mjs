@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { request as requestOverTls } from 'node:https';
-import { FileError, readBytes } from '../../../src/files/read.js';
+import { FileError, readBytes } from '../../../src/config/files/read.js';
 import { loadConfig } from '../../../src/proxy/config-file.js';
 import { readFrom } from '../../support/clients.mjs';
 import { TestNode } from '../../support/nodes.mjs';

@@ -3,7 +3,7 @@ import { CONFIG_RULE } from '../../../src/proxy/config-rules.js';
 import { Log } from '../../../src/proxy/log.js';
 import { planProxy } from '../../../src/proxy/plan.js';
 import { Proxy } from '../../../src/proxy/proxy.js';
-import { readBytes } from '../../../src/files/read.js';
+import { readBytes } from '../../../src/config/files/read.js';
 import { realClock } from '../../../src/runtime/clock.js';
 
 /**

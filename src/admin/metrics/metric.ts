@@ -1,0 +1,76 @@
+/** What a metric is, and how its series come from the readings of one scrape. */
+import type { Part } from '../../api/component.js';
+import type { NodeSnapshot } from '../../cluster/snapshot.js';
+import type { Kind } from '../../telemetry/event-log.js';
+import type { Reading } from '../reading.js';
+
+type Labels = Readonly<Record<string, string | number>>;
+
+export type Point = readonly [Labels, number | boolean, ending?: '_bucket' | '_sum' | '_count'];
+
+/** As prom-client takes it. */
+export interface Series {
+  readonly metricName: string | undefined;
+  readonly sharedLabels: Labels;
+  readonly labels: Labels;
+  readonly value: number;
+}
+
+export interface Metric {
+  readonly name: string;
+  readonly help: string;
+  readonly type: 'counter' | 'gauge' | 'histogram';
+  readonly aggregator: 'sum' | 'average';
+  readonly seriesOf: (readings: readonly Reading[]) => Series[];
+}
+
+/** `count` is a gauge that is added up over the workers of `node:cluster`, and `level` one that is averaged. */
+type Type = 'counter' | 'histogram' | 'count' | 'level';
+
+/** The things that a family of metrics describes, each with the labels that name it. */
+type Subjects<Subject> = (readings: readonly Reading[]) => readonly (readonly [Labels, Subject])[];
+
+const MOST_NODES = 1000;
+
+/** With several kinds, a series has the label `kind`. */
+export function partsOf<Some extends Kind>(...kinds: Some[]): Subjects<Reading<Extract<Part, { kind: Some }>>> {
+  return oncePerScrape((readings) =>
+    readings
+      .filter((reading): reading is Reading<Extract<Part, { kind: Some }>> => kinds.includes(reading.kind as Some))
+      .map((reading) => [{ ...(kinds.length > 1 && { kind: reading.kind }), name: reading.name }, reading]),
+  );
+}
+
+export const NODES: Subjects<NodeSnapshot> = oncePerScrape((readings) =>
+  readings.flatMap(({ kind, name, seen }) =>
+    kind === 'cluster'
+      ? seen.nodes.slice(0, MOST_NODES).map((node) => [{ name, address: node.address }, node] as const)
+      : [],
+  ),
+);
+
+export function metricsOf<Subject>(prefix: string, subjectsOf: Subjects<Subject>) {
+  type PointsOf = (subject: Subject) => number | boolean | readonly Point[];
+  return (type: Type, suffix: string, help: string, pointsOf: PointsOf): Metric => {
+    const name = `${prefix}_${suffix}`;
+    const seriesOf: Metric['seriesOf'] = (readings) => {
+      const all: Series[] = [];
+      for (const [sharedLabels, subject] of subjectsOf(readings)) {
+        const points = pointsOf(subject);
+        for (const [labels, value, ending] of typeof points === 'object' ? points : [[{}, points] as Point])
+          all.push({ metricName: ending && name + ending, sharedLabels, labels, value: Number(value) });
+      }
+      return all;
+    };
+    const isGauge = type === 'count' || type === 'level';
+    return { name, help, type: isGauge ? 'gauge' : type, aggregator: type === 'level' ? 'average' : 'sum', seriesOf };
+  };
+}
+
+function oncePerScrape<Subject>(subjectsOf: Subjects<Subject>): Subjects<Subject> {
+  const known = new WeakMap<object, ReturnType<Subjects<Subject>>>();
+  return (readings) => {
+    if (!known.has(readings)) known.set(readings, subjectsOf(readings));
+    return known.get(readings)!;
+  };
+}

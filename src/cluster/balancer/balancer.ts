@@ -1,0 +1,124 @@
+/**
+ * Picks a node that has room: the less busy of two random choices. Only nodes with room are on the lists, so a pick
+ * costs the same however large the fleet is.
+ */
+import type { Random } from '../../policy/clock.js';
+import { type Node, TRIALS_AT_ONCE } from '../nodes/node.js';
+
+/** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
+const MOST_CALLS_BETWEEN_TRIALS = 100;
+
+const square = (value: number): number => value * value;
+/** The odds between two nodes are the ratio of their latencies to the eighth power. */
+const oddsOf = (ratio: number): number => square(square(square(ratio)));
+/** Or a node that was slow once would never be asked again, and could not show that it has recovered. */
+const MOST_RATIO = 1.4;
+
+const LOTS = 8;
+
+export class Balancer {
+  /**
+   * For a subset. Chance gives some nodes more callers than others, and a caller's own few attempts cannot show that.
+   * The queue on such a node does.
+   */
+  weighsLatency = false;
+  readonly #random: Random;
+  readonly #inService: Node[] = [];
+  /** On trial or ramping. */
+  readonly #returning: Node[] = [];
+  #picks = 0;
+
+  constructor(random: Random) {
+    this.#random = random;
+  }
+
+  get hasRoom(): boolean {
+    return this.#inService.length + this.#returning.length > 0;
+  }
+
+  /** To be called after anything that may change a node's room or state. */
+  refresh(node: Node): void {
+    const shelf = node.hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined;
+    if (shelf === node.shelf) return;
+    if (node.shelf !== undefined) {
+      const last = node.shelf.pop()!;
+      if (last !== node) {
+        node.shelf[node.slot] = last;
+        last.slot = node.slot;
+      }
+    }
+    node.shelf = shelf;
+    if (shelf !== undefined) node.slot = shelf.push(node) - 1;
+  }
+
+  /** While other nodes have room, each relapse doubles the calls that they take before this node's next trial. */
+  deferTrial(node: Node, relapses: number): void {
+    node.trialAtPick = this.#picks + Math.min(MOST_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
+  }
+
+  pick(now: number, avoid?: readonly Node[]): Node | undefined {
+    const node =
+      this.#returningNodeDue(now, avoid) ??
+      this.#lessBusyOfTwo(this.#inService, avoid) ??
+      this.#lessBusyOfTwo(this.#returning, avoid);
+    if (node !== undefined) this.#picks++;
+    return node;
+  }
+
+  /** Any of `nodes` that fits, with or without room. Most do as a rule, so a few lots spare a look at all of them. */
+  drawWhere(nodes: readonly Node[], fits: (node: Node) => boolean): Node | undefined {
+    for (let lot = 0; lot < LOTS; lot++) {
+      const node = this.#draw(nodes, undefined);
+      if (node === undefined || fits(node)) return node;
+    }
+    return this.#draw(nodes.filter(fits), undefined);
+  }
+
+  #draw(nodes: readonly Node[], avoid: readonly Node[] | undefined, except?: Node): Node | undefined {
+    const { length } = nodes;
+    let index = Math.floor(this.#random() * length);
+    // Drawing among the others keeps the choice even. Stepping past `except` would favour its neighbour.
+    if (except !== undefined) index = except.slot + 1 + Math.floor(this.#random() * (length - 1));
+    for (let step = 0; step < length; step++) {
+      const node = nodes[(index + step) % length]!;
+      if (node !== except && avoid?.includes(node) !== true) return node;
+    }
+    return undefined;
+  }
+
+  #returningNodeDue(now: number, avoid: readonly Node[] | undefined): Node | undefined {
+    const returning = this.#returning.length;
+    if (returning === 0) return undefined;
+    const node = this.#draw(this.#returning, avoid);
+    if (node === undefined) return undefined;
+    if (node.life.state !== 'ramping') {
+      if (this.#picks < node.trialAtPick) return undefined;
+      const fairShare = returning / (returning + this.#inService.length);
+      return node.running < TRIALS_AT_ONCE || this.#random() < fairShare ? node : undefined;
+    }
+    const { ramp } = node.life;
+    const chance = (ramp.share * returning) / (returning + this.#inService.length);
+    return this.#random() < chance || ramp.isStarved(node.window.lastSentAt, now) ? node : undefined;
+  }
+
+  #lessBusyOfTwo(shelf: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
+    const first = this.#draw(shelf, avoid);
+    if (first === undefined) return undefined;
+    if (this.weighsLatency) return this.#quicker(this.#quicker(first, shelf, avoid), shelf, avoid);
+    if (first.running === 0) return first;
+    const second = this.#draw(shelf, avoid, first);
+    return second !== undefined && second.running < first.running ? second : first;
+  }
+
+  /** The less busy of this node and another, and between equals most likely the one that has been quicker. */
+  #quicker(node: Node, shelf: readonly Node[], avoid: readonly Node[] | undefined): Node {
+    const rival = this.#draw(shelf, avoid, node) ?? node;
+    if (rival.running !== node.running) return rival.running < node.running ? rival : node;
+    // A millisecond more on each side keeps noise among very quick nodes from counting.
+    const ratio = Math.min(
+      MOST_RATIO,
+      Math.max(1 / MOST_RATIO, (node.window.latencyMs + 1) / (rival.window.latencyMs + 1)),
+    );
+    return this.#random() * (1 + oddsOf(ratio)) >= 1 ? rival : node;
+  }
+}

@@ -1,0 +1,120 @@
+/** Everything that one caller knows about one node. `Fleet` changes it. */
+import type { Address } from '../../config/address.js';
+import { Backoff } from '../../policy/breaker/backoff.js';
+import type { Timer } from '../../policy/clock.js';
+import { FailureJudge, type FleetRecord } from '../../policy/breaker/outlier-detector.js';
+import { zeroPerOutcome } from '../../policy/outcomes.js';
+import type { Ramp } from '../../policy/breaker/slow-start.js';
+import { TripRule } from '../../policy/breaker/trip-rule.js';
+import { Window } from '../../policy/limit/adaptive-limit.js';
+import type { Emit, NodeEvent, OutCause } from '../events.js';
+import type { ControlSettings, HasChanged } from '../settings.js';
+
+export type Life =
+  | { readonly state: 'in-service' }
+  /** `rest` runs while the node sits out its back-off. */
+  | { readonly state: 'out'; readonly cause: OutCause; rest: Timer | undefined }
+  | { readonly state: 'trial' }
+  | { readonly state: 'ramping'; readonly ramp: Ramp };
+
+export const TRIALS_AT_ONCE = 2;
+
+export class Node {
+  /** Its `id` never changes, but its credentials may. */
+  address: Address;
+  readonly window: Window;
+  judge: FailureJudge | TripRule | undefined;
+  backoff!: Backoff;
+  #mostTrials = TRIALS_AT_ONCE;
+  readonly outcomes = zeroPerOutcome();
+  life: Life = { state: 'in-service' };
+  /** Grows each time the node goes out, so that news from before can be told apart. */
+  generation = 0;
+  /** Whether enough others were serving when it was listed, so that it can ramp up. */
+  joinsPeers = false;
+  /** In use without the registry's latest word for it. */
+  isKept = false;
+  /** It has left, died or fallen silent since it last came back. */
+  isGone = false;
+  /** Runs while it is the last node, is in use though it is draining, and keeps saying so. */
+  notice: Timer | undefined;
+  running = 0;
+  /** Runs during the pause of a window below 1. */
+  pause: Timer | undefined;
+  removals = 0;
+  trials = 0;
+
+  /** When it last answered anything. */
+  lastAnswerAt = -Infinity;
+  /** When it last gave an answer that would have carried a notice, and so stands in for a heartbeat. */
+  lastNewsAt = -Infinity;
+  /** When the first attempt since its last answer was sent. */
+  owesAnswerSince = Infinity;
+  /** When its last heartbeat was sent. */
+  askedAt = 0;
+
+  /** The balancer's own: the list that holds this node, its index there, and the pick at which a trial is due. */
+  shelf: Node[] | undefined;
+  slot = 0;
+  trialAtPick = 0;
+
+  constructor(address: Address, settings: ControlSettings, record: FleetRecord, emit: Emit) {
+    this.address = address;
+    this.window = new Window(settings.timeoutMs, (size) => {
+      const { latencyMs, queueingMs } = this.window;
+      const evidence = { latencyMs, queueingMs, running: this.running };
+      emit('window', { address: address.id, window: size === Infinity ? null : size, evidence });
+    });
+    this.configure(settings, record, () => true);
+  }
+
+  configure(settings: ControlSettings, record: FleetRecord, hasChanged: HasChanged): void {
+    const { trip, isShared } = settings;
+    // Metered recovery counts a node on trial as a whole node, and admits calls for it.
+    this.#mostTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
+    this.window.setTimeoutMs(settings.timeoutMs);
+    if (!settings.windows) this.window.lift();
+    if (hasChanged('backoff')) this.backoff = new Backoff(settings.backoff);
+    if (!hasChanged('trip')) return;
+    this.judge =
+      trip === 'peers' ? new FailureJudge(record, isShared) : trip === false ? undefined : new TripRule(trip);
+  }
+
+  get isUsable(): boolean {
+    return this.life.state !== 'out';
+  }
+
+  get isUnlisted(): boolean {
+    return this.life.state === 'out' && this.life.cause === 'unlisted';
+  }
+
+  /** An operator has taken it out, and only an operator brings it back. */
+  get isHeld(): boolean {
+    return this.life.state === 'out' && this.life.cause === 'held';
+  }
+
+  /** What answers at its address may be another service, so only the registry can bring it back. */
+  get isLost(): boolean {
+    return this.isKept && this.isGone;
+  }
+
+  get isLeaving(): boolean {
+    return this.notice !== undefined;
+  }
+
+  /** The numbers behind its going out. Ask before its judge is cleared. */
+  groundsFor(cause: OutCause, now: number): Pick<NodeEvent, 'evidence' | 'silentMs'> {
+    const { judge, owesAnswerSince } = this;
+    if (cause === 'silent') return { silentMs: now - Math.min(owesAnswerSince, this.askedAt) };
+    if (judge === undefined || (cause !== 'failing' && cause !== 'no-success')) return {};
+    if (judge instanceof FailureJudge) return { evidence: judge.evidence(now) };
+    // Fixed thresholds fail a trial at once, and do not count it.
+    const tally = this.life.state === 'trial' ? { calls: 1, failures: 1 } : judge.evidence(now);
+    return { evidence: { ...tally, peerFailureRate: null } };
+  }
+
+  get hasRoom(): boolean {
+    if (!this.isUsable || this.pause !== undefined) return false;
+    return this.window.hasRoom(this.running) && (this.life.state !== 'trial' || this.running < this.#mostTrials);
+  }
+}

@@ -1,0 +1,178 @@
+/**
+ * The requests of one kind, with a window of their own. Latency means something only among like requests, and a route
+ * whose pool is full must not hold up the routes that do not use it.
+ */
+import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import { RollingCounts } from '../policy/stats/rolling-counts.js';
+import type { Route } from '../config/routes.js';
+import { Shortage } from '../policy/queue/shortage-detector.js';
+import { WaitQueue } from '../policy/queue/wait-queue.js';
+import { Window } from '../policy/limit/adaptive-limit.js';
+import type { Visit } from './permit.js';
+
+const MOST_LANES = 64;
+const IDLE_LANE_MS = 60_000;
+const KEY_SEGMENTS = 3;
+/** A segment that looks like an id: it is long, or has a digit and is no version. */
+const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
+/** Paths whose lane is remembered, so that the usual request needs no parsing. */
+const MOST_PATHS = 1000;
+const LONGEST_PATH = 200;
+
+const ENDS_PER_START_OVER_LIMIT = 2;
+const USUAL_WEIGHT = 0.1;
+const ARRIVED = 0;
+const STARTED = 1;
+
+export class Lane {
+  readonly name: string;
+  readonly queue = new WaitQueue<Visit>();
+  readonly window = new Window(undefined, () => {});
+  readonly shortage = new Shortage();
+  usedAt = 0;
+  /** The mean time from a handler's start to its answer. */
+  usualMs = 0;
+  /** Kept only while it is limited. */
+  readonly #recent = new RollingCounts(1000, 2);
+
+  /**
+   * The requests that count against the window. A `Set` would keep those that have left in its former tables, and so
+   * make the collector copy every request.
+   */
+  readonly #seats = new WaitQueue<Visit>();
+  #onNewConnections = 0;
+  /** The requests that have ended and left no room, less those that a start has used up. */
+  #endedOverLimit = 0;
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  get isLimited(): boolean {
+    return this.window.size !== Infinity;
+  }
+
+  get hasRoom(): boolean {
+    return this.window.hasRoom(this.running);
+  }
+
+  /**
+   * A window that has shrunk below its load starts nothing until the excess has ended, which can take most of a
+   * timeout. So a request that is more critical than others that wait gets every second seat that is left.
+   */
+  hasRoomFor({ criticality }: Visit): boolean {
+    if (this.hasRoom) return true;
+    return this.#endedOverLimit >= ENDS_PER_START_OVER_LIMIT && criticality !== this.queue.last()!.criticality;
+  }
+
+  get running(): number {
+    return this.#seats.length;
+  }
+
+  get longestRunning(): Visit | undefined {
+    return this.#seats.next('oldest')?.item;
+  }
+
+  /** Of the requests that wait. */
+  get oldestArrivalAt(): number {
+    let oldestAt = Infinity;
+    for (const each of CRITICALITIES) {
+      oldestAt = Math.min(oldestAt, this.queue.oldestOf(each)?.item.arrivedAt ?? Infinity);
+    }
+    return oldestAt;
+  }
+
+  seat(visit: Visit): void {
+    visit.seat ??= this.#seats.add(visit, DEFAULT_CRITICALITY);
+  }
+
+  /** Returns whether it had a seat. */
+  unseat(visit: Visit): boolean {
+    if (visit.seat === undefined) return false;
+    this.#seats.remove(visit.seat);
+    visit.seat = undefined;
+    if (visit.isOnNewConnection) this.#onNewConnections--;
+    visit.isOnNewConnection = false;
+    this.#endedOverLimit = this.hasRoom ? 0 : this.#endedOverLimit + 1;
+    return true;
+  }
+
+  /**
+   * A proxy has sent it to the application. A busy one may serve its open connections before it accepts another, so a
+   * request on an open connection does not wait for those on new ones.
+   */
+  noteForwarded(visit: Visit, isOnNewConnection: boolean): void {
+    const { flight, seat } = visit;
+    if (flight === undefined || seat === undefined || visit.isOnNewConnection) return;
+    visit.isOnNewConnection = isOnNewConnection;
+    if (isOnNewConnection) this.#onNewConnections++;
+    else flight.lineLength = Math.max(1, flight.load - this.#onNewConnections);
+  }
+
+  /** The application served it out of turn. Its latency shows the queue only with the wait that it was spared. */
+  noteSkipped({ flight }: Visit, skippedMs: number): void {
+    if (flight !== undefined) flight.sentAt -= skippedMs;
+  }
+
+  noteArrival(now: number): void {
+    this.shortage.noteJoined(this.queue.length === 0, now);
+    if (this.isLimited) this.#recent.add(ARRIVED, now);
+  }
+
+  noteStart(now: number): void {
+    this.#endedOverLimit = Math.max(0, this.#endedOverLimit - ENDS_PER_START_OVER_LIMIT);
+    if (this.isLimited) this.#recent.add(STARTED, now);
+  }
+
+  noteAnswer(latencyMs: number): void {
+    this.usualMs += (latencyMs - this.usualMs) * (this.usualMs === 0 ? 1 : USUAL_WEIGHT);
+  }
+
+  /** The share of the last second's requests that have started. */
+  admittedShare(now: number): number {
+    return this.#recent.total(STARTED, now) / Math.max(1, this.#recent.total(ARRIVED, now));
+  }
+}
+
+export class Lanes {
+  readonly #byName = new Map<string, Lane>();
+  readonly #byPath = new Map<string, { readonly method: string; readonly lane: Lane }>();
+  readonly #rest = new Lane('*');
+  #prunedAt = 0;
+
+  get all(): Lane[] {
+    return [...this.#byName.values(), this.#rest];
+  }
+
+  for({ method, path }: Route, now: number): Lane {
+    const known = this.#byPath.get(path);
+    const lane = known?.method === method ? known.lane : this.#find(method, path, now);
+    lane.usedAt = now;
+    return lane;
+  }
+
+  #find(method: string, path: string, now: number): Lane {
+    const segments = path.split('/', KEY_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
+    const name = `${method} ${segments.join('/')}`;
+    let lane = this.#byName.get(name);
+    if (lane === undefined) {
+      if (this.#byName.size >= MOST_LANES) this.#prune(now);
+      if (this.#byName.size >= MOST_LANES) return this.#rest;
+      this.#byName.set(name, (lane = new Lane(name)));
+    }
+    if (this.#byPath.size >= MOST_PATHS) this.#byPath.clear();
+    if (path.length <= LONGEST_PATH) this.#byPath.set(path, { method, lane });
+    return lane;
+  }
+
+  /** A scanner's paths must not keep the lanes for good. */
+  #prune(now: number): void {
+    if (now - this.#prunedAt < 1000) return;
+    this.#prunedAt = now;
+    for (const [name, lane] of this.#byName) {
+      if (now - lane.usedAt < IDLE_LANE_MS || lane.running + lane.queue.length > 0) continue;
+      this.#byName.delete(name);
+      this.#byPath.clear();
+    }
+  }
+}

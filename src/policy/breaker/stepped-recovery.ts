@@ -1,0 +1,121 @@
+/**
+ * A tripped server's way back. The load that tripped it may still be there, so unlike a cluster's `Ramp` it also goes
+ * down, and it needs no traffic to go up. Once every `stepMs`:
+ *
+ * - A good step leads to the next. A bad one leads back, and only a bad first step trips again.
+ * - After a bad step an `Allowance` keeps the load near what the server carried, and the steps wait for it.
+ * - Full service is one more step, which lasts `2 * forMs`: a load just past capacity takes long to build a queue.
+ */
+import { Allowance } from './rate-limit.js';
+import type { Broken, Threshold } from './breach.js';
+import type { Random } from '../clock.js';
+import type { Criticality } from '../criticality.js';
+import type { RampSettings } from './slow-start.js';
+import { Ration } from './priority-sampler.js';
+import { StepJudge } from './step-judge.js';
+
+export interface ComebackSettings extends Required<RampSettings> {
+  readonly thresholds: readonly Threshold[];
+  readonly forMs: number;
+}
+
+export class Comeback {
+  readonly #settings: ComebackSettings;
+  readonly #ration: Ration;
+  readonly #judge: StepJudge;
+  readonly #allowance = new Allowance();
+  #step = 0;
+  #stepSince: number;
+  /** A request that arrived earlier met a load that has since been taken off. */
+  #countsFrom: number;
+  #unansweredSince: number | undefined;
+  #last: 'none' | 'good' | 'bad' = 'none';
+  #sinceReview = { admitted: 0, answers: 0 };
+
+  constructor(settings: ComebackSettings, random: Random, now: number) {
+    this.#settings = settings;
+    this.#ration = new Ration(settings.stepMs, random);
+    this.#judge = new StepJudge(settings.thresholds);
+    this.#stepSince = this.#countsFrom = now;
+  }
+
+  /** The most that it lets through. */
+  get share(): number {
+    return this.#shareAt(this.#step);
+  }
+
+  get isFull(): boolean {
+    return this.#step === this.#settings.steps.length;
+  }
+
+  admits(criticality: Criticality, now: number): boolean {
+    const share = Math.min(this.share, this.#allowance.size / this.#ration.offered(now));
+    if (!this.#ration.passes(criticality, share, now) && !this.isFull) return false;
+    this.#sinceReview.admitted++;
+    this.#unansweredSince ??= now;
+    return true;
+  }
+
+  record(failed: boolean, latencyMs: number, now: number): void {
+    this.#sinceReview.answers++;
+    if (now - latencyMs >= this.#countsFrom) this.#judge.record(failed, latencyMs);
+  }
+
+  /** Call it every `stepMs`. Gives the threshold to trip on, or `done` once full service has lasted. */
+  review(now: number): Broken | 'done' | undefined {
+    const { admitted, answers } = this.#sinceReview;
+    this.#sinceReview = { admitted: 0, answers: 0 };
+    if (this.#awaitsAnswers(now)) return undefined;
+    this.#unansweredSince = undefined;
+    const verdict = this.#judge.verdict();
+    if (verdict === 'unsure') return undefined;
+    if (verdict === 'good') return this.#afterGood(now);
+    if (this.#last === 'good') this.#allowance.cut(answers, admitted);
+    else this.#allowance.halve();
+    return this.#afterBad(verdict, now);
+  }
+
+  /** Handlers that hang look like no traffic. The wait has an end, as a later check may have refused what we let in. */
+  #awaitsAnswers(now: number): boolean {
+    const { thresholds, forMs } = this.#settings;
+    if (thresholds.length === 0 || this.#judge.results > 0 || this.#unansweredSince === undefined) return false;
+    return now - this.#unansweredSince < forMs;
+  }
+
+  #afterGood(now: number): 'done' | undefined {
+    this.#last = 'good';
+    if (this.isFull) return now - this.#stepSince >= 2 * this.#settings.forMs ? 'done' : undefined;
+    this.#allowance.grow();
+    // The allowance does not bind at full service, so it must cover all of the load first.
+    const isLast = this.#step === this.#settings.steps.length - 1;
+    if (this.#allowance.size >= this.#loadAt(isLast ? this.#step + 1 : this.#step, now)) this.#move(1, now);
+    return undefined;
+  }
+
+  #afterBad(broken: Broken, now: number): Broken | undefined {
+    if (this.#step === 0) {
+      // Where it has served well before, the queue that a higher step left behind gets time to empty.
+      if (this.#last === 'good') this.#stepSince = now;
+      if (this.#last === 'none' || now - this.#stepSince >= this.#settings.forMs) return broken;
+    } else {
+      do this.#move(-1, now);
+      while (this.#step > 0 && this.#loadAt(this.#step - 1, now) >= this.#allowance.size);
+      this.#countsFrom = now;
+    }
+    this.#last = 'bad';
+    return undefined;
+  }
+
+  #move(by: number, now: number): void {
+    this.#step += by;
+    this.#stepSince = now;
+  }
+
+  #shareAt(step: number): number {
+    return this.#settings.steps[step] ?? 1;
+  }
+
+  #loadAt(step: number, now: number): number {
+    return this.#shareAt(step) * this.#ration.offered(now);
+  }
+}

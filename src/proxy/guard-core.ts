@@ -1,0 +1,92 @@
+/** A listener's own breaker, features and admission, made from its config. */
+import { Defences } from '../api/guard/core.js';
+import type { Signal } from '../api/features/signals.js';
+import type { DrainView } from '../api/features/features.js';
+import type { GuardChanges } from '../telemetry/messages/guard.js';
+import { within } from '../config/options.js';
+import type { Journal } from '../telemetry/event-log.js';
+import type { SignalConfig } from './config-rules.js';
+import type { ListenerPlan } from './plan.js';
+import { probeOf } from './probes.js';
+
+export interface DefencesHost {
+  readonly emit: Journal<GuardChanges>['emit'];
+  readonly drain: DrainView;
+  isPressed(cluster: string): boolean;
+}
+
+export class ListenerDefences extends Defences {
+  /** One for each list of clusters, since features that share a signal go off in order. */
+  readonly #clusterSignals = new Map<string, Signal>();
+  readonly #host: DefencesHost;
+  readonly #settings: string;
+
+  /** Throws for a mistake. No probe starts. */
+  static check(plan: ListenerPlan): void {
+    new ListenerDefences(plan, {
+      emit: () => {},
+      drain: { phase: 'serving', awaitWork: () => () => {} },
+      isPressed: () => false,
+    }).stop();
+  }
+
+  constructor(plan: ListenerPlan, host: DefencesHost) {
+    const { config, role } = plan;
+    const probed = Object.entries(config.dependencies ?? {}).map(
+      ([name, each]) => [name, { ...each, probe: probeOf(each.probe) }] as const,
+    );
+    // Beside a caller it is the clusters' windows that learn what the nodes can take.
+    const limit = role === 'outbound' && { maxConcurrency: Infinity };
+    super({ ...limit, ...config, dependencies: Object.fromEntries(probed) }, host.emit, host.drain);
+    this.pump.startsArePlain = true;
+    this.#host = host;
+    this.#settings = settingsOf(plan);
+    try {
+      for (const [name, { hold: _, offWhen = ['pressure' as const], ...options }] of Object.entries(
+        config.features ?? {},
+      )) {
+        const signals = [...new Set(offWhen.flatMap((each) => this.#signalsFor(each, plan)))];
+        within(['features', name], () => this.features.feature(name, { ...options, offWhen: signals }));
+      }
+    } catch (error) {
+      this.stop();
+      throw error;
+    }
+  }
+
+  /** Whether it can serve the plan as it is, and so keep what it has learned. */
+  suits(plan: ListenerPlan): boolean {
+    return this.#settings === settingsOf(plan);
+  }
+
+  /** Only those that differ from `before`, or every reload would undo what an operator has said since. */
+  applyHolds({ config }: ListenerPlan, before: ListenerPlan | undefined): void {
+    for (const [name, { hold = 'auto' }] of Object.entries(config.features ?? {})) {
+      if (hold !== (before?.config.features?.[name]?.hold ?? 'auto')) this.features.holdByName(name, hold, undefined);
+    }
+  }
+
+  #signalsFor(signal: SignalConfig, { role, router }: ListenerPlan): Signal[] {
+    if (signal === 'pressure') return role === 'inbound' ? [signal] : [signal, this.#clusterSignal(router.clusters)];
+    return ['cluster' in signal ? this.#clusterSignal([signal.cluster]) : signal];
+  }
+
+  #clusterSignal(names: readonly string[]): Signal {
+    const host = this.#host;
+    const key = JSON.stringify(names);
+    const signal = this.#clusterSignals.get(key) ?? {
+      get pressed() {
+        return names.some((name) => host.isPressed(name));
+      },
+    };
+    this.#clusterSignals.set(key, signal);
+    return signal;
+  }
+}
+
+function settingsOf({ role, router, config }: ListenerPlan): string {
+  const { name, switches, maxConcurrency, observeOnly, breaker, dependencies, features = {} } = config;
+  const declared = Object.entries(features).map(([key, feature]) => [key, { ...feature, hold: undefined }]);
+  const followed = role === 'outbound' && declared.length > 0 ? router.clusters : [];
+  return JSON.stringify([role, name, switches, maxConcurrency, observeOnly, breaker, dependencies, declared, followed]);
+}

@@ -1,0 +1,145 @@
+/**
+ * Starts queued work in short slices of the event loop. On a server whose handlers use the CPU, the backlog otherwise
+ * sits in the kernel's buffers, where nothing can count it, order it or refuse it.
+ */
+import { performance } from 'node:perf_hooks';
+import { Pace } from './pacer.js';
+import { afterPromises, nextTurn, realTimers } from './timers.js';
+
+const SLICE_MS = 2;
+/**
+ * Each refusal earns the next slice this much, which is more than it costs to read a request and refuse it. With fixed
+ * slices, callers that ask again as soon as they are refused would leave the handlers almost no time.
+ */
+const EARNED_BY_REFUSAL_MS = 0.2;
+const LONGEST_SLICE_MS = 100;
+/** Node accepts one connection in each turn of the loop. So while connections come, turns go to them, up to this long. */
+const LONGEST_ACCEPTING_MS = 10;
+
+/** Turns that went to handlers that had started earlier do not count towards that, up to this long. */
+const LONGEST_YIELD_MS = 100;
+
+/** Node's default for the connections that the kernel holds. More than this in a row are new ones, and no backlog. */
+const KERNEL_BACKLOG = 511;
+
+/** A handler that has answered at once is not waited for. It may still have left work in promises, hence the limit. */
+const MOST_IN_A_ROW = 4;
+
+export interface Startable {
+  /** How long such work usually takes, or 0 if that is not known yet. */
+  readonly usualMs: number;
+  /** Whether it has been started and has more to do. */
+  readonly isAtWork: boolean;
+  start(): void;
+}
+
+export class Pump {
+  /**
+   * For work that uses no promise and never throws, such as a proxy's. The next start then need not wait for it. Nor is
+   * it paced: its time is spent on a node, and whatever else fills the event loop would be charged to it.
+   */
+  startsArePlain = false;
+  readonly #take: (now: number) => Startable | undefined;
+  readonly #pace = new Pace();
+  #justStarted: Startable | undefined;
+  #sliceMs = SLICE_MS;
+  #slicedMs = 0;
+  #refusals = 0;
+  /** The time that long turns have taken since the last slice. The next gets as much, or they could starve it. */
+  #longTurnsMs = 0;
+  #isAwake = false;
+  #hasAccepted = false;
+  #acceptedInARow = 0;
+  /** When a turn last found no connection to accept, or nothing to start. */
+  #caughtUpAt = -Infinity;
+  #sliceStartedAt = 0;
+  #acceptsUntil = 0;
+
+  constructor(take: (now: number) => Startable | undefined) {
+    this.#take = take;
+  }
+
+  noteConnection(): void {
+    this.#hasAccepted = true;
+  }
+
+  noteRefusal(): void {
+    this.#refusals++;
+  }
+
+  /** Whether every turn of the last `ms` has accepted a connection, so that more may be waiting in the kernel. */
+  hasBeenCatchingUpFor(ms: number): boolean {
+    const isCatchingUp = this.#acceptedInARow > 0 && this.#acceptedInARow <= KERNEL_BACKLOG;
+    return isCatchingUp && performance.now() - this.#caughtUpAt >= ms;
+  }
+
+  wake(): void {
+    if (this.#isAwake) return;
+    this.#isAwake = true;
+    nextTurn(this.#turn);
+  }
+
+  readonly #turn = (): void => {
+    const now = performance.now();
+    const laterMs = this.#pace.noteTurn(now, this.#slicedMs);
+    this.#slicedMs = 0;
+    if (this.#pace.isSaturated && laterMs > SLICE_MS) {
+      this.#acceptsUntil = Math.min(now + LONGEST_ACCEPTING_MS, this.#sliceStartedAt + LONGEST_YIELD_MS);
+      // Nothing paces plain starts, so each slice would earn a longer one through the work that it causes.
+      if (!this.startsArePlain) this.#longTurnsMs += laterMs;
+    }
+    if (this.#hasAccepted) this.#acceptedInARow++;
+    else this.#noteCaughtUp(now);
+    const yields = this.#hasAccepted && now < this.#acceptsUntil;
+    this.#hasAccepted = false;
+    if (yields) return nextTurn(this.#turn);
+    const delayMs = this.#pace.delayMs(now);
+    if (delayMs > 0) return void realTimers.setTimeout(() => nextTurn(this.#turn), delayMs);
+    this.#sliceStartedAt = now;
+    const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
+    this.#sliceMs = Math.min(LONGEST_SLICE_MS, Math.max(SLICE_MS, earnedMs));
+    this.#refusals = this.#longTurnsMs = 0;
+    // With the clock not read again, a pause of the process cannot use up the slice before its first start.
+    this.#step(now);
+  };
+
+  #step(now: number): void {
+    for (let next = this.#next(now), inARow = 1; next !== undefined; next = this.#next(performance.now()), inARow++) {
+      let waits = true;
+      try {
+        next.start();
+        waits = !this.startsArePlain && (next.isAtWork || inARow === MOST_IN_A_ROW);
+      } finally {
+        // For the handler's own promises, where a framework does most of its work. Also when the handler has thrown.
+        if (waits) afterPromises(this.#stepOn);
+      }
+      if (waits) return;
+    }
+  }
+
+  /** Nothing, once the slice is over or the queue is empty. */
+  #next(now: number): Startable | undefined {
+    // Work that was done within its slice owes nothing, however full of other things the loop is.
+    if (this.#justStarted?.isAtWork === true) this.#pace.noteStart(this.#justStarted.usualMs, now);
+    this.#justStarted = undefined;
+    const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
+    this.#acceptsUntil = now + Math.min(LONGEST_ACCEPTING_MS, 2 * usedMs);
+    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) {
+      nextTurn(this.#turn);
+      return undefined;
+    }
+    const next = this.#take(now);
+    if (next === undefined) {
+      this.#isAwake = false;
+      this.#noteCaughtUp(now);
+    } else if (!this.startsArePlain) this.#justStarted = next;
+    return next;
+  }
+
+  #noteCaughtUp(now: number): void {
+    this.#acceptedInARow = 0;
+    this.#caughtUpAt = now;
+  }
+
+  readonly #stepOn = (): void => this.#step(performance.now());
+}

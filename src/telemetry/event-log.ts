@@ -1,0 +1,102 @@
+/** What a cluster, a guard, a breaker or a throttle has done, and why: for its listeners, its history and its metrics. */
+import { channel } from 'node:diagnostics_channel';
+import { messageOf, withoutUrlSecrets } from '../text/printable.js';
+import { Emitter, type Listenable } from '../runtime/emitter.js';
+import { soon } from '../runtime/timers.js';
+
+export type Kind = 'cluster' | 'guard' | 'breaker' | 'throttle';
+
+/** `debug` is for small steps, which would crowd the rest out of a history or a log. */
+export type Level = 'debug' | 'info' | 'warn' | 'error';
+
+export interface Wording<Event> {
+  /** All that the change can lead to, so that a counter for each exists before its first change. */
+  readonly states: readonly string[];
+  tell(event: Event): readonly [state: string, level: Level, message: string];
+}
+
+export type Wordings<Events> = { readonly [Name in keyof Events]: Wording<Events[Name]> };
+
+/** Each event with a sentence that gives its cause. The wording may change between releases. */
+export type Explained<Events> = { [Name in keyof Events]: Events[Name] & { readonly message: string } };
+
+/** Plain JSON. */
+export interface Change {
+  /** Rises with each change in the process. */
+  readonly id: number;
+  /** Milliseconds since 1970. */
+  readonly time: number;
+  readonly event: string;
+  readonly level: Level;
+  readonly message: string;
+  /** The event's own fields, with an `error` as text. */
+  readonly detail: Readonly<Record<string, unknown>>;
+}
+
+/** A journal as its readers see it. */
+export interface History {
+  /** Oldest first. */
+  since(id: number): readonly Change[];
+  readonly counts: readonly { readonly event: string; readonly state: string; readonly count: number }[];
+}
+
+export const MOST_CHANGES = 1000;
+
+const CHANNEL = channel('weirgate:change');
+
+let lastId = 0;
+
+export const lastChangeId = (): number => lastId;
+
+export class Journal<Events> implements History {
+  /** Hears of each change just after it. */
+  onChange: ((change: Change) => void) | undefined;
+  readonly counts: { readonly event: string; readonly state: string; count: number }[];
+  readonly #kind: Kind;
+  readonly #name: () => string | undefined;
+  readonly #wordings: Wordings<Events>;
+  readonly #emitter: Emitter<Explained<Events>>;
+  readonly #changes: Change[] = [];
+
+  constructor(kind: Kind, name: () => string | undefined, wordings: Wordings<Events>) {
+    const events = Object.keys(wordings) as (keyof Events & string)[];
+    this.#kind = kind;
+    this.#name = name;
+    this.#wordings = wordings;
+    this.#emitter = new Emitter(events);
+    this.counts = events.flatMap((event) => wordings[event].states.map((state) => ({ event, state, count: 0 })));
+  }
+
+  /** Gives `target` its `on` and `off`. */
+  addTo<Target extends object>(target: Target): Target & Listenable<Explained<Events>> {
+    return this.#emitter.addTo(target);
+  }
+
+  readonly emit = <Name extends keyof Events>(name: Name, event: Events[Name]): void => {
+    const [state, level, sentence] = this.#wordings[name].tell(event);
+    const message = withoutUrlSecrets(sentence);
+    const change = { id: ++lastId, time: Date.now(), event: String(name), level, message, detail: plain(event) };
+    this.#emitter.emit(name, { ...event, message });
+    if (level !== 'debug') {
+      this.counts.find((each) => each.event === name && each.state === state)!.count++;
+      if (this.#changes.push(change) > MOST_CHANGES) this.#changes.shift();
+    }
+    if (this.onChange === undefined && !CHANNEL.hasSubscribers) return;
+    // Never in the middle of the change, where a subscriber could call back in.
+    soon(() => {
+      this.onChange?.(change);
+      CHANNEL.publish({ kind: this.#kind, name: this.#name() ?? null, ...change });
+    });
+  };
+
+  since(id: number): readonly Change[] {
+    return this.#changes.slice(this.#changes.findLastIndex((change) => change.id <= id) + 1);
+  }
+}
+
+function plain(event: unknown): Change['detail'] {
+  const { error, ...fields } = event as Record<string, unknown>;
+  for (const [key, value] of Object.entries(fields))
+    if (typeof value === 'string') fields[key] = withoutUrlSecrets(value);
+  return error === undefined ? fields : { ...fields, error: messageOf(error) };
+}

@@ -1,0 +1,75 @@
+/**
+ * An `http.Agent` for a cluster. An agent's only job is to hand out sockets, which leaves no way to choose a node late,
+ * to see a refusal or to send again. So its sockets lead to a parser inside this process, and from there the request
+ * takes the same path as any other.
+ */
+import { AsyncResource } from 'node:async_hooks';
+import { Agent, type ClientRequest, createServer, type Server, type ServerResponse } from 'node:http';
+import { currentContext, detached } from '../../../runtime/context.js';
+import { CLUSTER_IDLE_MS } from '../../wire.js';
+import type { HttpClient } from './client.js';
+import { MAX_HEADER_BYTES } from './connections.js';
+import { cutShort, forward, type Passage, responseToUpgrade } from '../forward/forward.js';
+import { MemorySocket } from './memory-socket.js';
+
+export class ClusterAgent extends Agent {
+  /** With no protocol, the agent suits `http` and `https` URLs alike. The node's address decides about TLS. */
+  protocol = undefined;
+  readonly #parser: Server;
+  /** For each caller's socket, the async context of the request that it now carries. The parser runs in another. */
+  readonly #scopes = new WeakMap<object, AsyncResource>();
+
+  constructor(client: HttpClient) {
+    super({ keepAlive: true });
+    const passageFor = (response: ServerResponse): Passage => {
+      const callersEnd = (response.req.socket as unknown as MemorySocket).peer;
+      const scope = this.#scopes.get(callersEnd)!;
+      return {
+        via: undefined,
+        dispatch: (options, handler) =>
+          scope.runInAsyncScope(() => client.dispatch(options, handler, { serves: currentContext() })),
+        // An 'error' listener may call again, and must do so on behalf of its own request.
+        onError: (error) =>
+          void scope.runInAsyncScope(() => (response.headersSent ? cutShort(response) : callersEnd.destroy(error))),
+      };
+    };
+    this.#parser = createServer({ keepAliveTimeout: 0, requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES })
+      .on('request', (request, response) => forward(request, response, passageFor(response)))
+      .on('upgrade', (request, socket, head) => {
+        const response = responseToUpgrade(request, socket);
+        forward(request, response, passageFor(response), head);
+      });
+    // Past any count, Node would drop headers without a word.
+    this.#parser.maxHeadersCount = 0;
+  }
+
+  /** Node calls this for each request, from the caller's own code. Its types leave it out. */
+  addRequest(request: ClientRequest, ...rest: unknown[]): void {
+    const scope = new AsyncResource('WeirgateCall');
+    request.once('socket', (socket) => this.#scopes.set(socket, scope));
+    (Agent.prototype as ClusterAgent).addRequest.call(this, request, ...rest);
+  }
+
+  /** All sockets lead to the same place, so they share one pool whatever host a request names. */
+  override getName(): string {
+    return 'cluster';
+  }
+
+  /** Node closes a pooled socket when it times out. The agent's own `timeout` would reach requests under way too. */
+  override keepSocketAlive(socket: MemorySocket): boolean {
+    socket.setTimeout(CLUSTER_IDLE_MS);
+    return true;
+  }
+
+  override reuseSocket(socket: MemorySocket, request: ClientRequest): void {
+    socket.setTimeout(0);
+    super.reuseSocket(socket, request);
+  }
+
+  override createConnection(): MemorySocket {
+    const [callersEnd, parsersEnd] = MemorySocket.pair();
+    callersEnd.allowHalfOpen = false;
+    detached(() => this.#parser.emit('connection', parsersEnd));
+    return callersEnd;
+  }
+}

@@ -1,0 +1,110 @@
+/** Reads what undici's `dispatch` is given into a request that can go to any node. */
+import type { Duplex } from 'node:stream';
+import type { CallTerms } from '../../../cluster/call.js';
+import { type Criticality, isCriticality } from '../../../policy/criticality.js';
+import { shown } from '../../../text/shown.js';
+import { asOwnForm, type DispatchOptions } from './undici.js';
+import { isForm } from './upload.js';
+import { ATTEMPT, CRITICALITY, keyword, readMs, TIMEOUT } from '../../wire.js';
+import { milliseconds } from '../../../config/options.js';
+
+/** RFC 9110, section 9.2.2, and QUERY. */
+const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
+
+/** The request is for somewhere that this cluster cannot send it. */
+export class TargetError extends TypeError {}
+
+export function notHttp(address: string): TargetError {
+  return new TargetError(`${address} is not an HTTP address, so it can be called only with run()`);
+}
+
+export interface AttemptWatcher {
+  /** Asked once for a large body of known length: whether its call should wait for the first part of it. */
+  mustReadAhead(): boolean;
+  onAttempt(isOnNewConnection: boolean): void;
+  /** The whole request has left this process. */
+  onSent(): void;
+  /** The call is over while a handler may be at work. Returns a function if it wants to hear when that has ended. */
+  awaitOrphan(giveUp: () => void): (() => void) | undefined;
+  /** The node's guard started the attempt ahead of its turn, by about this long. */
+  onSkipped(skippedMs: number): void;
+}
+
+export interface HttpTerms extends CallTerms {
+  readonly watcher?: AttemptWatcher | undefined;
+  /** The connection that the request came on, if it is one client's own. */
+  readonly client?: Duplex | undefined;
+}
+
+export interface OutgoingRequest {
+  readonly options: DispatchOptions;
+  /** Names and values in turn, less the headers that each attempt writes anew. */
+  readonly headers: unknown[];
+  readonly contentLength: number | undefined;
+  readonly body: DispatchOptions['body'];
+  /** Each value after a comma. */
+  readonly authorization: string | undefined;
+  readonly terms: HttpTerms;
+}
+
+export function isIdempotent(options: DispatchOptions, given: CallTerms): boolean {
+  return given.idempotent ?? options.idempotent ?? IDEMPOTENT_METHODS.has(options.method);
+}
+
+/** `given` outranks the request's own headers, through which a client with no other means can set the same things. */
+export function readRequest(options: DispatchOptions, given: HttpTerms, clusterTimeoutMs: number): OutgoingRequest {
+  // A whole URL as the target would ask a node that is itself a proxy to call some other host.
+  if (typeof options.path !== 'string' || !options.path.startsWith('/')) {
+    throw new TargetError(`The path must start with a slash, but is ${shown(options.path)}`);
+  }
+  const headers: unknown[] = options.hostHeader === undefined ? [] : ['host', options.hostHeader];
+  let contentLength: number | undefined;
+  let authorization: string | undefined;
+  let criticality: Criticality | undefined;
+  // To undici, 0 is no limit.
+  let timeoutMs = given.timeoutMs ?? (readHeadersTimeout(options) || clusterTimeoutMs);
+
+  forEachHeader(options.headers, (name, value) => {
+    if (value === undefined) return;
+    const lowerCase = name.toLowerCase();
+    if (lowerCase === CRITICALITY) {
+      const word = keyword(String(value as string));
+      if (isCriticality(word)) criticality = word;
+    } else if (lowerCase === TIMEOUT) {
+      timeoutMs = Math.min(timeoutMs, readMs(String(value as string)) ?? Infinity);
+    } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT) {
+      if (lowerCase === 'content-length') contentLength = Number(value);
+      if (lowerCase === 'authorization') authorization = `${authorization ?? ''},${value as string}`;
+      headers.push(name, value);
+    }
+  });
+
+  const terms = {
+    timeoutMs,
+    serves: given.serves,
+    watcher: given.watcher,
+    client: given.client,
+    criticality: given.criticality ?? criticality,
+    idempotent: isIdempotent(options, given),
+  };
+  const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
+  return { options, headers, body, contentLength, authorization, terms };
+}
+
+const TIMEOUT_RULE = milliseconds(0);
+
+function readHeadersTimeout({ headersTimeout }: DispatchOptions): number | undefined {
+  return headersTimeout == null ? undefined : TIMEOUT_RULE.read(headersTimeout, ['headersTimeout']);
+}
+
+function forEachHeader(headers: DispatchOptions['headers'], visit: (name: string, value: unknown) => void): void {
+  if (headers == null) return;
+  if (Array.isArray(headers) && !Array.isArray(headers[0])) {
+    if (headers.length % 2 !== 0) throw new TypeError('A list of headers must hold a value for each name');
+    for (let i = 0; i < headers.length; i += 2) visit(String(headers[i]), headers[i + 1]);
+  } else if (Symbol.iterator in headers) {
+    for (const [name, value] of headers as Iterable<[string, unknown]>) visit(name, value);
+  } else {
+    for (const name of Object.keys(headers)) visit(name, (headers as Record<string, unknown>)[name]);
+  }
+}

@@ -1,0 +1,54 @@
+/** How much a request matters to the server, and how far its caller is believed. */
+import type { IncomingMessage } from 'node:http';
+import type { Criticality } from '../../../policy/criticality.js';
+import type { Rules } from '../../../config/options.js';
+import { decodePath, isAmbiguous, matcherOf, type Route, type Routes, ROUTES_RULE } from '../../../config/routes.js';
+import type { Deadline } from '../../../guard/permit.js';
+import { classified, type ClassifyHooks, hookRules, isTrusted } from '../../classify.js';
+import { hideHeader } from './answers.js';
+import { CRITICALITY, readMs, TIMEOUT } from '../../wire.js';
+
+export interface ClassifyOptions extends ClassifyHooks<IncomingMessage> {
+  /** Up to 1000 routes that never wait and are refused only by the drain, such as a health check. By default, none. */
+  exempt?: Routes;
+}
+
+export const CLASSIFY_RULES: Rules<ClassifyOptions> = { ...hookRules<IncomingMessage>(), exempt: ROUTES_RULE };
+
+export interface Classifier {
+  criticalityOf(request: IncomingMessage): Criticality;
+  /** Unless it only observes, it takes a stranger's claim out of the request, which a handler may pass on. */
+  deadlineOf(request: IncomingMessage, observeOnly: boolean): Deadline;
+  isExempt(route: Route): boolean;
+}
+
+const NO_DEADLINE: Deadline = { timeLeftMs: Infinity, isTrusted: false };
+
+export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classifier {
+  const isListed = exempt === undefined ? undefined : matcherOf(exempt);
+  return {
+    criticalityOf(request) {
+      const claim = request.headers[CRITICALITY] as string | undefined;
+      const { criticality, granted } = classified(hooks, request, claim);
+      // A handler may pass its request's headers on, to a service that trusts it. A second claim can hide after a `;`.
+      if (claim !== granted) hideHeader(request, CRITICALITY);
+      return criticality;
+    },
+    deadlineOf(request, observeOnly) {
+      const claim = request.headers[TIMEOUT] as string | undefined;
+      if (claim === undefined) return NO_DEADLINE;
+      const deadline = { timeLeftMs: readMs(claim) ?? Infinity, isTrusted: isTrusted(hooks, request) };
+      if (!deadline.isTrusted && !observeOnly) hideHeader(request, TIMEOUT);
+      return deadline;
+    },
+    // Routers disagree on where a path such as `/health/../orders` leads.
+    isExempt: (route) => isListed !== undefined && !isAmbiguous(route.path) && isListed(route),
+  };
+}
+
+/** The path as a router sees it, or a caller could slip past a route's switch by spelling it another way. */
+export function pathOf({ url = '/' }: IncomingMessage): string {
+  const path = url.startsWith('/') ? url : url.replace(/^[a-z]+:\/\/[^/?#]*/i, '');
+  const end = path.search(/[?#]/);
+  return decodePath((end < 0 ? path : path.slice(0, end)) || '/');
+}

@@ -1,0 +1,49 @@
+/** Puts a guard in front of a `node:http` or `node:https` server. It wraps `emit`, so no framework needs an adapter. */
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { seenOf, takeToken } from './answers.js';
+import { type Guarded, receive } from './receive.js';
+import { CRITICALITY, REFUSED, SEEN, withToken } from '../../wire.js';
+
+export function guardServer(server: Server, guarded: Guarded): void {
+  const { drain, connections, classifier } = guarded;
+
+  function admitUpgrade(request: IncomingMessage, socket: Socket): boolean {
+    const token = takeToken(request);
+    if (drain.admits()) {
+      // Only to take out the claims that the caller may not make, before a handler passes them on.
+      if (CRITICALITY in request.headers) classifier.criticalityOf(request);
+      classifier.deadlineOf(request, guarded.defences.observeOnly);
+      connections.of(request.socket).isUpgraded = true;
+      return true;
+    }
+    const headers = Object.entries(
+      withToken(
+        {
+          [REFUSED]: 'draining',
+          ...(token && { [SEEN]: seenOf(request) }),
+          connection: 'close',
+          'content-length': '0',
+        },
+        token,
+      ),
+    );
+    const lines = headers.map(([name, value]) => `${name}: ${value}\r\n`).join('');
+    socket.on('error', () => {}).end(`HTTP/1.1 503 Service Unavailable\r\n${lines}\r\n`, () => socket.destroy());
+    return false;
+  }
+
+  // A 'checkContinue' listener commonly emits 'request' for the same request, which must not be judged twice.
+  const continued = new WeakSet<object>();
+  const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
+  server.emit = (event: string, ...args: unknown[]): boolean => {
+    const request = args[0] as IncomingMessage;
+    if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
+      if (event !== 'request') continued.add(request);
+      receive(guarded, request, args[1] as ServerResponse, { handle: () => emit(event, ...args) });
+      return true;
+    }
+    if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;
+    return emit(event, ...args);
+  };
+}
