@@ -19,7 +19,7 @@ const FIRST_PORT = 27_000;
 const WARM_UP_MS = 2000;
 /** What Kubernetes grants by default. */
 const GRACE_MS = 30_000;
-const LEAST_SHARE = 0.9;
+const MIN_SHARE = 0.9;
 
 const Payments = grpc.makeGenericClientConstructor(SERVICE, 'Payments');
 
@@ -42,7 +42,7 @@ const SIDES = {
   },
 };
 
-const reachesShare = ({ share, repeated }) => share >= LEAST_SHARE && repeated === 0;
+const reachesShare = ({ share, repeated }) => share >= MIN_SHARE && repeated === 0;
 
 /** `load` is a share of the whole fleet's capacity. `play` begins after the warm-up, and the load ends with it. */
 const CASES = {

@@ -5,15 +5,15 @@ import { loadScenario } from '../dist/sim/scenario-file.js';
 import { Simulation } from '../dist/sim/simulation.js';
 import { printHead, printRow } from './table.mjs';
 
-const LEAST_SHARE = 0.9;
-const MOST_LOAD = 1.2;
+const MIN_SHARE = 0.9;
+const MAX_LOAD = 1.2;
 /** Both fleets are healthy until 20 s. */
 const [HEALTHY_FROM_MS, HEALTHY_TO_MS] = [5000, 20_000];
 
 function servedBy(time, { clock, startedCallers }) {
   clock.advanceTo(time);
   const served = new Map();
-  for (const { address, outcomes } of startedCallers.flatMap(({ control }) => control.fleet.nodes))
+  for (const { address, outcomes } of startedCallers.flatMap(({ control }) => control.nodeSet.nodes))
     served.set(address, (served.get(address) ?? 0) + outcomes.success);
   return served;
 }
@@ -26,8 +26,8 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : ['large-fle
   const loads = Array.from(servedBy(HEALTHY_TO_MS, simulation), ([address, count]) => count - before.get(address));
   const mean = loads.reduce((sum, load) => sum + load) / scenario.nodes.length;
   const [busiest, idlest] = [Math.max(...loads) / mean, Math.min(...loads) / mean];
-  const widest = Math.max(...simulation.startedCallers.map(({ control }) => control.fleet.nodes.length));
+  const widest = Math.max(...simulation.startedCallers.map(({ control }) => control.nodeSet.nodes.length));
   const { shareOfIdeal } = simulation.finish();
   printRow([name, shareOfIdeal.toFixed(3), busiest.toFixed(2), idlest.toFixed(2), widest]);
-  if (!(shareOfIdeal >= LEAST_SHARE && busiest <= MOST_LOAD)) process.exitCode = 1;
+  if (!(shareOfIdeal >= MIN_SHARE && busiest <= MAX_LOAD)) process.exitCode = 1;
 }

@@ -12,7 +12,7 @@ import { printHead, printRow } from './table.mjs';
 
 const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const BYTES = 2 ** 30;
-const MOST_MB = 200;
+const MAX_MB = 200;
 /** The reader stops once for long enough that a proxy with no back-pressure would take in most of the body. */
 const STALL_MS = 3000;
 const READ_BYTES_PER_MS = 100_000;
@@ -113,11 +113,11 @@ printHead([
   'Seconds',
   'RSS at the start (MB)',
   'Peak RSS (MB)',
-  `Under ${MOST_MB} MB`,
+  `Under ${MAX_MB} MB`,
 ]);
 for (const [name, transfer] of Object.entries(TRANSFERS)) {
   const { idleMb, peakMb, seconds, isWhole } = await measure(transfer);
-  const fits = peakMb < MOST_MB;
+  const fits = peakMb < MAX_MB;
   printRow([
     name,
     isWhole ? 'yes' : 'NO',

@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util';
 import { formatDuration, parseDurationMs } from '../dist/config/duration.js';
 import { megabytes } from './soak/leaks.mjs';
 import { ALLOWANCE_MS } from './soak/ledger.mjs';
-import { LEAST_SUCCESS, Run } from './soak/run.mjs';
+import { MIN_SUCCESS, Run } from './soak/run.mjs';
 import { Verdict } from './soak/verdict.mjs';
 
 function readFlags() {
@@ -33,7 +33,7 @@ function printFigures({ faults, ledger, site, successShare, censuses }) {
   console.log(`faults: ${listOf(faults.met)}`);
   console.log(`${ledger.ended} calls: ${listOf(ledger.outcomes)}`);
   console.log(`${ledger.posts} POSTs ran, and ${site.addressesUsed} addresses were used`);
-  console.log(`success under faults: ${successShare.toFixed(3)} (at least ${LEAST_SUCCESS})`);
+  console.log(`success under faults: ${successShare.toFixed(3)} (at least ${MIN_SUCCESS})`);
   console.log(`latest call: ${ledger.latestMs} ms past its time, less stalls (at most ${ALLOWANCE_MS})`);
   for (const { name, before, after } of censuses) {
     const counts = ['sockets', 'timers', 'entries'].map((what) => `${what} ${before[what]} -> ${after[what]}`);

@@ -6,7 +6,7 @@ import { Mark, type Tone } from './mark.js';
 import { Text, timeOfDay } from './text.js';
 
 const VERDICTS = { ok: 'Healthy', warn: 'Degraded', error: 'Unhealthy' };
-const MOST_FINDINGS = 100;
+const MAX_FINDINGS = 100;
 
 export function Health({ view }: { view: View }): VNode {
   const [tone, verdict] = verdictOf(view);
@@ -46,7 +46,7 @@ function Reasons({ view: { link, problem = '', seen } }: { view: View }): VNode 
   if (findings.length === 0) return <p>Nothing is out, overloaded or switched off.</p>;
   return (
     <ul>
-      {findings.slice(0, MOST_FINDINGS).map((finding, index) => (
+      {findings.slice(0, MAX_FINDINGS).map((finding, index) => (
         // Their wording changes by the second, so only their place can keep the focus on one.
         <li key={index}>
           <Mark tone={finding.level} isNamed />

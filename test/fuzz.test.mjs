@@ -281,7 +281,7 @@ describe('a switch record', () => {
 describe('a long run of the same signs', () => {
   const LENGTH = 40_000;
   /** Of processor time, which a busy machine does not stretch. A pattern that scans the run from each sign takes seconds. */
-  const MOST_MS = 250;
+  const MAX_MS = 250;
   const matches = matcherOf(['/orders/:id/pay', '/*/admin/*']);
   const RUNS = ['1', 'a', ' ', '1s', ',a', '?a', '&a', '%2f', '://', ...'/:,?@.%=+#_'.split('')];
 
@@ -301,7 +301,7 @@ describe('a long run of the same signs', () => {
         const text = `${start}${run.repeat(LENGTH / run.length)}!`;
         const before = process.cpuUsage();
         messageFrom(() => read(text));
-        expect(process.cpuUsage(before).user / 1000, `${start}${run}${run}...`).toBeLessThan(MOST_MS);
+        expect(process.cpuUsage(before).user / 1000, `${start}${run}${run}...`).toBeLessThan(MAX_MS);
       }
     }
   });

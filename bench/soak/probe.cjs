@@ -3,7 +3,7 @@ const { takeCensus } = require('./census.cjs');
 const { now } = require('./clock.cjs');
 
 const TICK_MS = 50;
-const LEAST_STALL_MS = 10;
+const MIN_STALL_MS = 10;
 
 // The callback swallows the error of a channel that has just closed.
 const tell = (message) => process.send(message, () => {});
@@ -27,7 +27,7 @@ setInterval(() => {
   const next = reading();
   // Time that the process spent computing is its own doing, and excuses nothing.
   const ms = next.at - last.at - Math.max(TICK_MS, next.cpuMs - last.cpuMs);
-  if (ms >= LEAST_STALL_MS) tell({ stall: { from: last.at, to: next.at, ms } });
+  if (ms >= MIN_STALL_MS) tell({ stall: { from: last.at, to: next.at, ms } });
   last = next;
 }, TICK_MS).unref();
 

@@ -14,12 +14,12 @@ import { until } from './until.mjs';
 /** For what comes within seconds on a quiet machine. Only a run that fails waits this long. */
 const PATIENCE_MS = 40_000;
 /** A step that takes longer hangs. */
-const LONGEST_STEP_MS = 300_000;
+const MAX_STEP_MS = 300_000;
 const SCRAPE_MS = 1000;
 const CALM_CALLS = 400;
-const MOST_CALMS = 5;
-const MOST_EXTRA_ROUNDS = 20;
-export const LEAST_SUCCESS = 0.5;
+const MAX_CALMS = 5;
+const MAX_EXTRA_ROUNDS = 20;
+export const MIN_SUCCESS = 0.5;
 
 export class Run {
   /** For each lasting process, its `name` and its census `before` and `after`. */
@@ -104,12 +104,12 @@ export class Run {
     faults.forget();
     for (const end = now() + forMs; now() < end;) await step('a round of faults', faults.round());
     // A fault misses if no call comes to its node meanwhile.
-    for (let round = 0; round < MOST_EXTRA_ROUNDS && faults.unmet.length > 0; round++)
+    for (let round = 0; round < MAX_EXTRA_ROUNDS && faults.unmet.length > 0; round++)
       await step('a round of faults', faults.round(faults.unmet));
     for (const kind of faults.unmet) this.#verdict.fail('faults', kind);
     const [served, wanted] = tally();
     this.successShare = (served - servedBefore) / (wanted - wantedBefore);
-    if (!(this.successShare >= LEAST_SUCCESS)) this.#verdict.fail('share', `only ${this.successShare.toFixed(2)} did`);
+    if (!(this.successShare >= MIN_SUCCESS)) this.#verdict.fail('share', `only ${this.successShare.toFixed(2)} did`);
   }
 
   async #recover() {
@@ -150,7 +150,7 @@ export class Run {
       const wasStalled = [...site.lasting, ...site.nodes].some(
         ({ child }) => child.stalledMs(from, now()) > TIMEOUT_MS / 2,
       );
-      if (failed.length > 0 && wasStalled && calms < MOST_CALMS) continue;
+      if (failed.length > 0 && wasStalled && calms < MAX_CALMS) continue;
       return failed.forEach((call) => this.#verdict.fail('calm', describe(call)));
     }
   }
@@ -165,8 +165,6 @@ export class Run {
 
 function step(name, work) {
   let timer;
-  const hang = new Promise(
-    (_, reject) => (timer = setTimeout(() => reject(new Error(`${name} hangs`)), LONGEST_STEP_MS)),
-  );
+  const hang = new Promise((_, reject) => (timer = setTimeout(() => reject(new Error(`${name} hangs`)), MAX_STEP_MS)));
   return Promise.race([work, hang]).finally(() => clearTimeout(timer));
 }

@@ -15,7 +15,7 @@ const CHECKS = {
   objects: 'objects and the entries of maps return',
   heap: 'the heap returns',
 };
-const MOST_SHOWN = 8;
+const MAX_SHOWN = 8;
 
 export class Verdict {
   #found = new Map();
@@ -30,7 +30,7 @@ export class Verdict {
   fail(check, finding) {
     const found = this.#found.get(check) ?? { count: 0, first: [] };
     this.#found.set(check, found);
-    if (++found.count <= MOST_SHOWN) found.first.push(finding);
+    if (++found.count <= MAX_SHOWN) found.first.push(finding);
   }
 
   abandon(check, finding) {

@@ -106,14 +106,14 @@ async function callFor(ms) {
   let calls = 0;
   let isOver = false;
   // Reading the clock costs a good part of the cheapest calls.
-  const lane = async () => {
+  const partition = async () => {
     while (!isOver) {
       if ((await call()) !== 'ok') throw new Error(`A call through ${name} went wrong`);
       if (++calls % 100 === 0) isOver ||= performance.now() - startedAt >= ms;
       if (calls % batch === 0) await nextTurn();
     }
   };
-  await Promise.all(Array.from({ length: atOnce }, lane));
+  await Promise.all(Array.from({ length: atOnce }, partition));
   return { calls, ms: performance.now() - startedAt };
 }
 

@@ -4,7 +4,7 @@
  */
 import type { ServerResponse } from 'node:http';
 import { realClock } from '../runtime/clock.js';
-import { MOST_CHANGES } from '../telemetry/event-log.js';
+import { MAX_CHANGES } from '../telemetry/event-log.js';
 import { changesSince } from './status.js';
 import type { Watched } from './watched.js';
 
@@ -19,7 +19,7 @@ export function streamChanges(response: ServerResponse, watched: Watched, afterI
     if (response.writableEnded || response.destroyed) return;
     realClock.setBackgroundTimer(POLL_MS, poll);
     if (response.writableNeedDrain) return;
-    const changes = changesSince(watched(), lastId, MOST_CHANGES);
+    const changes = changesSince(watched(), lastId, MAX_CHANGES);
     lastId = changes.at(-1)?.id ?? lastId;
     const text = changes.map((change) => `id: ${change.id}\ndata: ${JSON.stringify(change)}\n\n`).join('');
     if (polls++ % POLLS_PER_COMMENT === 0 || text !== '') response.write(text || ':\n\n');

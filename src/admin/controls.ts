@@ -1,5 +1,5 @@
 /** What an operator can overrule. Each control takes a JSON body, and applies to the parts that the body selects. */
-import type { Part } from '../api/component.js';
+import type { Component } from '../api/component.js';
 import { readAddress } from '../config/address.js';
 import { BREAKER_HOLDS, type BreakerHold, type Hold, HOLDS, NODE_HOLDS, type NodeHold } from '../policy/hold.js';
 import { milliseconds, oneOf, type Rule, type Rules, type Schema, section, text } from '../config/options.js';
@@ -73,7 +73,7 @@ function selected<Some extends Kind>(
   parts: readonly Named[],
   { name, kind }: Selection,
   ...kinds: Some[]
-): Named<Extract<Part, { kind: Some }>>[] {
+): Named<Extract<Component, { kind: Some }>>[] {
   const matching = parts.filter((part) => (name ?? part.name) === part.name && (kind ?? part.kind) === part.kind);
   const chosen = ofKind(matching, ...kinds);
   if (chosen.length > 0) return chosen;

@@ -1,5 +1,5 @@
 /** Is it healthy, and if not, why? The dashboard and `weirgate status` both give this one answer. */
-import type { BreakerPart, ClusterPart, GuardPart } from '../api/component.js';
+import type { BreakerComponent, ClusterComponent, GuardComponent } from '../api/component.js';
 import { ORDERLY } from '../cluster/nodes/node-set.js';
 import { counted, percent } from '../text/numbers.js';
 import type { Kind } from '../telemetry/event-log.js';
@@ -26,7 +26,7 @@ const GRAVITY = ['error', 'warn', 'info'];
 const RECENT_SAMPLES = 5;
 /** Few services are without the odd error. */
 const NOTABLE_SHARE = 0.02;
-const MOST_NAMED = 3;
+const MAX_NAMED = 3;
 
 export function healthOf(readings: readonly Reading[], samplesOf: (reading: Reading) => readonly Sample[]): Health {
   const findings = readings
@@ -51,7 +51,9 @@ function* inState(reading: Reading): Iterable<Found> {
     yield ['info', 'it only observes, and holds nothing back'];
 }
 
-function* inCluster({ seen: { nodes, available, registry, kept, waiting } }: Reading<ClusterPart>): Iterable<Found> {
+function* inCluster({
+  seen: { nodes, available, registry, kept, waiting },
+}: Reading<ClusterComponent>): Iterable<Found> {
   const causes = nodes.flatMap(({ cause }) => cause ?? []);
   const byCause = [...new Set(causes)].map((cause) => `${causes.filter((each) => each === cause).length} ${cause}`);
   if (!available) yield ['error', `no node can take calls${causes.length > 0 ? `: ${byCause.join(', ')}` : ''}`];
@@ -65,7 +67,7 @@ function* inCluster({ seen: { nodes, available, registry, kept, waiting } }: Rea
   if (kept > 0) yield ['warn', `${counted(kept, 'node')} in use that the registry no longer lists`];
 }
 
-function* inGuard({ seen }: Reading<GuardPart>): Iterable<Found> {
+function* inGuard({ seen }: Reading<GuardComponent>): Iterable<Found> {
   const { breaker, dependencies, features } = seen;
   if (seen.phase !== 'serving') yield ['info', seen.phase === 'stopped' ? 'it has drained' : 'it is draining'];
   else if (!seen.ready) yield ['warn', 'it is not ready yet'];
@@ -78,7 +80,7 @@ function* inGuard({ seen }: Reading<GuardPart>): Iterable<Found> {
   if (off.length > 0) yield ['warn', `features off: ${some(off)}`];
 }
 
-function* inBreaker({ seen: { state } }: Reading<BreakerPart>): Iterable<Found> {
+function* inBreaker({ seen: { state } }: Reading<BreakerComponent>): Iterable<Found> {
   if (state !== 'closed') yield [state === 'open' ? 'error' : 'warn', `it is ${state}`];
 }
 
@@ -101,6 +103,6 @@ function* inHolds(reading: Reading): Iterable<Found> {
 }
 
 function some(names: readonly string[]): string {
-  const rest = names.length - MOST_NAMED;
-  return names.slice(0, MOST_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+  const rest = names.length - MAX_NAMED;
+  return names.slice(0, MAX_NAMED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }

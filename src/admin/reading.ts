@@ -1,9 +1,9 @@
 /** One look at a part, from which status, health and metrics all draw. */
-import type { Part } from '../api/component.js';
+import type { Component } from '../api/component.js';
 import type { BreakerHold, Hold, NodeHold } from '../policy/hold.js';
 import type { Named } from './watched.js';
 
-export type Reading<Some extends Part = Part> = Some extends Part
+export type Reading<Some extends Component = Component> = Some extends Component
   ? Named<Some> & { readonly seen: ReturnType<Some['snapshot']> }
   : never;
 

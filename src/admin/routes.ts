@@ -19,7 +19,7 @@ interface Asked {
 /** Under keys such as `GET /status`. What a route returns is sent as JSON, unless it has begun an answer itself. */
 export type Routes = Readonly<Record<string, (asked: Asked) => unknown>>;
 
-const LONGEST_BODY = 16_384;
+const MAX_BODY = 16_384;
 
 export function routesFor(watched: Watched, traffic: Traffic): Routes {
   const registry = new Registry();
@@ -60,8 +60,8 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    if ((bytes += chunk.length) > LONGEST_BODY)
-      throw new Problem(413, `A body can have up to ${LONGEST_BODY} bytes`, { connection: 'close' });
+    if ((bytes += chunk.length) > MAX_BODY)
+      throw new Problem(413, `A body can have up to ${MAX_BODY} bytes`, { connection: 'close' });
     chunks.push(chunk);
   }
   try {

@@ -20,7 +20,7 @@ export interface Admin {
   readonly close: () => Promise<void>;
 }
 
-const MOST_CONNECTIONS = 100;
+const MAX_CONNECTIONS = 100;
 const REQUEST_MS = 10_000;
 /** A viewer that takes nothing for this long has gone, or is stuck. */
 const STUCK_MS = 60_000;
@@ -71,7 +71,7 @@ export class AdminServer implements Admin {
     this.#routes = { ...routesFor(watched, this.#traffic), ...more };
     const limits = { requestTimeout: REQUEST_MS, connectionsCheckingInterval: REQUEST_MS / 2 };
     this.#server = createServer(limits, (request, response) => this.#receive(request, response));
-    this.#server.maxConnections = MOST_CONNECTIONS;
+    this.#server.maxConnections = MAX_CONNECTIONS;
     this.#server.setTimeout(STUCK_MS);
     this.#server.unref().on('connection', (socket) => socket.unref());
   }

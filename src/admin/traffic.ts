@@ -1,5 +1,5 @@
 /** The last minutes' calls, second by second, so that a dashboard that is opened after the alarm shows what led to it. */
-import type { Part } from '../api/component.js';
+import type { Component } from '../api/component.js';
 import type { Timer } from '../policy/clock.js';
 import type { Outcome } from '../policy/outcomes.js';
 import { quantileMs } from '../policy/stats/timings.js';
@@ -26,7 +26,7 @@ interface Totals {
 }
 
 const SAMPLE_MS = 1000;
-const MOST_SAMPLES = 600;
+const MAX_SAMPLES = 600;
 
 export class Traffic {
   readonly #watched: Watched;
@@ -40,7 +40,7 @@ export class Traffic {
   }
 
   /** Oldest first. */
-  of({ history }: Part): readonly Sample[] {
+  of({ history }: Component): readonly Sample[] {
     return this.#tracks.get(history)?.samples ?? [];
   }
 
@@ -54,7 +54,7 @@ export class Traffic {
     for (const part of this.#watched()) {
       const last = totalsOf(part, realClock.now());
       const track = this.#tracks.get(part.history);
-      if (track !== undefined && track.samples.push(between(track.last, last, time)) > MOST_SAMPLES)
+      if (track !== undefined && track.samples.push(between(track.last, last, time)) > MAX_SAMPLES)
         track.samples.shift();
       this.#tracks.set(part.history, { last, samples: track?.samples ?? [] });
     }
@@ -75,7 +75,7 @@ function between(before: Totals, after: Totals, time: number): Sample {
   return { time, offered: rate(0), served: rate(1), failed: rate(2), refused: rate(3), p50Ms, p99Ms };
 }
 
-function totalsOf(part: Part, at: number): Totals {
+function totalsOf(part: Component, at: number): Totals {
   const seen = part.snapshot();
   const outcomes: Partial<Record<Outcome, number>> = seen.outcomes;
   const { success = 0, cancelled = 0 } = outcomes;

@@ -7,10 +7,10 @@ import { EFFECTS, type Outcome, type OutcomeOf, zeroPerOutcome } from '../policy
 import { resolveTrip, type Tally, TRIP_RULES, type TripSettings } from '../policy/breaker/trip-rule.js';
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
-import { type Explained, Journal } from '../telemetry/event-log.js';
-import { withPart } from './component.js';
+import { type Explained, EventLog } from '../telemetry/event-log.js';
+import { withComponent } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
-import { BREAKER_WORDING } from '../telemetry/messages/common.js';
+import { BREAKER_MESSAGE } from '../telemetry/messages/common.js';
 import { orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
 
 export interface BreakerOptions extends TripSettings, BackoffSettings {
@@ -68,7 +68,7 @@ export function createBreaker(options: BreakerOptions = {}): Breaker {
   const given = OPTIONS.read(options, []);
   const outcomes = zeroPerOutcome();
   const counts = { calls: 0, refused: 0 };
-  const events = new Journal('breaker', () => given.name, { state: BREAKER_WORDING });
+  const events = new EventLog('breaker', () => given.name, { state: BREAKER_MESSAGE });
   const circuit = new Circuit(
     {
       trip: resolveTrip(given, []),
@@ -135,7 +135,7 @@ export function createBreaker(options: BreakerOptions = {}): Breaker {
     hold,
     snapshot,
   });
-  return withPart(breaker, { kind: 'breaker', history: events, snapshot, holdBreaker: hold });
+  return withComponent(breaker, { kind: 'breaker', history: events, snapshot, holdBreaker: hold });
 }
 
 function resultOf(outcome: Outcome): 'success' | 'failure' | 'ignored' {

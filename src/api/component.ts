@@ -11,8 +11,8 @@ import type { ClusterSnapshot } from './cluster/engine.js';
 import type { GuardSnapshot } from './guard/core.js';
 import type { ThrottleSnapshot } from './throttle.js';
 
-interface PartOf<PartKind extends Kind, Snapshot> {
-  readonly kind: PartKind;
+interface ComponentOf<ComponentKind extends Kind, Snapshot> {
+  readonly kind: ComponentKind;
   readonly history: History;
   snapshot(): Snapshot;
 }
@@ -30,14 +30,14 @@ interface Observable {
   holdObserveOnly(hold: Hold): void;
 }
 
-export interface ClusterPart extends PartOf<'cluster', ClusterSnapshot>, Observable {
+export interface ClusterComponent extends ComponentOf<'cluster', ClusterSnapshot>, Observable {
   meters(): Meters<RefusalReason>;
   /** Returns whether it has such a node. */
   holdNode(address: string, hold: NodeHold): boolean;
   isClosed(): boolean;
 }
 
-export interface GuardPart extends PartOf<'guard', GuardSnapshot>, Observable {
+export interface GuardComponent extends ComponentOf<'guard', GuardSnapshot>, Observable {
   meters(): Meters<Refusal['reason']> & { readonly refusedForDrain: number };
   /** Returns whether it has such a feature. */
   holdFeature(name: string, hold: Hold, forMs: number | undefined): boolean;
@@ -46,21 +46,21 @@ export interface GuardPart extends PartOf<'guard', GuardSnapshot>, Observable {
   readonly drain: (() => Promise<DrainReport>) | undefined;
 }
 
-export interface BreakerPart extends PartOf<'breaker', BreakerSnapshot> {
+export interface BreakerComponent extends ComponentOf<'breaker', BreakerSnapshot> {
   holdBreaker(hold: BreakerHold): void;
 }
 
-type ThrottlePart = PartOf<'throttle', ThrottleSnapshot>;
+type ThrottleComponent = ComponentOf<'throttle', ThrottleSnapshot>;
 
-export type Part = ClusterPart | GuardPart | BreakerPart | ThrottlePart;
+export type Component = ClusterComponent | GuardComponent | BreakerComponent | ThrottleComponent;
 
-const parts = new WeakMap<object, Part>();
+const parts = new WeakMap<object, Component>();
 
-export function withPart<Face extends object>(face: Face, part: Part): Face {
+export function withComponent<Face extends object>(face: Face, part: Component): Face {
   parts.set(face, part);
   return face;
 }
 
-export function partOf(face: unknown): Part | undefined {
+export function componentOf(face: unknown): Component | undefined {
   return parts.get(face as object);
 }

@@ -5,10 +5,10 @@ import { EFFECTS, type OutcomeOf, zeroPerOutcome } from '../policy/outcomes.js';
 import { AdaptiveThrottle, THROTTLE_RULES, type ThrottleEvent, type ThrottleSettings } from '../policy/throttle.js';
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
-import { type Explained, Journal } from '../telemetry/event-log.js';
-import { withPart } from './component.js';
+import { type Explained, EventLog } from '../telemetry/event-log.js';
+import { withComponent } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
-import { THROTTLE_WORDING } from '../telemetry/messages/common.js';
+import { THROTTLE_MESSAGE } from '../telemetry/messages/common.js';
 import { CRITICALITY_RULE, orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
 
 export interface ThrottleOptions extends ThrottleSettings {
@@ -48,7 +48,7 @@ export function createThrottle(options: ThrottleOptions = {}): Throttle {
   const { name, outcomeOf, ...settings } = OPTIONS.read(options, []);
   const outcomes = zeroPerOutcome();
   const counts = { calls: 0, refused: 0 };
-  const events = new Journal('throttle', () => name, { throttle: THROTTLE_WORDING });
+  const events = new EventLog('throttle', () => name, { throttle: THROTTLE_MESSAGE });
   const throttle = new AdaptiveThrottle(settings, (event) => events.emit('throttle', event));
 
   const policy: Policy<Criticality> = {
@@ -90,5 +90,5 @@ export function createThrottle(options: ThrottleOptions = {}): Throttle {
     },
     snapshot,
   });
-  return withPart(face, { kind: 'throttle', history: events, snapshot });
+  return withComponent(face, { kind: 'throttle', history: events, snapshot });
 }

@@ -2,8 +2,8 @@
 import type { RefusalReason } from '../policy/errors.js';
 import { TripRule } from '../policy/breaker/trip-rule.js';
 import { type Effects, EFFECTS, type Outcome } from '../policy/outcomes.js';
-import type { Flight } from '../policy/limit/samples.js';
-import type { Fleet } from './nodes/node-set.js';
+import type { Sample } from '../policy/limit/samples.js';
+import type { NodeSet } from './nodes/node-set.js';
 import type { Node } from './nodes/node.js';
 import type { ControlSettings } from './settings.js';
 
@@ -11,7 +11,7 @@ import type { ControlSettings } from './settings.js';
 export interface Attempt {
   readonly node: Node;
   readonly generation: number;
-  readonly flight: Flight;
+  readonly sample: Sample;
   /** False while the attempt waits for its caller's upload. */
   holdsPlace: boolean;
   isTimed: boolean;
@@ -40,25 +40,25 @@ const NO_SUCCESS_MS = 2000;
 const ROUND_WEIGHT = 0.05;
 
 export class Attempts {
-  readonly #fleet: Fleet;
+  readonly #nodeSet: NodeSet;
   readonly #settings: ControlSettings;
   /** `undefined` until the first node is listed. */
   #roundMs: number | undefined;
 
-  constructor(fleet: Fleet, settings: ControlSettings) {
-    this.#fleet = fleet;
+  constructor(nodeSet: NodeSet, settings: ControlSettings) {
+    this.#nodeSet = nodeSet;
     this.#settings = settings;
-    this.#roundMs = fleet.nodes[0]?.window.queueingMs;
+    this.#roundMs = nodeSet.nodes[0]?.limit.queueingMs;
   }
 
   /** The longest that an answer should take, averaged over the nodes that answered lately. */
   get roundMs(): number {
-    return (this.#roundMs ??= this.#fleet.nodes[0]?.window.queueingMs) ?? 0;
+    return (this.#roundMs ??= this.#nodeSet.nodes[0]?.limit.queueingMs) ?? 0;
   }
 
   begin(node: Node, now: number): Attempt {
-    const flight = node.window.noteSent(node.running + 1, now);
-    const attempt = { node, generation: node.generation, flight, holdsPlace: false, isTimed: true };
+    const sample = node.limit.noteSent(node.running + 1, now);
+    const attempt = { node, generation: node.generation, sample, holdsPlace: false, isTimed: true };
     if (node.life.state === 'trial') node.trials++;
     if (node.owesAnswerSince === Infinity) node.owesAnswerSince = now;
     this.setHoldsPlace(attempt, true);
@@ -69,21 +69,21 @@ export class Attempts {
     if (attempt.holdsPlace === holdsPlace) return;
     attempt.holdsPlace = holdsPlace;
     attempt.node.running += holdsPlace ? 1 : -1;
-    this.#fleet.balancer.refresh(attempt.node);
+    this.#nodeSet.balancer.refresh(attempt.node);
   }
 
   /** Its silence is no stall of the node's. */
   untime(attempt: Attempt): void {
     attempt.isTimed = false;
-    attempt.node.window.noteEnded(attempt.flight);
+    attempt.node.limit.noteEnded(attempt.sample);
   }
 
   /** Call once for each attempt. */
   settle(attempt: Attempt, report: Report, shortForMs: number, now: number): void {
     const { node } = attempt;
     const effects = EFFECTS[report.outcome];
-    const latencyMs = now - attempt.flight.sentAt;
-    node.window.noteEnded(attempt.flight);
+    const latencyMs = now - attempt.sample.sentAt;
+    node.limit.noteEnded(attempt.sample);
     node.outcomes[report.outcome]++;
     if (effects.answered) {
       node.lastAnswerAt = now;
@@ -92,35 +92,35 @@ export class Attempts {
     }
     // A result from before the node last went out says nothing about the node as it is now.
     const isCurrent = attempt.generation === node.generation && node.isUsable;
-    const wasAtFloor = !this.#settings.windows || node.window.isAtFloor;
+    const wasAtFloor = !this.#settings.windows || node.limit.isAtFloor;
     if (isCurrent && this.#settings.windows) this.#teachWindow(attempt, effects.window, shortForMs, now);
     this.setHoldsPlace(attempt, false);
     if (!isCurrent) return;
     this.#judgeHealth(node, effects.health, wasAtFloor, latencyMs, now);
-    if (report.notice !== undefined && report.notice !== 'degraded') this.#fleet.takeOut(node, report.notice, now);
+    if (report.notice !== undefined && report.notice !== 'degraded') this.#nodeSet.takeOut(node, report.notice, now);
   }
 
-  #teachWindow({ node, flight, isTimed }: Attempt, effect: Effects['window'], shortForMs: number, now: number): void {
-    const { window, running } = node;
-    const latencyMs = now - flight.sentAt;
-    if (effect === 'cut') window.noteRefusal(flight, running, now);
+  #teachWindow({ node, sample, isTimed }: Attempt, effect: Effects['window'], shortForMs: number, now: number): void {
+    const { limit, running } = node;
+    const latencyMs = now - sample.sentAt;
+    if (effect === 'cut') limit.noteRefusal(sample, running, now);
     else if (!isTimed) return;
-    else if (effect === 'cut-hard') window.noteTimeout(flight, running, now);
-    else if (effect === 'sample' || (effect === 'sample-if-slow' && latencyMs > window.queueingMs)) {
+    else if (effect === 'cut-hard') limit.noteTimeout(sample, running, now);
+    else if (effect === 'sample' || (effect === 'sample-if-slow' && latencyMs > limit.queueingMs)) {
       // Only a call that was given a longer timeout gets here so late, and that one was expected to be slow.
       if (latencyMs > this.#settings.timeoutMs) return;
-      window.noteAnswer(flight, running, shortForMs, now);
-      this.#roundMs = this.roundMs + ROUND_WEIGHT * (Math.max(window.queueingMs, window.latencyMs) - this.roundMs);
+      limit.noteAnswer(sample, running, shortForMs, now);
+      this.#roundMs = this.roundMs + ROUND_WEIGHT * (Math.max(limit.queueingMs, limit.latencyMs) - this.roundMs);
     } else return;
 
-    const pauseMs = window.pauseMs(effect === 'cut' ? window.latencyMs : latencyMs);
-    if (pauseMs > 0) this.#fleet.pause(node, pauseMs);
+    const pauseMs = limit.pauseMs(effect === 'cut' ? limit.latencyMs : latencyMs);
+    if (pauseMs > 0) this.#nodeSet.pause(node, pauseMs);
   }
 
   #judgeHealth(node: Node, effect: Effects['health'], atFloor: boolean, latencyMs: number, now: number): void {
     if (effect === 'unchanged') return;
     if (effect !== 'good' && effect !== 'bad' && effect !== 'bad-at-floor')
-      return this.#fleet.takeOut(node, effect, now);
+      return this.#nodeSet.takeOut(node, effect, now);
     const { judge, life } = node;
     const failed = effect !== 'good';
     // An attempt that had little time, because its call had waited, is no evidence against the node.
@@ -133,9 +133,9 @@ export class Attempts {
     } else if (!failed) judge?.noteSuccess(now);
     else if (excused) judge?.noteNoSuccess(now);
     else if (life.state !== 'out') {
-      cause = judge?.noteFailure(life.state, Math.max(NO_SUCCESS_MS, 2 * node.window.latencyMs), now);
+      cause = judge?.noteFailure(life.state, Math.max(NO_SUCCESS_MS, 2 * node.limit.latencyMs), now);
     }
-    if (cause !== undefined) this.#fleet.takeOut(node, cause, now);
-    else if (!failed) this.#fleet.advance(node, now);
+    if (cause !== undefined) this.#nodeSet.takeOut(node, cause, now);
+    else if (!failed) this.#nodeSet.advance(node, now);
   }
 }

@@ -3,7 +3,7 @@ import type { Timer } from '../policy/clock.js';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../policy/outcomes.js';
-import type { Place } from '../policy/queue/wait-queue.js';
+import type { QueueEntry } from '../policy/queue/wait-queue.js';
 import type { RequestContext } from '../runtime/context.js';
 import type { Attempt, Report } from './attempt.js';
 import type { Control } from './control.js';
@@ -52,7 +52,7 @@ export class Call {
   /** The node that has its caller's sign-in. While that is usable, the first attempt goes nowhere else. */
   boundTo: Node | undefined;
   /** Set while it waits in the queue. */
-  place: Place<Call> | undefined;
+  place: QueueEntry<Call> | undefined;
 
   readonly #control: Control;
   readonly #exchange: Exchange;
@@ -157,7 +157,7 @@ export class Call {
     return this.#deadline - Math.min(0.8 * this.timeoutMs, 2 * this.#control.attempts.roundMs);
   }
 
-  wait(place: Place<Call>, now: number): void {
+  wait(place: QueueEntry<Call>, now: number): void {
     this.place = place;
     this.#clearTimer();
     const { clock, waiting } = this.#control;
@@ -193,7 +193,7 @@ export class Call {
     if (report.mayHaveRun && !this.#idempotent) return false;
     if (outcome !== 'unsent' && ++this.#attempts >= settings.retry.attempts) return false;
     // An attempt with less time than the node usually needs would only turn a known result into a timeout.
-    if (this.#deadline - now <= (resend === 'free' ? 0 : node.window.latencyMs) || !this.#exchange.canResend()) {
+    if (this.#deadline - now <= (resend === 'free' ? 0 : node.limit.latencyMs) || !this.#exchange.canResend()) {
       return false;
     }
     // A process that is draining or tripped does not speak for the others behind its address.
@@ -221,8 +221,8 @@ export class Call {
   }
 
   #restartClock(attempt: Attempt, now: number): void {
-    this.#ownDeadline += now - attempt.flight.sentAt;
-    attempt.flight.sentAt = now;
+    this.#ownDeadline += now - attempt.sample.sentAt;
+    attempt.sample.sentAt = now;
     this.#control.attempts.setHoldsPlace(attempt, true);
   }
 

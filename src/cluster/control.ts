@@ -13,13 +13,13 @@ import { Timings } from '../policy/stats/timings.js';
 import { type Attempt, Attempts, type Report } from './attempt.js';
 import type { Call } from './call.js';
 import type { Emit } from './events.js';
-import { Fleet } from './nodes/node-set.js';
+import { NodeSet } from './nodes/node-set.js';
 import { Heartbeats, type Prober } from './nodes/heartbeats.js';
 import type { Node } from './nodes/node.js';
-import { Roster } from './nodes/membership.js';
+import { Membership } from './nodes/membership.js';
 import type { ControlSettings, HasChanged } from './settings.js';
 import type { TcpCheck } from './nodes/tcp-checks.js';
-import { WaitingRoom } from './pending-queue.js';
+import { PendingQueue } from './pending-queue.js';
 
 /** What the control is given of the world around it. */
 export interface World {
@@ -40,10 +40,10 @@ const SIGNS = 1;
 export class Control {
   readonly settings: ControlSettings;
   readonly clock: Clock;
-  readonly roster: Roster;
-  readonly fleet: Fleet;
+  readonly membership: Membership;
+  readonly nodeSet: NodeSet;
   readonly attempts: Attempts;
-  readonly waiting: WaitingRoom;
+  readonly waiting: PendingQueue;
   budget!: RetryBudget;
   throttle: AdaptiveThrottle | undefined;
   recovery: MeteredRecovery | undefined;
@@ -64,7 +64,7 @@ export class Control {
   /** Set once `close` has been called. */
   #onClosed: (() => void) | undefined;
 
-  /** With no `addresses`, calls wait for the roster's first list. */
+  /** With no `addresses`, calls wait for the membership's first list. */
   constructor(addresses: readonly Address[] | undefined, given: ControlSettings, world: World) {
     const { clock, emit, prober } = world;
     const serve = (): void => this.waiting.serve(clock.now());
@@ -73,10 +73,10 @@ export class Control {
     this.#emit = emit;
     this.clock = clock;
     this.#random = world.random;
-    this.roster = new Roster(addresses, settings, world, () => this.fleet);
-    this.fleet = new Fleet(this.roster.members, settings, world, {
+    this.membership = new Membership(addresses, settings, world, () => this.nodeSet);
+    this.nodeSet = new NodeSet(this.membership.members, settings, world, {
       hasHeartbeat: (node) => this.#heartbeats.covers(node),
-      isRegistryHeard: () => this.roster.fault === undefined,
+      isRegistryHeard: () => this.membership.fault === undefined,
       onRested: (node) => this.#heartbeats.ask(node),
       onOut: (node) => {
         if (node.isUnlisted) this.#heartbeats.forget(node);
@@ -88,20 +88,21 @@ export class Control {
         return mustPass;
       },
       onUsableChange: (now) => {
-        this.roster.noteUsableChange();
-        this.recovery?.setUsable(this.roster.usableOfAll, now);
-        if (this.fleet.usable === 0 && this.waiting.length > 0) this.#heartbeats.askAllNow(now);
+        this.membership.noteUsableChange();
+        this.recovery?.setUsable(this.membership.usableOfAll, now);
+        if (this.nodeSet.usable === 0 && this.waiting.length > 0) this.#heartbeats.askAllNow(now);
         serve();
       },
       onRoom: serve,
-      reserve: this.roster,
+      reserve: this.membership,
     });
-    this.roster.start();
-    this.#heartbeats = new Heartbeats(this.fleet, clock, serve);
+    this.membership.start();
+    this.#heartbeats = new Heartbeats(this.nodeSet, clock, serve);
     this.#heartbeats.start(prober, settings.timeoutMs);
-    for (const node of this.fleet.nodes) if (this.#heartbeats.watch(node, false)) this.fleet.holdUntilVerified(node);
-    this.attempts = new Attempts(this.fleet, settings);
-    this.waiting = new WaitingRoom(this.roster, this.fleet, this.attempts, this.#heartbeats, settings, (what) =>
+    for (const node of this.nodeSet.nodes)
+      if (this.#heartbeats.watch(node, false)) this.nodeSet.holdUntilVerified(node);
+    this.attempts = new Attempts(this.nodeSet, settings);
+    this.waiting = new PendingQueue(this.membership, this.nodeSet, this.attempts, this.#heartbeats, settings, (what) =>
       count(this.counts.observed, what),
     );
     this.#renewPolicies(() => true);
@@ -116,8 +117,8 @@ export class Control {
     Object.assign(this.settings, settings);
     this.#renewPolicies(hasChanged);
     this.#heartbeats.start(prober, settings.timeoutMs);
-    this.fleet.reconfigure(hasChanged, now);
-    if (hasChanged('subsetSize')) this.roster.relist();
+    this.nodeSet.reconfigure(hasChanged, now);
+    if (hasChanged('subsetSize')) this.membership.relist();
     this.waiting.serve(now);
   }
 
@@ -130,8 +131,8 @@ export class Control {
 
   /** Returns whether it has such a node. */
   holdNode(id: string, hold: NodeHold): boolean {
-    const node = this.fleet.nodes.find(({ address }) => address.id === id);
-    if (node !== undefined) this.fleet.hold(node, hold, this.clock.now());
+    const node = this.nodeSet.nodes.find(({ address }) => address.id === id);
+    if (node !== undefined) this.nodeSet.hold(node, hold, this.clock.now());
     return node !== undefined;
   }
 
@@ -178,7 +179,7 @@ export class Control {
       report.outcome === 'timeout' && this.settings.throttle && this.settings.throttle.countsTimeouts;
     if (throttle !== 'uncounted' || timeoutCounts)
       this.throttle?.record(call.criticality, throttle === 'accepted', now);
-    if (report.outcome === 'success') this.roster.noteSuccess(now - attempt.flight.sentAt);
+    if (report.outcome === 'success') this.membership.noteSuccess(now - attempt.sample.sentAt);
     this.attempts.settle(attempt, report, this.waiting.shortForMs(now), now);
   }
 
@@ -211,8 +212,8 @@ export class Control {
   #stopIfClosed(): void {
     if (this.#onClosed === undefined || this.counts.pending > 0) return;
     this.#heartbeats.stop();
-    this.roster.stop();
-    this.fleet.stop();
+    this.membership.stop();
+    this.nodeSet.stop();
     this.#onClosed();
   }
 }

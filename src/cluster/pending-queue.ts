@@ -1,25 +1,25 @@
 /** Finds each call a node with room, or keeps it waiting until there is one. */
 import { rankOf } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
-import { Shortage } from '../policy/queue/shortage-detector.js';
-import { type Place, WaitQueue } from '../policy/queue/wait-queue.js';
+import { ShortageDetector } from '../policy/queue/shortage-detector.js';
+import { type QueueEntry, WaitQueue } from '../policy/queue/wait-queue.js';
 import type { Attempts } from './attempt.js';
 import type { Call } from './call.js';
 import type { OutCause } from './events.js';
-import type { Fleet } from './nodes/node-set.js';
+import type { NodeSet } from './nodes/node-set.js';
 import type { Heartbeats } from './nodes/heartbeats.js';
 import type { Node } from './nodes/node.js';
-import type { Roster } from './nodes/membership.js';
+import type { Membership } from './nodes/membership.js';
 import type { ControlSettings } from './settings.js';
 
 /** Even in observe-only mode. */
 const NEVER_CALLED: ReadonlySet<OutCause> = new Set(['other-service', 'held']);
 
-export class WaitingRoom {
+export class PendingQueue {
   readonly #queue = new WaitQueue<Call>();
-  readonly #shortage = new Shortage();
-  readonly #roster: Roster;
-  readonly #fleet: Fleet;
+  readonly #shortage = new ShortageDetector();
+  readonly #membership: Membership;
+  readonly #nodeSet: NodeSet;
   readonly #attempts: Attempts;
   readonly #heartbeats: Heartbeats;
   readonly #settings: ControlSettings;
@@ -27,15 +27,15 @@ export class WaitingRoom {
   #isServing = false;
 
   constructor(
-    roster: Roster,
-    fleet: Fleet,
+    membership: Membership,
+    nodeSet: NodeSet,
     attempts: Attempts,
     heartbeats: Heartbeats,
     settings: ControlSettings,
     observe: (what: 'waiting' | RefusalReason) => void,
   ) {
-    this.#roster = roster;
-    this.#fleet = fleet;
+    this.#membership = membership;
+    this.#nodeSet = nodeSet;
     this.#attempts = attempts;
     this.#heartbeats = heartbeats;
     this.#settings = settings;
@@ -54,7 +54,7 @@ export class WaitingRoom {
   /** Refuses a call for which there is no room. */
   turnAway(call: Call, reason: 'busy' | 'queue-full', now: number): void {
     this.#shortage.noteRefused(now);
-    call.refuse(this.#fleet.usable === 0 ? 'unavailable' : reason);
+    call.refuse(this.#nodeSet.usable === 0 ? 'unavailable' : reason);
   }
 
   /** Sends the call, queues it or refuses it. */
@@ -63,7 +63,7 @@ export class WaitingRoom {
     if (node !== undefined) return call.sendTo(node, now);
     this.#heartbeats.noteShortage();
     if (this.#holdsNothingBack) return this.#sendRegardless(call, now);
-    if (this.#fleet.usable === 0) this.#heartbeats.askAllNow(now);
+    if (this.#nodeSet.usable === 0) this.#heartbeats.askAllNow(now);
     if (this.#isHopeless(call, now)) return call.refuse('unavailable');
     if (call.waitsUntil <= now) return this.turnAway(call, 'busy', now);
     if (this.#queue.length >= this.#settings.maxWaiting) {
@@ -76,7 +76,7 @@ export class WaitingRoom {
     call.wait(this.#queue.add(call, call.criticality), now);
   }
 
-  remove(place: Place<Call>): void {
+  remove(place: QueueEntry<Call>): void {
     this.#queue.remove(place);
   }
 
@@ -96,7 +96,7 @@ export class WaitingRoom {
         } else if (this.#holdsNothingBack) this.#sendRegardless(call, now);
         else if (this.#isHopeless(call, now)) call.refuse('unavailable');
         // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
-        else if ((call.tried ?? call.boundTo) === undefined || !this.#fleet.balancer.hasRoom) break;
+        else if ((call.tried ?? call.boundTo) === undefined || !this.#nodeSet.balancer.hasRoom) break;
         // Sending or refusing runs the edge's code, which may have changed the queue.
         place = call.place === undefined ? this.#queue.next(first) : this.#queue.next(first, place);
       }
@@ -107,7 +107,7 @@ export class WaitingRoom {
 
   /** When a call that has been to some nodes could go to one again. `Infinity` if it has nowhere left to go. */
   earliestChance({ tried }: Call, now: number): number {
-    const { usable, nodes } = this.#fleet;
+    const { usable, nodes } = this.#nodeSet;
     if (tried === undefined || this.#hasUntried(tried)) return now;
     if (usable === 0 && nodes.some((node) => !tried.has(node))) return now;
     let earliest = Infinity;
@@ -117,17 +117,17 @@ export class WaitingRoom {
 
   /** Before the first list there is nowhere to send a call. */
   get #holdsNothingBack(): boolean {
-    return this.#settings.observeOnly && !this.#roster.isAwaited;
+    return this.#settings.observeOnly && !this.#membership.isAwaited;
   }
 
   #isHopeless(call: Call, now: number): boolean {
-    if (this.#fleet.usable === 0) return !this.#heartbeats.isAwaited && !this.#roster.isAwaited;
+    if (this.#nodeSet.usable === 0) return !this.#heartbeats.isAwaited && !this.#membership.isAwaited;
     return this.earliestChance(call, now) > now;
   }
 
   /** A call goes back to a node only where there is no other. */
   #pick({ tried, boundTo }: Call, now: number): Node | undefined {
-    const { balancer } = this.#fleet;
+    const { balancer } = this.#nodeSet;
     if (tried === undefined && boundTo?.isUsable === true)
       return boundTo.hasRoom || this.#holdsNothingBack ? boundTo : undefined;
     if (tried === undefined) return balancer.pick(now);
@@ -135,13 +135,13 @@ export class WaitingRoom {
   }
 
   #hasUntried(tried: ReadonlyMap<Node, number>): boolean {
-    let untried = this.#fleet.usable;
+    let untried = this.#nodeSet.usable;
     for (const node of tried.keys()) if (node.isUsable) untried--;
     return untried > 0;
   }
 
   #sendRegardless(call: Call, now: number): void {
-    const { balancer, nodes, usable } = this.#fleet;
+    const { balancer, nodes, usable } = this.#nodeSet;
     const { tried } = call;
     const mayCall = ({ life, isLost }: Node): boolean =>
       life.state !== 'out' || (usable === 0 && !isLost && !NEVER_CALLED.has(life.cause));

@@ -55,10 +55,10 @@ export interface ControlSnapshot {
 }
 
 export function snapshotOf(control: Control): ControlSnapshot {
-  const { counts, fleet, settings } = control;
+  const { counts, nodeSet, settings } = control;
   const now = control.clock.now();
   return {
-    available: fleet.available,
+    available: nodeSet.available,
     observeOnly: settings.observeOnly,
     calls: counts.calls,
     pending: counts.pending,
@@ -69,20 +69,20 @@ export function snapshotOf(control: Control): ControlSnapshot {
     refusalRate: perCriticality((criticality) => control.throttle?.refusalRate(criticality, now) ?? 0),
     recoveryPassRate: control.recovery?.passRate(now) ?? 1,
     retriesLeft: settings.retry === false ? 0 : control.budget.balance(now),
-    ...control.roster.counts,
-    nodes: fleet.nodes.map(nodeSnapshot),
+    ...control.membership.counts,
+    nodes: nodeSet.nodes.map(nodeSnapshot),
   };
 }
 
-function nodeSnapshot({ address, life, window, running, outcomes, removals, trials }: Node): NodeSnapshot {
+function nodeSnapshot({ address, life, limit, running, outcomes, removals, trials }: Node): NodeSnapshot {
   return {
     address: address.id,
     state: life.state,
     cause: life.state === 'out' ? life.cause : null,
     share: life.state === 'ramping' ? life.ramp.share : life.state === 'in-service' ? 1 : 0,
-    window: window.size === Infinity ? null : window.size,
+    window: limit.size === Infinity ? null : limit.size,
     running,
-    latencyMs: window.latencyMs,
+    latencyMs: limit.latencyMs,
     outcomes: { ...outcomes },
     removals,
     trials,

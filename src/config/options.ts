@@ -59,7 +59,7 @@ export interface Rule<T> {
 export type Rules<T> = { readonly [Key in keyof T]-?: Rule<Exclude<T[Key], undefined>> };
 
 /** About 24 days: the longest delay that a Node timer can hold. */
-const LONGEST_MS = 2 ** 31 - 1;
+const MAX_MS = 2 ** 31 - 1;
 
 export function rule<T>(
   allowed: string,
@@ -105,7 +105,7 @@ export const number = (min: number, max: number): Rule<number> => range(`a numbe
 export const integer = (min: number, max: number): Rule<number> =>
   range(`a whole number from ${min} to ${max}`, min, max, 'integer');
 
-export const milliseconds = (min: number, max: number = LONGEST_MS): Rule<number> =>
+export const milliseconds = (min: number, max: number = MAX_MS): Rule<number> =>
   range(`a number of milliseconds from ${min} to ${max}`, min, max);
 
 export const fraction: Rule<number> = range('a number above 0, up to 1', Number.MIN_VALUE, 1);

@@ -23,12 +23,12 @@ const ROUTE: Rule<string> = converted(
     throw new OptionError(at, `must be a route that can match, but is ${shown(typed)}. ${advice}`);
   },
 );
-const MOST_ROUTES = 1000;
+const MAX_ROUTES = 1000;
 const AMBIGUOUS = /\\|\/\/|\/\.\.?(?:\/|$)/;
 /** `$ & + , : ; = @`, which `decodePath` leaves as a request spelled them. */
 const ESCAPED_SIGN = /(%(?:2[46bc]|3[abd]|40))/i;
 
-export const ROUTES_RULE: Rule<Routes> = either(ROUTE, list(ROUTE, 1, MOST_ROUTES));
+export const ROUTES_RULE: Rule<Routes> = either(ROUTE, list(ROUTE, 1, MAX_ROUTES));
 
 /** An ambiguous path matches if it does as it is written, or as a router may tidy it. */
 export function matcherOf(routes: Routes): RouteMatcher {

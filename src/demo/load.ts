@@ -17,7 +17,7 @@ export interface Load {
 
 const TICK_MS = 5;
 /** A process that was suspended would otherwise send everything that it missed at once. */
-const LONGEST_CATCH_UP_MS = 250;
+const MAX_CATCH_UP_MS = 250;
 
 export function startLoad({ caller, callsPerSecond, timeoutMs, onCall }: LoadOptions): Load {
   const pending = new Set<Promise<void>>();
@@ -32,7 +32,7 @@ export function startLoad({ caller, callsPerSecond, timeoutMs, onCall }: LoadOpt
   let dueAt = performance.now();
   const timer = setInterval(() => {
     const now = performance.now();
-    for (dueAt = Math.max(dueAt, now - LONGEST_CATCH_UP_MS); dueAt <= now; dueAt += 1000 / callsPerSecond) {
+    for (dueAt = Math.max(dueAt, now - MAX_CATCH_UP_MS); dueAt <= now; dueAt += 1000 / callsPerSecond) {
       const call: Promise<void> = makeCall().then(() => void pending.delete(call));
       pending.add(call);
     }

@@ -26,7 +26,7 @@ const TLS_VARIABLES = {
   servername: 'CONSUL_TLS_SERVER_NAME',
 };
 /** While a service churns, each query returns at once. */
-const LEAST_QUERY_MS = 200;
+const MIN_QUERY_MS = 200;
 
 function connect(location: Location, ownSettings: readonly string[]): { client: RegistryClient; service: string } {
   const { path, credentials, settings, fail } = location;
@@ -71,7 +71,7 @@ export function consulNodes(location: Location): NodeSource {
         index = next < index ? 0 : next;
         if (index > 0)
           update(body.map(({ Node, Service }) => addressOf(Service.Address || Node.Address, Service.Port)));
-        await sleep(Math.max(0, startedAt + LEAST_QUERY_MS - performance.now()), undefined, { signal, ref: false });
+        await sleep(Math.max(0, startedAt + MIN_QUERY_MS - performance.now()), undefined, { signal, ref: false });
       }
     },
   };

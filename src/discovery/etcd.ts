@@ -35,11 +35,11 @@ interface WatchLine {
 const PAGE = 1000;
 /** A watch can lose a change without a sign, as when its connection dies while etcd catches it up. A list mends that. */
 const WATCHES_PER_LIST = 10;
-const MOST_KEYS = 100_000;
+const MAX_KEYS = 100_000;
 const TLS_VARIABLES = { ca: 'ETCDCTL_CACERT', cert: 'ETCDCTL_CERT', key: 'ETCDCTL_KEY' };
 /** Without it, a member that is cut off from its cluster keeps a watch open and silent. */
 const NEEDS_LEADER = { 'grpc-metadata-hasleader': 'true' };
-/** The second has two wordings within etcd 3.4. The third means that etcd has begun to ask for users. */
+/** The second has two messages within etcd 3.4. The third means that etcd has begun to ask for users. */
 const STALE_TOKEN = /invalid auth token|revision (of auth store|in header) is old|user name is empty/;
 const NO_USERS = /authentication is not enabled/;
 
@@ -150,7 +150,7 @@ class Etcd implements Store {
     const name = fromBase64(key).slice(this.prefix.length);
     if (isDeleted) entries.delete(name);
     else entries.set(name, fromBase64(value));
-    if (entries.size > MOST_KEYS) throw new Error(`The prefix holds more than the limit of ${MOST_KEYS} keys`);
+    if (entries.size > MAX_KEYS) throw new Error(`The prefix holds more than the limit of ${MAX_KEYS} keys`);
   }
 
   async #signed(ask: Ask): Promise<Ask> {

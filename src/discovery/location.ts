@@ -1,4 +1,4 @@
-/** Reads the one spelling of a place in a registry: `etcd://user:password@host:2379/prefix/?ca=ca.pem`. */
+/** Reads the one target of a place in a registry: `etcd://user:password@host:2379/prefix/?ca=ca.pem`. */
 import { isMistypedHttp } from '../config/address.js';
 import { didYouMean } from '../text/did-you-mean.js';
 import { OptionError, type OptionPath } from '../config/options.js';
@@ -22,7 +22,7 @@ export interface Location {
   readonly fail: (problem: string) => never;
 }
 
-const SPELLING = /^([a-z][a-z\d+]*?)(\+https?)?:\/\/(?:([^/?]*)@)?([^/?@]*)(\/[^?]*)?(?:\?(.*))?$/is;
+const TARGET = /^([a-z][a-z\d+]*?)(\+https?)?:\/\/(?:([^/?]*)@)?([^/?@]*)(\/[^?]*)?(?:\?(.*))?$/is;
 
 const MISPLACED_SETTING = /[&#;?]\w+=/;
 
@@ -43,7 +43,7 @@ export function readLocation(typed: string, path: OptionPath): Location {
   };
   const isFile = kindOf(typed) === 'file';
   // In a file's name, an "@" ends no credentials.
-  const parts = SPELLING.exec(isFile ? typed.trim().replaceAll('@', '%40') : typed.trim());
+  const parts = TARGET.exec(isFile ? typed.trim().replaceAll('@', '%40') : typed.trim());
   const [, kind, transport = '', credentials, authority = '', rest = '', query = ''] = parts ?? [];
   if (kind === undefined) return fail('is no URL');
   if (!isFile && /\s/.test(typed.trim())) fail('has a space in it');
@@ -79,7 +79,7 @@ export function requireKnownSettings({ settings, fail }: Location, known: readon
   }
 }
 
-/** For a system that has neither a user nor a choice of TLS in its spelling. */
+/** For a system that has neither a user nor a choice of TLS in its target. */
 export function requirePlain({ kind, credentials, isTls, fail }: Location): void {
   if (credentials !== undefined || isTls) fail(`must begin with ${kind}:// and have no credentials`);
 }

@@ -4,10 +4,10 @@ import { type Address, readAddress } from '../config/address.js';
 import type { OptionError } from '../config/options.js';
 import { shown } from '../text/shown.js';
 import { realClock } from '../runtime/clock.js';
-import { asError, keepUp, type RegistryEvent, reportingNew, type UnreadableEvent } from './reconnect.js';
+import { asError, stayConnected, type RegistryEvent, reportingNew, type UnreadableEvent } from './reconnect.js';
 import type { Detail, DetailedSource } from './registry.js';
 
-export const MOST_NODES = 100_000;
+export const MAX_NODES = 100_000;
 
 export interface ListWatcher {
   needsHttp(): boolean;
@@ -95,10 +95,10 @@ export function followNodes(source: DetailedSource, watcher: ListWatcher): () =>
     }
   }
 
-  return keepUp(name, spell, { clock: realClock, random: Math.random }, (event) => watcher.onRegistry(event));
+  return stayConnected(name, spell, { clock: realClock, random: Math.random }, (event) => watcher.onRegistry(event));
 }
 
-const isList = (given: unknown): boolean => Array.isArray(given) && given.length <= MOST_NODES;
+const isList = (given: unknown): boolean => Array.isArray(given) && given.length <= MAX_NODES;
 
 const notAList = (given: unknown): TypeError =>
-  new TypeError(`A source must give a list of up to ${MOST_NODES} addresses, but gave ${shown(given)}`);
+  new TypeError(`A source must give a list of up to ${MAX_NODES} addresses, but gave ${shown(given)}`);

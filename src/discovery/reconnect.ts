@@ -5,7 +5,7 @@ import { shown } from '../text/shown.js';
 import { StatusError } from './registry-client.js';
 
 export interface RegistryEvent {
-  /** Its spelling, without credentials and settings. */
+  /** Its target, without credentials and settings. */
   readonly registry: string;
   readonly reachable: boolean;
   /** Why it is not, which may also be that it refused us. */
@@ -29,12 +29,12 @@ export type Spell = (signal: AbortSignal, onContact: () => void) => unknown;
 
 const BACKOFF = { openMs: 200, maxOpenMs: 4000, growth: 2 };
 /** The least time from one start to the next, when nothing has failed. Contact that lasts less than this has not held. */
-const SHORTEST_SPELL_MS = 1000;
+const MIN_SPELL_MS = 1000;
 /** So that a fleet whose watches all ended together does not list again together. */
 const SPREAD_MS = 250;
 
 /** Returns the function that stops it. */
-export function keepUp(
+export function stayConnected(
   registry: string,
   spell: Spell,
   { clock, random }: { readonly clock: Clock; readonly random: Random },
@@ -60,7 +60,7 @@ export function keepUp(
       if (controller.signal.aborted || contactAt !== undefined) return;
       contactAt = clock.now();
       backoff.noteServing(contactAt);
-      if (mustHold) timer = clock.setBackgroundTimer(SHORTEST_SPELL_MS, noteBack);
+      if (mustHold) timer = clock.setBackgroundTimer(MIN_SPELL_MS, noteBack);
       else noteBack();
     };
     const end = (error?: Error): void => {
@@ -70,14 +70,13 @@ export function keepUp(
       const lastedMs = clock.now() - startedAt;
       const pauseMs = error instanceof StatusError ? error.retryAfterMs : 0;
       // A long watch that breaks is everyday weather. Only failing to begin the next is news.
-      const hasFailed =
-        pauseMs > 0 || (error !== undefined && clock.now() - (contactAt ?? Infinity) < SHORTEST_SPELL_MS);
+      const hasFailed = pauseMs > 0 || (error !== undefined && clock.now() - (contactAt ?? Infinity) < MIN_SPELL_MS);
       mustHold = hasFailed && contactAt !== undefined;
       if (!hasFailed && contactAt !== undefined) noteBack();
       if (hasFailed && isReachable) report({ registry, reachable: (isReachable = false), error });
       const delayMs = hasFailed
         ? pauseMs + backoff.goOut(clock.now()) * (0.5 + random() / 2)
-        : Math.max(0, SHORTEST_SPELL_MS - lastedMs) + SPREAD_MS * random();
+        : Math.max(0, MIN_SPELL_MS - lastedMs) + SPREAD_MS * random();
       timer = clock.setBackgroundTimer(delayMs, begin);
     };
     new Promise((done) => done(spell(controller.signal, onContact))).then(
@@ -100,7 +99,7 @@ export function asError(thrown: unknown): Error {
   return new Error(typeof words === 'string' ? words : `It failed with ${shown(words)}`, { cause: thrown });
 }
 
-const MOST_REPORTS = 10;
+const MAX_REPORTS = 10;
 
 /** Gives the function that takes each reading's problems, and reports those that the reading before did not have. */
 export function reportingNew(registry: string, report: (event: UnreadableEvent) => void): (problems: string[]) => void {
@@ -108,6 +107,6 @@ export function reportingNew(registry: string, report: (event: UnreadableEvent) 
   return (problems) => {
     const fresh = new Set(problems.filter((problem) => !known.has(problem)));
     known = new Set(problems);
-    for (const problem of [...fresh].slice(0, MOST_REPORTS)) report({ registry, problem });
+    for (const problem of [...fresh].slice(0, MAX_REPORTS)) report({ registry, problem });
   };
 }

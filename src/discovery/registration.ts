@@ -5,13 +5,13 @@ import { Server as TlsServer } from 'node:tls';
 import { type Endpoint, ENDPOINT_RULE, isWildcard } from '../config/endpoint.js';
 import { converted, type OptionPath, type Rule, text } from '../config/options.js';
 import { realClock } from '../runtime/clock.js';
-import { keepUp, type RegistryEvent } from './reconnect.js';
+import { stayConnected, type RegistryEvent } from './reconnect.js';
 import { readLocation } from './location.js';
 import { LEASE_MS, type Served } from './registry.js';
 import { openRegistrar } from './targets.js';
 
 /** A server, or what stands for one. */
-export type Place = Pick<Server, 'listening' | 'address'>;
+export type BoundServer = Pick<Server, 'listening' | 'address'>;
 
 const READY_POLL_MS = 50;
 /** Two renewals may be lost before the lease is. */
@@ -41,22 +41,22 @@ function announcedIn(typed: string, path: OptionPath): Partial<Endpoint> {
 }
 
 export class Registration {
-  readonly #server: Place;
+  readonly #server: BoundServer;
   readonly #isStarting: () => boolean;
   readonly #report: (event: RegistryEvent) => void;
-  #current: { readonly spelling: string; readonly withdraw: () => Promise<void> } | undefined;
+  #current: { readonly target: string; readonly withdraw: () => Promise<void> } | undefined;
 
-  constructor(server: Place, isStarting: () => boolean, report: (event: RegistryEvent) => void) {
+  constructor(server: BoundServer, isStarting: () => boolean, report: (event: RegistryEvent) => void) {
     this.#server = server;
     this.#isStarting = isStarting;
     this.#report = report;
   }
 
-  /** Leaves the registry that it is in, unless that is the same. `spelling` has passed `REGISTER_RULE`. */
-  async use(spelling: string | undefined): Promise<void> {
+  /** Leaves the registry that it is in, unless that is the same. `target` has passed `REGISTER_RULE`. */
+  async use(target: string | undefined): Promise<void> {
     const before = this.#current;
-    if (spelling === before?.spelling) return;
-    this.#current = spelling === undefined ? undefined : { spelling, withdraw: this.#keepEntry(spelling) };
+    if (target === before?.target) return;
+    this.#current = target === undefined ? undefined : { target, withdraw: this.#keepEntry(target) };
     await before?.withdraw();
   }
 
@@ -66,14 +66,14 @@ export class Registration {
     return report;
   }
 
-  #keepEntry(spelling: string): () => Promise<void> {
-    const registrar = openRegistrar(spelling, []);
+  #keepEntry(target: string): () => Promise<void> {
+    const registrar = openRegistrar(target, []);
     let hasAsked = false;
     let isRegistered = false;
     const spell = async (signal: AbortSignal, onContact: () => void): Promise<void> => {
       const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal, ref: false });
       while (!this.#server.listening || this.#isStarting()) await pause(READY_POLL_MS);
-      const served = this.#served(announcedIn(spelling, []));
+      const served = this.#served(announcedIn(target, []));
       // After a break, the entry may well have lasted.
       if (!(isRegistered && (await registrar.renew(signal)))) {
         [hasAsked, isRegistered] = [true, false];
@@ -85,7 +85,7 @@ export class Registration {
         await pause(RENEWAL_MS);
       } while (await registrar.renew(signal));
     };
-    const stop = keepUp(registrar.name, spell, { clock: realClock, random: Math.random }, this.#report);
+    const stop = stayConnected(registrar.name, spell, { clock: realClock, random: Math.random }, this.#report);
     return () =>
       new Promise((done) => {
         stop();

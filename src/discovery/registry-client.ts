@@ -30,7 +30,7 @@ export class StatusError extends Error {
   readonly retryAfterMs: number;
 
   constructor(status: number, words: string, retryAfterMs: number = 0) {
-    super(`The registry answered ${status}: ${printable(words.trim().slice(0, LONGEST_QUOTE))}`);
+    super(`The registry answered ${status}: ${printable(words.trim().slice(0, MAX_QUOTE))}`);
     this.status = status;
     this.retryAfterMs = Math.min(MAX_RETRY_AFTER_MS, retryAfterMs);
   }
@@ -43,8 +43,8 @@ const ANSWER_MS = 5000;
 /** A mistaken date would otherwise leave us deaf to the registry for days. */
 const MAX_RETRY_AFTER_MS = 60_000;
 const BODY_MS = 30_000;
-const MOST_CHARACTERS = 64 * 2 ** 20;
-const LONGEST_QUOTE = 300;
+const MAX_CHARACTERS = 64 * 2 ** 20;
+const MAX_QUOTE = 300;
 /** Long enough for a lease's renewals, and shorter than any server's own limit. */
 const AGENT_OPTIONS = { keepAlive: true, timeout: 4500 };
 
@@ -183,7 +183,7 @@ async function textOf(response: http.IncomingMessage): Promise<string> {
 }
 
 function withinLimit(text: string): string {
-  if (text.length > MOST_CHARACTERS) throw new Error("The registry's answer is larger than the limit of 64 MiB");
+  if (text.length > MAX_CHARACTERS) throw new Error("The registry's answer is larger than the limit of 64 MiB");
   return text;
 }
 

@@ -1,4 +1,4 @@
-/** Which system a spelling means, for each thing that a registry is used for. Opening one connects to nothing. */
+/** Which system a target means, for each thing that a registry is used for. Opening one connects to nothing. */
 import { OptionError, type OptionPath } from '../config/options.js';
 import { shown } from '../text/shown.js';
 import { consulNodes, consulRegistrar } from './consul.js';

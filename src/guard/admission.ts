@@ -1,13 +1,13 @@
 /**
  * Decides which waiting request runs next, and which are refused. Every request passes through the queue. If the event
  * loop is the limit, the queue grows because the edge takes requests only as fast as they run. If something behind the
- * server is, the lanes' windows hold requests back. Either way the overload shows here, where it can be refused.
+ * server is, the partitions' windows hold requests back. Either way the overload shows here, where it can be refused.
  */
-import { Backlog } from '../policy/queue/overload-detector.js';
+import { OverloadDetector } from '../policy/queue/overload-detector.js';
 import type { Clock } from '../policy/clock.js';
 import { CRITICALITIES, rankOf } from '../policy/criticality.js';
 import type { Load, Pressure, Refusal } from './gate.js';
-import { type Lane, Lanes } from './partition.js';
+import { type Partition, Partitions } from './partition.js';
 import type { Visit } from './permit.js';
 
 export interface AdmissionSettings {
@@ -32,13 +32,13 @@ export interface AdmissionWatcher {
 const OVERLOADED: Refusal = { reason: 'overloaded', retryAfterMs: 1000 };
 export const EXPIRED: Refusal = { reason: 'expired' };
 
-const MOST_WAITING = 10_000;
+const MAX_WAITING = 10_000;
 const SWEEP_MS = 10;
 /**
  * A sweep that has refused for this long leaves the rest for later, up to a multiple of the usual wait. Callers that ask
  * again as soon as they are refused would otherwise fill the event loop, and its long turns would read as slow handlers.
  */
-const MOST_REFUSING_MS = 2;
+const MAX_REFUSING_MS = 2;
 const PATIENCE_WHEN_SWAMPED = 5;
 /** While there are less critical requests to refuse, a hiccup should not cost a more critical one. */
 const PATIENCE_OF_RANK = 5;
@@ -48,16 +48,16 @@ const HELD_SHARE_OF_TIMEOUT = 0.5;
 /** Degrading comes before refusing, for up to this many of the backlog's checks. */
 const CHECKS_FOR_DEGRADING = 4;
 /** Less than this is not worth a header. */
-const LEAST_SKIPPED_MS = 10;
+const MIN_SKIPPED_MS = 10;
 
 export class Admission implements Pressure {
-  readonly lanes = new Lanes();
+  readonly partitions = new Partitions();
   readonly #settings: AdmissionSettings;
   readonly #clock: Clock;
   readonly #watcher: AdmissionWatcher;
-  readonly #backlog: Backlog;
-  /** The lanes in which requests wait. */
-  readonly #busyLanes = new Set<Lane>();
+  readonly #overload: OverloadDetector;
+  /** The partitions in which requests wait. */
+  readonly #busyPartitions = new Set<Partition>();
   readonly #rankSeenAt = CRITICALITIES.map(() => -Infinity);
   /** Slow uploads that have come to their end, and wait for a place under `maxConcurrency`, oldest first. */
   readonly #returning = new Map<Visit, () => void>();
@@ -71,7 +71,7 @@ export class Admission implements Pressure {
     this.#settings = settings;
     this.#clock = clock;
     this.#watcher = watcher;
-    this.#backlog = new Backlog((active) => watcher.onShedding(active, this.load(clock.now())));
+    this.#overload = new OverloadDetector((active) => watcher.onShedding(active, this.load(clock.now())));
   }
 
   get waiting(): number {
@@ -83,30 +83,30 @@ export class Admission implements Pressure {
   }
 
   get isShedding(): boolean {
-    return this.#backlog.isShedding;
+    return this.#overload.isShedding;
   }
 
   load(now: number): Load {
     const unread = this.#settings.observeOnly && this.#waiting === 0 ? this.#watcher.unreadLoad?.() : undefined;
     if (unread !== undefined) return { ...unread, running: this.#running };
     let oldestAt = now;
-    for (const lane of this.#busyLanes) oldestAt = Math.min(oldestAt, lane.oldestArrivalAt);
+    for (const partition of this.#busyPartitions) oldestAt = Math.min(oldestAt, partition.oldestArrivalAt);
     return { waiting: this.#waiting, longestWaitMs: now - oldestAt, running: this.#running };
   }
 
   isPressed(now: number): boolean {
-    return this.#backlog.isPressed(now) || now - this.#refusedAtLimitAt < 300;
+    return this.#overload.isPressed(now) || now - this.#refusedAtLimitAt < 300;
   }
 
   enqueue(visit: Visit, now: number): void {
-    const lane = (visit.lane = this.lanes.for(visit, now));
+    const partition = (visit.partition = this.partitions.for(visit, now));
     this.#rankSeenAt[rankOf(visit.criticality)] = now;
-    this.#backlog.noteArrival(now);
-    lane.noteArrival(now);
+    this.#overload.noteArrival(now);
+    partition.noteArrival(now);
     visit.stage = 'waiting';
-    visit.place = lane.queue.add(visit, visit.criticality);
-    this.#busyLanes.add(lane);
-    if (++this.#waiting > MOST_WAITING) this.#refuseLeastCritical(now);
+    visit.place = partition.queue.add(visit, visit.criticality);
+    this.#busyPartitions.add(partition);
+    if (++this.#waiting > MAX_WAITING) this.#refuseLeastCritical(now);
     this.#sweepSoon();
     this.#watcher.onWork();
   }
@@ -122,8 +122,8 @@ export class Admission implements Pressure {
         (observeOnly && this.#wouldHold(visit, now) ? OVERLOADED : undefined);
       if (refusal !== undefined && this.#refuse(visit, refusal, now)) continue;
       this.#dequeue(visit);
-      this.#backlog.noteStart(this.#waiting > 0, now);
-      visit.lane.noteStart(now);
+      this.#overload.noteStart(this.#waiting > 0, now);
+      visit.partition.noteStart(now);
       visit.skippedMs = this.#skippedMs(visit);
       this.#running++;
       visit.stage = 'running';
@@ -139,7 +139,7 @@ export class Admission implements Pressure {
    */
   keepsWithoutCaller(visit: Visit, now: number): boolean {
     if (this.isShedding && !this.#settings.observeOnly) return false;
-    if (!visit.isWithoutCaller && now - visit.arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+    if (!visit.isWithoutCaller && now - visit.arrivedAt >= this.#overload.waitMs) this.#overload.noteLost(now);
     visit.isWithoutCaller = true;
     return true;
   }
@@ -147,37 +147,37 @@ export class Admission implements Pressure {
   /** It will not run, since its caller has left. */
   withdraw(visit: Visit, now: number): void {
     this.#dequeue(visit);
-    this.#backlog.noteLost(now);
+    this.#overload.noteLost(now);
   }
 
   /** Its caller left while it ran. */
-  noteGivenUp({ lane, flight, arrivedAt, isWithoutCaller }: Visit, now: number): void {
-    if (flight === undefined || isWithoutCaller) return;
-    if (flight.sentAt - arrivedAt >= this.#backlog.waitMs) this.#backlog.noteLost(now);
+  noteGivenUp({ partition, sample, arrivedAt, isWithoutCaller }: Visit, now: number): void {
+    if (sample === undefined || isWithoutCaller) return;
+    if (sample.sentAt - arrivedAt >= this.#overload.waitMs) this.#overload.noteLost(now);
     // Once there is a limit, the answers steer it. Callers that hang up on purpose must not be able to shrink it.
-    if (!lane.isLimited) lane.window.noteTimeout(flight, lane.running, now);
-    lane.window.notePatience(now - arrivedAt);
+    if (!partition.isLimited) partition.limit.noteTimeout(sample, partition.running, now);
+    partition.limit.notePatience(now - arrivedAt);
   }
 
-  /** Counts a running request against its lane's window, with its latency measured from now. */
+  /** Counts a running request against its partition's window, with its latency measured from now. */
   occupy(visit: Visit, now: number): void {
     if (this.#settings.maxConcurrency !== undefined) return;
-    const { lane } = visit;
-    lane.seat(visit);
-    visit.flight = lane.window.noteSent(lane.running, now);
+    const { partition } = visit;
+    partition.seat(visit);
+    visit.sample = partition.limit.noteSent(partition.running, now);
   }
 
-  /** Takes it out of its lane's window. With `isSample`, its latency teaches the window. */
+  /** Takes it out of its partition's window. With `isSample`, its latency teaches the window. */
   vacate(visit: Visit, isSample: boolean, now: number): void {
-    const { lane, flight } = visit;
-    const { window, running } = lane;
-    if (flight !== undefined && isSample) {
+    const { partition, sample } = visit;
+    const { limit, running } = partition;
+    if (sample !== undefined && isSample) {
       const patienceMs = Math.min(visit.timeoutMs, visit.trustedDeadline - visit.arrivedAt);
-      if (patienceMs < Infinity) window.notePatience(patienceMs);
-      const shortForMs = lane.shortage.forMs(lane.queue.length > 0, window.queueingMs, now);
-      window.noteAnswer(flight, Math.max(1, running), shortForMs, now);
+      if (patienceMs < Infinity) limit.notePatience(patienceMs);
+      const shortForMs = partition.shortage.forMs(partition.queue.length > 0, limit.queueingMs, now);
+      limit.noteAnswer(sample, Math.max(1, running), shortForMs, now);
     }
-    if (lane.unseat(visit) && lane.queue.length > 0) this.#watcher.onWork();
+    if (partition.unseat(visit) && partition.queue.length > 0) this.#watcher.onWork();
   }
 
   /** The handler is done with it. */
@@ -223,41 +223,41 @@ export class Admission implements Pressure {
   }
 
   /** A proxy that heard of the queue would hold it back, and the features would not go off. So they come first. */
-  #skippedMs({ lane, arrivedAt }: Visit): number {
-    const skippedMs = lane.queue.length * this.#backlog.gapMs;
-    if (skippedMs < LEAST_SKIPPED_MS || lane.oldestArrivalAt >= arrivedAt) return 0;
+  #skippedMs({ partition, arrivedAt }: Visit): number {
+    const skippedMs = partition.queue.length * this.#overload.gapMs;
+    if (skippedMs < MIN_SKIPPED_MS || partition.oldestArrivalAt >= arrivedAt) return 0;
     return this.#settings.observeOnly || this.#watcher.canDegradeFurther() ? 0 : skippedMs;
   }
 
-  #wouldHold({ lane }: Visit, now: number): boolean {
-    const isHeld = this.#isAtFixedLimit || !lane.hasRoom;
-    if (isHeld) lane.shortage.noteRefused(now);
-    return isHeld || (this.isShedding && (this.#watcher.unreadLoad?.().longestWaitMs ?? 0) > this.#backlog.waitMs);
+  #wouldHold({ partition }: Visit, now: number): boolean {
+    const isHeld = this.#isAtFixedLimit || !partition.hasRoom;
+    if (isHeld) partition.shortage.noteRefused(now);
+    return isHeld || (this.isShedding && (this.#watcher.unreadLoad?.().longestWaitMs ?? 0) > this.#overload.waitMs);
   }
 
   #choose(now: number): Visit | undefined {
     const { observeOnly } = this.#settings;
-    const first = observeOnly ? 'oldest' : this.#backlog.first;
+    const first = observeOnly ? 'oldest' : this.#overload.first;
     let best: Visit | undefined;
-    for (const lane of this.#busyLanes) {
-      const { item } = lane.queue.next(first)!;
-      if (lane.isLimited && !observeOnly && (!lane.hasRoomFor(item) || this.#mustYield(item, now))) continue;
+    for (const partition of this.#busyPartitions) {
+      const { item } = partition.queue.next(first)!;
+      if (partition.isLimited && !observeOnly && (!partition.hasRoomFor(item) || this.#mustYield(item, now))) continue;
       if (best === undefined || goesBefore(item, best, first)) best = item;
     }
     return best?.firstInLine();
   }
 
   /**
-   * Limited lanes may share a pool. So while one holds a request back, the others start no lesser one. And a slow
+   * Limited partitions may share a pool. So while one holds a request back, the others start no lesser one. And a slow
    * route, to which a long queue is little, gets no larger share of its requests in than a quick route that is held.
    */
-  #mustYield({ lane, criticality }: Visit, now: number): boolean {
-    for (const other of this.#busyLanes) {
-      if (other === lane || other.hasRoom) continue;
+  #mustYield({ partition, criticality }: Visit, now: number): boolean {
+    for (const other of this.#busyPartitions) {
+      if (other === partition || other.hasRoom) continue;
       const ranksAbove = rankOf(criticality) - rankOf(other.queue.next('oldest')!.criticality);
       if (ranksAbove > 0) return true;
-      const isSlower = ranksAbove === 0 && lane.window.queueingMs > other.window.queueingMs && lane.running > 0;
-      if (isSlower && lane.admittedShare(now) > other.admittedShare(now)) return true;
+      const isSlower = ranksAbove === 0 && partition.limit.queueingMs > other.limit.queueingMs && partition.running > 0;
+      if (isSlower && partition.admittedShare(now) > other.admittedShare(now)) return true;
     }
     return false;
   }
@@ -269,12 +269,12 @@ export class Admission implements Pressure {
 
   readonly #onSweep = (): void => {
     const now = this.#clock.now();
-    for (const lane of this.#busyLanes) this.#forgetLongRunning(lane, now);
+    for (const partition of this.#busyPartitions) this.#forgetLongRunning(partition, now);
     this.#judgeBacklog(now);
-    for (const lane of this.#busyLanes) this.#refuseStale(lane, now);
+    for (const partition of this.#busyPartitions) this.#refuseStale(partition, now);
     this.#isSweepSet = false;
     const { waiting } = this.load(now);
-    if (waiting === 0) this.#backlog.observe(0, 0, 0, now);
+    if (waiting === 0) this.#overload.observe(0, 0, 0, now);
     else this.#watcher.onWork();
     // Shedding must end even if no further request comes.
     if (waiting > 0 || this.isShedding) this.#sweepSoon();
@@ -283,36 +283,36 @@ export class Admission implements Pressure {
   #judgeBacklog(now: number): void {
     const { waiting, longestWaitMs } = this.load(now);
     // After a pause the queue grows as the kernel hands its connections over, though the whole backlog is shrinking.
-    if (longestWaitMs > this.#backlog.waitMs && this.#watcher.hasBeenCatchingUpFor?.(longestWaitMs) === true) return;
+    if (longestWaitMs > this.#overload.waitMs && this.#watcher.hasBeenCatchingUpFor?.(longestWaitMs) === true) return;
     const extraChecks = this.#watcher.canDegradeFurther() ? CHECKS_FOR_DEGRADING : 0;
-    this.#backlog.observe(waiting, longestWaitMs, extraChecks, now);
+    this.#overload.observe(waiting, longestWaitMs, extraChecks, now);
   }
 
   /**
-   * A long poll in a limited lane uses none of what the lane is short of. Nor does a request that has gone out of
+   * A long poll in a limited partition uses none of what the partition is short of. Nor does a request that has gone out of
    * sight, once a later one has come back quickly.
    */
-  #forgetLongRunning(lane: Lane, now: number): void {
-    if (!lane.isLimited) return;
-    for (let visit = lane.longestRunning; visit !== undefined; visit = lane.longestRunning) {
-      const flight = visit.flight!;
-      const isGone = visit.isOutOfSight && lane.window.isOvertaken(flight);
-      if (!isGone && now - flight.sentAt < Math.max(2000, 10 * lane.window.latencyMs)) return;
-      lane.unseat(visit);
+  #forgetLongRunning(partition: Partition, now: number): void {
+    if (!partition.isLimited) return;
+    for (let visit = partition.longestRunning; visit !== undefined; visit = partition.longestRunning) {
+      const sample = visit.sample!;
+      const isGone = visit.isOutOfSight && partition.limit.isOvertaken(sample);
+      if (!isGone && now - sample.sentAt < Math.max(2000, 10 * partition.limit.latencyMs)) return;
+      partition.unseat(visit);
     }
   }
 
-  #refuseStale(lane: Lane, now: number): void {
+  #refuseStale(partition: Partition, now: number): void {
     const isAtLimit = this.#isAtFixedLimit && !this.#settings.observeOnly;
-    const waitMs = this.isShedding || isAtLimit ? this.#backlog.waitMs : Infinity;
-    const shareOfTimeout = isAtLimit || !lane.hasRoom ? HELD_SHARE_OF_TIMEOUT : 1;
+    const waitMs = this.isShedding || isAtLimit ? this.#overload.waitMs : Infinity;
+    const shareOfTimeout = isAtLimit || !partition.hasRoom ? HELD_SHARE_OF_TIMEOUT : 1;
     const lowestRank = this.#rankSeenAt.findLastIndex((seenAt) => now - seenAt < RANK_MEMORY_MS);
     for (const [rank, criticality] of CRITICALITIES.entries()) {
       const patienceMs = waitMs * (rank < lowestRank ? PATIENCE_OF_RANK : 1);
-      for (let place = lane.queue.oldestOf(criticality); place !== undefined;) {
+      for (let place = partition.queue.oldestOf(criticality); place !== undefined;) {
         const visit = place.item;
         place = place.newer;
-        const isSwamped = this.#clock.now() - now > MOST_REFUSING_MS;
+        const isSwamped = this.#clock.now() - now > MAX_REFUSING_MS;
         const arrivedBy = now - patienceMs * (isSwamped ? PATIENCE_WHEN_SWAMPED : 1);
         const refusal =
           visit.arrivedAt > arrivedBy ? refusalIfLate(visit, shareOfTimeout * visit.timeoutMs, now) : OVERLOADED;
@@ -324,7 +324,7 @@ export class Admission implements Pressure {
   }
 
   #refuseLeastCritical(now: number): void {
-    const lasts = [...this.#busyLanes].map((lane) => lane.queue.last()!.item);
+    const lasts = [...this.#busyPartitions].map((partition) => partition.queue.last()!.item);
     this.#refuse(
       lasts.reduce((a, b) => (goesBefore(a, b, 'newest') ? b : a)),
       OVERLOADED,
@@ -337,20 +337,20 @@ export class Admission implements Pressure {
     const { observeOnly } = this.#settings;
     if (visit.isObserved && observeOnly) return false;
     // One caller's tiny deadlines are no sign of overload.
-    const hasWaited = now - visit.arrivedAt >= this.#backlog.waitMs;
-    if (hasWaited || (observeOnly && refusal === OVERLOADED)) this.#backlog.noteLost(now);
-    if (refusal === OVERLOADED) visit.lane.shortage.noteRefused(now);
+    const hasWaited = now - visit.arrivedAt >= this.#overload.waitMs;
+    if (hasWaited || (observeOnly && refusal === OVERLOADED)) this.#overload.noteLost(now);
+    if (refusal === OVERLOADED) visit.partition.shortage.noteRefused(now);
     if (!observeOnly) this.#dequeue(visit);
     this.#watcher.turnDown(visit, refusal);
     return !observeOnly;
   }
 
   #dequeue(visit: Visit): void {
-    const { lane } = visit;
-    lane.queue.remove(visit.place!);
+    const { partition } = visit;
+    partition.queue.remove(visit.place!);
     visit.place = undefined;
     this.#waiting--;
-    if (lane.queue.length === 0) this.#busyLanes.delete(lane);
+    if (partition.queue.length === 0) this.#busyPartitions.delete(partition);
   }
 }
 

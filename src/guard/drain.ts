@@ -70,7 +70,7 @@ export interface DrainReport {
 }
 
 /** What a drain needs from a server. */
-export interface Listener {
+export interface DrainTarget {
   stopListening(): void;
   /** Closes the connections that had been silent for long enough by `heardUntil`. Returns whether none is left. */
   closeIdle(heardUntil: number): boolean;
@@ -84,7 +84,7 @@ const POLL_MS = 25;
 export class Drain {
   readonly #settings: Required<DrainSettings>;
   readonly #clock: Clock;
-  readonly #listener: Listener;
+  readonly #target: DrainTarget;
   readonly #onPhase: (event: PhaseEvent) => void;
   #phase: DrainPhase = 'serving';
   #lastRequestAt = -Infinity;
@@ -95,12 +95,12 @@ export class Drain {
   constructor(
     settings: Required<DrainSettings>,
     clock: Clock,
-    listener: Listener,
+    target: DrainTarget,
     onPhase: (event: PhaseEvent) => void,
   ) {
     this.#settings = settings;
     this.#clock = clock;
-    this.#listener = listener;
+    this.#target = target;
     this.#onPhase = onPhase;
   }
 
@@ -158,14 +158,14 @@ export class Drain {
       const durationMs = now - startedAt;
       if (this.#phase === 'notice' && this.#isNoticeOver(startedAt, heardUntil, now)) {
         noticeMs = durationMs;
-        this.#listener.stopListening();
+        this.#target.stopListening();
         this.#enter({ phase: 'finish', afterMs: durationMs });
       }
       if (
         this.#phase === 'finish' &&
-        ((this.#listener.closeIdle(heardUntil) && this.#awaited === 0) || durationMs >= this.#settings.deadlineMs)
+        ((this.#target.closeIdle(heardUntil) && this.#awaited === 0) || durationMs >= this.#settings.deadlineMs)
       ) {
-        const cut = this.#listener.cutAll();
+        const cut = this.#target.cutAll();
         this.#enter({ phase: 'stopped', afterMs: durationMs, cut });
         return done({ durationMs, noticeMs, refused: this.#refused, cut });
       }

@@ -5,30 +5,30 @@
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { RollingCounts } from '../policy/stats/rolling-counts.js';
 import type { Route } from '../config/routes.js';
-import { Shortage } from '../policy/queue/shortage-detector.js';
+import { ShortageDetector } from '../policy/queue/shortage-detector.js';
 import { WaitQueue } from '../policy/queue/wait-queue.js';
-import { Window } from '../policy/limit/adaptive-limit.js';
+import { AdaptiveLimit } from '../policy/limit/adaptive-limit.js';
 import type { Visit } from './permit.js';
 
-const MOST_LANES = 64;
-const IDLE_LANE_MS = 60_000;
+const MAX_PARTITIONS = 64;
+const IDLE_PARTITION_MS = 60_000;
 const KEY_SEGMENTS = 3;
 /** A segment that looks like an id: it is long, or has a digit and is no version. */
 const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
-/** Paths whose lane is remembered, so that the usual request needs no parsing. */
-const MOST_PATHS = 1000;
-const LONGEST_PATH = 200;
+/** Paths whose partition is remembered, so that the usual request needs no parsing. */
+const MAX_PATHS = 1000;
+const MAX_PATH = 200;
 
 const ENDS_PER_START_OVER_LIMIT = 2;
 const USUAL_WEIGHT = 0.1;
 const ARRIVED = 0;
 const STARTED = 1;
 
-export class Lane {
+export class Partition {
   readonly name: string;
   readonly queue = new WaitQueue<Visit>();
-  readonly window = new Window(undefined, () => {});
-  readonly shortage = new Shortage();
+  readonly limit = new AdaptiveLimit(undefined, () => {});
+  readonly shortage = new ShortageDetector();
   usedAt = 0;
   /** The mean time from a handler's start to its answer. */
   usualMs = 0;
@@ -49,11 +49,11 @@ export class Lane {
   }
 
   get isLimited(): boolean {
-    return this.window.size !== Infinity;
+    return this.limit.size !== Infinity;
   }
 
   get hasRoom(): boolean {
-    return this.window.hasRoom(this.running);
+    return this.limit.hasRoom(this.running);
   }
 
   /**
@@ -102,16 +102,16 @@ export class Lane {
    * request on an open connection does not wait for those on new ones.
    */
   noteForwarded(visit: Visit, isOnNewConnection: boolean): void {
-    const { flight, seat } = visit;
-    if (flight === undefined || seat === undefined || visit.isOnNewConnection) return;
+    const { sample, seat } = visit;
+    if (sample === undefined || seat === undefined || visit.isOnNewConnection) return;
     visit.isOnNewConnection = isOnNewConnection;
     if (isOnNewConnection) this.#onNewConnections++;
-    else flight.lineLength = Math.max(1, flight.load - this.#onNewConnections);
+    else sample.lineLength = Math.max(1, sample.load - this.#onNewConnections);
   }
 
   /** The application served it out of turn. Its latency shows the queue only with the wait that it was spared. */
-  noteSkipped({ flight }: Visit, skippedMs: number): void {
-    if (flight !== undefined) flight.sentAt -= skippedMs;
+  noteSkipped({ sample }: Visit, skippedMs: number): void {
+    if (sample !== undefined) sample.sentAt -= skippedMs;
   }
 
   noteArrival(now: number): void {
@@ -134,43 +134,43 @@ export class Lane {
   }
 }
 
-export class Lanes {
-  readonly #byName = new Map<string, Lane>();
-  readonly #byPath = new Map<string, { readonly method: string; readonly lane: Lane }>();
-  readonly #rest = new Lane('*');
+export class Partitions {
+  readonly #byName = new Map<string, Partition>();
+  readonly #byPath = new Map<string, { readonly method: string; readonly partition: Partition }>();
+  readonly #rest = new Partition('*');
   #prunedAt = 0;
 
-  get all(): Lane[] {
+  get all(): Partition[] {
     return [...this.#byName.values(), this.#rest];
   }
 
-  for({ method, path }: Route, now: number): Lane {
+  for({ method, path }: Route, now: number): Partition {
     const known = this.#byPath.get(path);
-    const lane = known?.method === method ? known.lane : this.#find(method, path, now);
-    lane.usedAt = now;
-    return lane;
+    const partition = known?.method === method ? known.partition : this.#find(method, path, now);
+    partition.usedAt = now;
+    return partition;
   }
 
-  #find(method: string, path: string, now: number): Lane {
+  #find(method: string, path: string, now: number): Partition {
     const segments = path.split('/', KEY_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
     const name = `${method} ${segments.join('/')}`;
-    let lane = this.#byName.get(name);
-    if (lane === undefined) {
-      if (this.#byName.size >= MOST_LANES) this.#prune(now);
-      if (this.#byName.size >= MOST_LANES) return this.#rest;
-      this.#byName.set(name, (lane = new Lane(name)));
+    let partition = this.#byName.get(name);
+    if (partition === undefined) {
+      if (this.#byName.size >= MAX_PARTITIONS) this.#prune(now);
+      if (this.#byName.size >= MAX_PARTITIONS) return this.#rest;
+      this.#byName.set(name, (partition = new Partition(name)));
     }
-    if (this.#byPath.size >= MOST_PATHS) this.#byPath.clear();
-    if (path.length <= LONGEST_PATH) this.#byPath.set(path, { method, lane });
-    return lane;
+    if (this.#byPath.size >= MAX_PATHS) this.#byPath.clear();
+    if (path.length <= MAX_PATH) this.#byPath.set(path, { method, partition });
+    return partition;
   }
 
-  /** A scanner's paths must not keep the lanes for good. */
+  /** A scanner's paths must not keep the partitions for good. */
   #prune(now: number): void {
     if (now - this.#prunedAt < 1000) return;
     this.#prunedAt = now;
-    for (const [name, lane] of this.#byName) {
-      if (now - lane.usedAt < IDLE_LANE_MS || lane.running + lane.queue.length > 0) continue;
+    for (const [name, partition] of this.#byName) {
+      if (now - partition.usedAt < IDLE_PARTITION_MS || partition.running + partition.queue.length > 0) continue;
       this.#byName.delete(name);
       this.#byPath.clear();
     }

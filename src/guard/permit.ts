@@ -1,10 +1,10 @@
-/** One request's way through a guard. An edge makes it, and tells `Protection` what becomes of it. */
+/** One request's way through a guard. An edge makes it, and tells `Pipeline` what becomes of it. */
 import type { Timer } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
-import type { Place } from '../policy/queue/wait-queue.js';
-import type { Flight } from '../policy/limit/samples.js';
+import type { QueueEntry } from '../policy/queue/wait-queue.js';
+import type { Sample } from '../policy/limit/samples.js';
 import type { GuardRequest, Refusal } from './gate.js';
-import type { Lane } from './partition.js';
+import type { Partition } from './partition.js';
 
 /** What a caller says of its time. */
 export interface Deadline {
@@ -30,11 +30,11 @@ export abstract class Visit implements GuardRequest {
 
   // The rest of the fields are the guard's own.
   stage: 'new' | 'waiting' | 'running' | 'answered' | 'over' = 'new';
-  lane!: Lane;
-  place: Place<Visit> | undefined;
-  /** Set while it counts against its lane's window. */
-  seat: Place<Visit> | undefined;
-  flight: Flight | undefined;
+  partition!: Partition;
+  place: QueueEntry<Visit> | undefined;
+  /** Set while it counts against its partition's window. */
+  seat: QueueEntry<Visit> | undefined;
+  sample: Sample | undefined;
   /** Set while it has a seat, if a proxy has had to open a connection for it. */
   isOnNewConnection = false;
   /** About how much longer it would have waited, had it not gone ahead of older requests. */
@@ -63,7 +63,7 @@ export abstract class Visit implements GuardRequest {
   }
 
   get usualMs(): number {
-    return this.lane.usualMs;
+    return this.partition.usualMs;
   }
 
   get isAtWork(): boolean {

@@ -31,7 +31,7 @@ export interface ProtectionSnapshot {
   readonly limits: readonly { readonly route: string; readonly limit: number }[];
 }
 
-interface ProtectionWatcher extends Omit<AdmissionWatcher, 'turnDown'> {
+interface PipelineWatcher extends Omit<AdmissionWatcher, 'turnDown'> {
   onRefusal?(): void;
 }
 
@@ -40,7 +40,7 @@ const UPLOAD_MS = 50;
 /** A handler may go on working for a caller that has left, or may never answer it. It counts for at least this long. */
 const ORPHAN_MS = 1000;
 
-export class Protection {
+export class Pipeline {
   /** The server's own breaker comes before the features. */
   readonly gates: Gate[] = [];
   readonly admission: Admission;
@@ -49,12 +49,12 @@ export class Protection {
   readonly timings = { latency: new Timings(), wait: new Timings() };
   readonly #settings: AdmissionSettings;
   readonly #clock: Clock;
-  readonly #watcher: ProtectionWatcher;
+  readonly #watcher: PipelineWatcher;
   readonly #counts = { requests: 0, started: 0, left: 0 };
   readonly #outcomes = { success: 0, failure: 0 };
   readonly #observed = new RefusalCounts<Refusal['reason']>();
 
-  constructor(settings: AdmissionSettings, clock: Clock, watcher: ProtectionWatcher) {
+  constructor(settings: AdmissionSettings, clock: Clock, watcher: PipelineWatcher) {
     this.#settings = settings;
     this.#clock = clock;
     this.#watcher = watcher;
@@ -122,7 +122,8 @@ export class Protection {
   noteAnswered(visit: Visit, failed: boolean): void {
     const now = this.#clock.now();
     // Also for one that we had stopped counting, which is how we learn to count the next for longer.
-    if (visit.startedAt !== undefined && visit.timedFrom !== Infinity) visit.lane.noteAnswer(now - visit.startedAt);
+    if (visit.startedAt !== undefined && visit.timedFrom !== Infinity)
+      visit.partition.noteAnswer(now - visit.startedAt);
     visit.startedAt = undefined;
     if (visit.stage !== 'running') return;
     visit.stage = 'answered';
@@ -145,7 +146,7 @@ export class Protection {
       this.#tellGates(visit, false, now);
       this.admission.noteGivenUp(visit, now);
       visit.isOutOfSight = visit.hidesEnd;
-      const { usualMs } = visit.lane;
+      const { usualMs } = visit.partition;
       // Most likely it ends on time. To assume worse would let a caller that hangs up early take everyone's places.
       const dueInMs = visit.hidesEnd ? (visit.startedAt ?? -Infinity) + 1.5 * usualMs - now : 0;
       const orphanMs = dueInMs > 0 ? dueInMs : Math.max(ORPHAN_MS, 5 * usualMs);
@@ -165,8 +166,8 @@ export class Protection {
   snapshot(): ProtectionSnapshot {
     const { admission } = this;
     const { observeOnly, maxConcurrency = Infinity } = this.#settings;
-    const learned = admission.lanes.all.flatMap(({ name, window, isLimited }) =>
-      isLimited ? { route: name, limit: window.size } : [],
+    const learned = admission.partitions.all.flatMap(({ name, limit, isLimited }) =>
+      isLimited ? { route: name, limit: limit.size } : [],
     );
     return {
       observeOnly,

@@ -16,16 +16,16 @@ export interface Switchable {
 interface Rung<Item> {
   readonly item: Item;
   readonly backoff: Backoff;
-  /** Set while this ladder has it off. */
+  /** Set while this brownout has it off. */
   spellMs: number | undefined;
 }
 
 const DESCENT_MS = 450;
 /** Long enough for a return that brings the pressure back to show, before the next is risked. */
 const BETWEEN_RETURNS_MS = 2000;
-const LONGEST_SPELL_FACTOR = 12;
+const MAX_SPELL_FACTOR = 12;
 
-export class Ladder<Item extends Switchable> {
+export class Brownout<Item extends Switchable> {
   /** From the lowest value to the highest. */
   readonly #rungs: Rung<Item>[] = [];
   readonly #onChange: (item: Item, isOff: boolean) => void;
@@ -43,7 +43,7 @@ export class Ladder<Item extends Switchable> {
 
   /** Among equals, the first to be added is the first to go. */
   add(item: Item): void {
-    const backoff = new Backoff({ openMs: item.quietMs, maxOpenMs: LONGEST_SPELL_FACTOR * item.quietMs, growth: 2 });
+    const backoff = new Backoff({ openMs: item.quietMs, maxOpenMs: MAX_SPELL_FACTOR * item.quietMs, growth: 2 });
     this.#rungs.push({ item, backoff, spellMs: undefined });
     this.#rungs.sort((a, b) => rankOf(b.item.criticality) - rankOf(a.item.criticality));
   }

@@ -5,7 +5,7 @@
  */
 
 const FIRST_LOAD = 0.1;
-const LEAST_LOAD = 0.02;
+const MIN_LOAD = 0.02;
 const REVIEW_EVERY_MS = 1000;
 const GROWTH = 1.5;
 const GROWTH_WHEN_BUSY = 1.1;
@@ -13,7 +13,7 @@ const GROWTH_PAST_CEILING = 1.02;
 /** Below this share of busy time, growing by half cannot fill the event loop. */
 const SPARE_BELOW = 0.6;
 const FULL_ABOVE = 0.8;
-const LONGEST_REST_MS = 5000;
+const MAX_REST_MS = 5000;
 
 export class JobPace {
   readonly #mostAtOnce: number;
@@ -35,7 +35,7 @@ export class JobPace {
   nextStartAt(running: number): number {
     if (running >= Math.ceil(this.#load)) return Infinity;
     const meanMs = this.#meanMs ?? 0;
-    return this.#startedAt + Math.min(meanMs / this.#load, meanMs + LONGEST_REST_MS);
+    return this.#startedAt + Math.min(meanMs / this.#load, meanMs + MAX_REST_MS);
   }
 
   noteStart(now: number): void {
@@ -53,7 +53,7 @@ export class JobPace {
   notePressure(): void {
     if (this.#reviewedAt === undefined) return;
     this.#reviewedAt = undefined;
-    this.#ceiling = Math.max(LEAST_LOAD, this.#load / 2);
+    this.#ceiling = Math.max(MIN_LOAD, this.#load / 2);
     this.#load = Math.min(FIRST_LOAD, this.#ceiling);
   }
 
@@ -68,6 +68,6 @@ export class JobPace {
     const load = this.#load;
     const growth = busyShare < SPARE_BELOW ? GROWTH : GROWTH_WHEN_BUSY;
     const grown = load < this.#ceiling ? Math.min(this.#ceiling, load * growth) : load * GROWTH_PAST_CEILING;
-    this.#load = busyShare > FULL_ABOVE ? Math.max(LEAST_LOAD, load / GROWTH) : Math.min(this.#mostAtOnce, grown);
+    this.#load = busyShare > FULL_ABOVE ? Math.max(MIN_LOAD, load / GROWTH) : Math.min(this.#mostAtOnce, grown);
   }
 }

@@ -19,7 +19,7 @@ export type ReadFile = (path: string) => Buffer;
 
 const PEM = text("a PEM file's path, or PEM text");
 const PEM_START = '-----BEGIN ';
-const LONGEST_PATH = 255;
+const MAX_PATH = 255;
 /** How a key begins in base64, without its PEM lines or with them. */
 const ENCODED_KEY = /^(M[A-I]|LS0t)[\w+/= -]{40,}$/;
 const IDENTITY = { cert: PEM, key: PEM, pfx: text("a PKCS#12 file's path"), passphrase: text('text', /^/) };
@@ -61,7 +61,7 @@ function loadPem(value: string, read: ReadFile, path: OptionPath): string {
 
 function loadFile(value: string, read: ReadFile, path: OptionPath): Buffer {
   // The error below would show it, and it may be a key in some other encoding.
-  if (value.length > LONGEST_PATH || value.includes('\n') || ENCODED_KEY.test(value))
+  if (value.length > MAX_PATH || value.includes('\n') || ENCODED_KEY.test(value))
     throw new OptionError(path, 'is neither PEM text nor a path');
   try {
     return read(value);

@@ -4,8 +4,8 @@ import { HEARTBEAT_RULES, type HeartbeatOptions } from '../api/cluster/heartbeat
 import type { EngineOptions } from '../api/cluster/plan.js';
 import { DEFENCE_RULES, type DefenceOptions } from '../api/guard/core.js';
 import { DEPENDENCY, type DependencySignal, LATENCY, type LatencySignal } from '../api/features/signals.js';
-import { DEPENDENCY_RULES, type DependencyOptions, MOST_DEPENDENCIES } from '../api/guard/breaker.js';
-import { FEATURE_RULES, type FeatureOptions, MOST_FEATURES } from '../api/features/features.js';
+import { DEPENDENCY_RULES, type DependencyOptions, MAX_DEPENDENCIES } from '../api/guard/breaker.js';
+import { FEATURE_RULES, type FeatureOptions, MAX_FEATURES } from '../api/features/features.js';
 import { CRITICALITY_RULE } from '../api/work.js';
 import { CONTROL_RULES } from '../cluster/settings.js';
 import type { Criticality } from '../policy/criticality.js';
@@ -25,7 +25,7 @@ import {
 } from '../config/options.js';
 import { shown } from '../text/shown.js';
 import { type Routes, ROUTES_RULE } from '../config/routes.js';
-import { MOST_NODES } from '../discovery/node-lists.js';
+import { MAX_NODES } from '../discovery/node-lists.js';
 import { REGISTER_RULE } from '../discovery/registration.js';
 import { isNodeSource } from '../discovery/targets.js';
 import { SWITCHES_RULE } from '../discovery/switches/switches.js';
@@ -100,11 +100,11 @@ export interface Config {
 }
 
 const VERSION = 1;
-const MOST_LISTENERS = 100;
-const MOST_CLUSTERS = 1000;
-const MOST_ROUTES = 1000;
+const MAX_LISTENERS = 100;
+const MAX_CLUSTERS = 1000;
+const MAX_ROUTES = 1000;
 /** A feature can have 16, and on an outbound listener `pressure` stands for two. */
-const MOST_SIGNALS = 15;
+const MAX_SIGNALS = 15;
 
 const CLUSTER_NAME = text('the name of a cluster');
 
@@ -123,7 +123,7 @@ export function splitAddresses(typed: string, path: OptionPath): string[] {
 const CLUSTER = section<ClusterConfig>(
   {
     // An environment variable holds a list as one text.
-    nodes: converted(oneOrMore(text('an address', /^/), MOST_NODES), (entries, path) =>
+    nodes: converted(oneOrMore(text('an address', /^/), MAX_NODES), (entries, path) =>
       entries.length === 1 ? splitAddresses(entries[0]!, path) : entries,
     ),
     switches: SWITCHES_RULE,
@@ -174,7 +174,7 @@ const SIGNAL: Rule<SignalConfig> = withSchema(
 );
 
 const FEATURE = section<FeatureConfig>(
-  { ...FEATURE_RULES, offWhen: oneOrMore(SIGNAL, MOST_SIGNALS, 0), hold: oneOf(HOLDS) },
+  { ...FEATURE_RULES, offWhen: oneOrMore(SIGNAL, MAX_SIGNALS, 0), hold: oneOf(HOLDS) },
   ['routes'],
 );
 
@@ -183,16 +183,16 @@ const LISTENER_RULES: Rules<ListenerConfig> = {
   role: oneOf(['inbound', 'outbound']),
   register: REGISTER_RULE,
   cluster: CLUSTER_NAME,
-  routes: list(ROUTE, 0, MOST_ROUTES),
-  classify: list(CLASS, 0, MOST_ROUTES),
+  routes: list(ROUTE, 0, MAX_ROUTES),
+  classify: list(CLASS, 0, MAX_ROUTES),
   trust: flag,
   exempt: ROUTES_RULE,
-  features: byName('feature', FEATURE, MOST_FEATURES),
+  features: byName('feature', FEATURE, MAX_FEATURES),
   ...DEFENCE_RULES,
   dependencies: byName(
     'dependency',
     section<DependencyConfig>({ ...DEPENDENCY_RULES, probe: PROBE_RULE }, ['probe']),
-    MOST_DEPENDENCIES,
+    MAX_DEPENDENCIES,
   ),
   drain: section(DRAIN_RULES),
   forwardedHeaders: oneOf(FORWARDED_HEADERS),
@@ -210,8 +210,8 @@ export const VERSION_RULE: Rule<number> = range(
 export const CONFIG_RULE: Rule<Config> = section<Config>(
   {
     version: VERSION_RULE,
-    listeners: byName('listener', section(LISTENER_RULES), MOST_LISTENERS),
-    clusters: byName('cluster', CLUSTER, MOST_CLUSTERS),
+    listeners: byName('listener', section(LISTENER_RULES), MAX_LISTENERS),
+    clusters: byName('cluster', CLUSTER, MAX_CLUSTERS),
     switches: SWITCHES_RULE,
     admin: ADMIN_RULE,
     log: section(LOG_RULES),

@@ -1,36 +1,36 @@
 /** A listener's own breaker, features and admission, made from its config. */
-import { Defences } from '../api/guard/core.js';
+import { GuardCore } from '../api/guard/core.js';
 import type { Signal } from '../api/features/signals.js';
 import type { DrainView } from '../api/features/features.js';
 import type { GuardChanges } from '../telemetry/messages/guard.js';
 import { within } from '../config/options.js';
-import type { Journal } from '../telemetry/event-log.js';
+import type { EventLog } from '../telemetry/event-log.js';
 import type { SignalConfig } from './config-rules.js';
 import type { ListenerPlan } from './plan.js';
 import { probeOf } from './probes.js';
 
-export interface DefencesHost {
-  readonly emit: Journal<GuardChanges>['emit'];
+export interface CoreHost {
+  readonly emit: EventLog<GuardChanges>['emit'];
   readonly drain: DrainView;
   isPressed(cluster: string): boolean;
 }
 
-export class ListenerDefences extends Defences {
+export class ListenerCore extends GuardCore {
   /** One for each list of clusters, since features that share a signal go off in order. */
   readonly #clusterSignals = new Map<string, Signal>();
-  readonly #host: DefencesHost;
+  readonly #host: CoreHost;
   readonly #settings: string;
 
   /** Throws for a mistake. No probe starts. */
   static check(plan: ListenerPlan): void {
-    new ListenerDefences(plan, {
+    new ListenerCore(plan, {
       emit: () => {},
       drain: { phase: 'serving', awaitWork: () => () => {} },
       isPressed: () => false,
     }).stop();
   }
 
-  constructor(plan: ListenerPlan, host: DefencesHost) {
+  constructor(plan: ListenerPlan, host: CoreHost) {
     const { config, role } = plan;
     const probed = Object.entries(config.dependencies ?? {}).map(
       ([name, each]) => [name, { ...each, probe: probeOf(each.probe) }] as const,
@@ -38,7 +38,7 @@ export class ListenerDefences extends Defences {
     // Beside a caller it is the clusters' windows that learn what the nodes can take.
     const limit = role === 'outbound' && { maxConcurrency: Infinity };
     super({ ...limit, ...config, dependencies: Object.fromEntries(probed) }, host.emit, host.drain);
-    this.pump.startsArePlain = true;
+    this.scheduler.startsArePlain = true;
     this.#host = host;
     this.#settings = settingsOf(plan);
     try {

@@ -8,7 +8,7 @@ import type { ServerConnections } from '../transport/http/server/connections.js'
 import { realClock } from '../runtime/clock.js';
 import type { Limits } from './limits.js';
 
-const LONGEST_SWEEP_MS = 1000;
+const MAX_SWEEP_MS = 1000;
 
 /** A client that moves less than this from one sweep to the next is slow. */
 const MIN_BYTES = 1024;
@@ -30,7 +30,7 @@ export class IdleClients {
 
   enforce(limits: Limits): void {
     this.stop();
-    const everyMs = Math.min(LONGEST_SWEEP_MS, limits.clientIdleMs / 4, limits.keepAliveMs / 4);
+    const everyMs = Math.min(MAX_SWEEP_MS, limits.clientIdleMs / 4, limits.keepAliveMs / 4);
     const timer = (this.#timer = realClock.setBackgroundTimer(everyMs, () =>
       // After a stall, timers fire before what has arrived is read.
       setImmediate(() => {

@@ -3,9 +3,9 @@ import type { Server } from 'node:http';
 import type { Server as TlsServer } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { GuardSnapshot } from '../api/guard/core.js';
-import { guardPart } from '../api/guard/component.js';
-import type { GuardPart } from '../api/component.js';
-import { GUARD_WORDINGS } from '../telemetry/messages/guard.js';
+import { guardComponent } from '../api/guard/component.js';
+import type { GuardComponent } from '../api/component.js';
+import { GUARD_MESSAGES } from '../telemetry/messages/guard.js';
 import { type Endpoint, formatEndpoint } from '../config/endpoint.js';
 import { OptionError } from '../config/options.js';
 import { messageOf } from '../text/printable.js';
@@ -15,11 +15,11 @@ import { type Classifier, createClassifier } from '../transport/http/server/clas
 import { ServerConnections } from '../transport/http/server/connections.js';
 import { type Guarded, receive } from '../transport/http/server/receive.js';
 import { realClock } from '../runtime/clock.js';
-import { Journal } from '../telemetry/event-log.js';
+import { EventLog } from '../telemetry/event-log.js';
 import { listen } from '../runtime/listen.js';
 import type { Role } from './config-rules.js';
 import { ConnectionLimit } from './connection-limit.js';
-import { ListenerDefences } from './guard-core.js';
+import { ListenerCore } from './guard-core.js';
 import { IdleClients } from './idle-clients.js';
 import { applyLimits, resolveLimits } from './limits.js';
 import type { Log } from './log.js';
@@ -43,14 +43,14 @@ export class Listener implements Guarded, RelayHost {
   address: Endpoint;
   // These are set by `follow`.
   upstreams: ReadonlyMap<string, Upstream> = new Map();
-  defences!: ListenerDefences;
+  core!: ListenerCore;
   classifier!: Classifier;
 
   readonly #server: Server;
   readonly #idleClients: IdleClients;
   readonly #connectionLimit: ConnectionLimit;
   readonly #registration: Registration;
-  readonly #events = new Journal('guard', () => this.plan.key, GUARD_WORDINGS);
+  readonly #events = new EventLog('guard', () => this.plan.key, GUARD_MESSAGES);
   readonly #drainSettings: Required<DrainSettings>;
   /** Requests that came between `listen` and the first `follow`. */
   #early: (() => void)[] | undefined = [];
@@ -80,7 +80,7 @@ export class Listener implements Guarded, RelayHost {
       this.#events.emit('phase', event),
     );
     server.on('connection', (socket) => {
-      if (this.#early === undefined) this.defences.noteConnection();
+      if (this.#early === undefined) this.core.noteConnection();
       if (!this.#connectionLimit.admits(socket))
         this.#warn('dropped', 'a connection was dropped, since maxConnections is reached');
     });
@@ -91,13 +91,13 @@ export class Listener implements Guarded, RelayHost {
     return this.#draining !== undefined;
   }
 
-  get part(): GuardPart {
-    return guardPart(this, this.#events, this.plan.role === 'inbound' ? () => this.leave(false) : undefined);
+  get part(): GuardComponent {
+    return guardComponent(this, this.#events, this.plan.role === 'inbound' ? () => this.leave(false) : undefined);
   }
 
   isStarting(): boolean {
     const { role, router } = this.plan;
-    if (this.defences.awaitsSwitches) return true;
+    if (this.core.awaitsSwitches) return true;
     return role === 'inbound' && router.clusters.some((name) => !this.upstreams.get(name)!.isReachable);
   }
 
@@ -132,7 +132,7 @@ export class Listener implements Guarded, RelayHost {
     Object.assign(this.#drainSettings, plan.drain);
     this.classifier = createClassifier({ ...config, classify: (request) => router.criticalityOf(request) });
     this.#defend(plan);
-    this.defences.applyHolds(plan, before);
+    this.core.applyHolds(plan, before);
     void this.#registration.use(config.register);
     const early = this.#early ?? [];
     this.#early = undefined;
@@ -148,7 +148,7 @@ export class Listener implements Guarded, RelayHost {
         const { requests, upgrades } = report.cut;
         if (requests + upgrades > 0) this.#warn('cut', `the deadline cut ${requests} requests and ${upgrades} tunnels`);
         this.#idleClients.stop();
-        this.defences.stop();
+        this.core.stop();
         for (const upstream of this.upstreams.values()) upstream.release();
         return report;
       }));
@@ -161,20 +161,20 @@ export class Listener implements Guarded, RelayHost {
   }
 
   snapshot(): ListenerSnapshot {
-    const guard = this.defences.snapshot(this.drain.phase, this.isStarting());
+    const guard = this.core.snapshot(this.drain.phase, this.isStarting());
     return { address: formatEndpoint(this.address), role: this.plan.role, ...guard };
   }
 
   #defend(plan: ListenerPlan): void {
-    if (this.#early !== undefined || !this.defences.suits(plan)) {
-      const former = this.#early === undefined ? this.defences : undefined;
-      this.defences = new ListenerDefences(plan, {
+    if (this.#early !== undefined || !this.core.suits(plan)) {
+      const former = this.#early === undefined ? this.core : undefined;
+      this.core = new ListenerCore(plan, {
         emit: this.#events.emit,
         drain: this.drain,
         isPressed: (cluster) => this.upstreams.get(cluster)!.engine.control.isPressed,
       });
       // In this order, the watch on the switches goes on. The former still start or refuse the requests that wait in them.
-      this.defences.start(former);
+      this.core.start(former);
       former?.stop();
     }
   }

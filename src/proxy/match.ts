@@ -16,12 +16,12 @@ export interface Match {
 /** `path` is the request's, decoded. */
 export type Matcher = (request: IncomingMessage, path: string) => boolean;
 
-const MOST_ENTRIES = 100;
+const MAX_ENTRIES = 100;
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** Gives the names in lower case. */
 export function headersRule<T>(value: Rule<T>): Rule<Readonly<Record<string, T>>> {
-  return converted(byName('header', value, MOST_ENTRIES), (headers, path) => {
+  return converted(byName('header', value, MAX_ENTRIES), (headers, path) => {
     const stray = Object.keys(headers).find((name) => !HEADER_NAME.test(name));
     if (stray !== undefined) throw new OptionError([...path, stray], 'is not the name of a header');
     return Object.fromEntries(Object.entries(headers).map(([name, each]) => [name.toLowerCase(), each]));
@@ -47,10 +47,10 @@ const METHOD = converted(text('a method, such as POST'), (typed, path) => {
 });
 
 export const MATCH_RULES: Rules<Match> = {
-  host: oneOrMore(HOST, MOST_ENTRIES),
+  host: oneOrMore(HOST, MAX_ENTRIES),
   path: ROUTES_RULE,
-  method: oneOrMore(METHOD, MOST_ENTRIES),
-  headers: headersRule(oneOrMore(text('a value, or "*" for any', /^/), MOST_ENTRIES)),
+  method: oneOrMore(METHOD, MAX_ENTRIES),
+  headers: headersRule(oneOrMore(text('a value, or "*" for any', /^/), MAX_ENTRIES)),
 };
 
 export function matcherFor({ host, path, method, headers = {} }: Match): Matcher {

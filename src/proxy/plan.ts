@@ -12,7 +12,7 @@ import type { TlsOptions } from '../transport/http/client/options.js';
 import { isInKubernetes } from '../runtime/environment.js';
 import { loadServerTls, loadTls, type ReadFile } from './certificates.js';
 import type { ClusterConfig, Config, ListenerConfig, Role } from './config-rules.js';
-import { ListenerDefences } from './guard-core.js';
+import { ListenerCore } from './guard-core.js';
 import type { LogSettings } from './log.js';
 import { Router } from './router.js';
 import { TrustedProxies } from './trusted-proxies.js';
@@ -47,7 +47,7 @@ export interface Plan {
 type Nodes = ReadonlyMap<string, readonly Address[] | undefined>;
 
 const USUAL_ENDPOINT: Endpoint = { host: LOOPBACK, port: 8080 };
-const MOST_LISTED_NAMES = 20;
+const MAX_LISTED_NAMES = 20;
 
 export function planProxy(config: Config, read: ReadFile): Plan {
   const shared = { switches: resolveSwitches(config.switches) };
@@ -102,12 +102,12 @@ function planListener(key: string, config: ListenerConfig, nodes: Nodes, read: R
     drain: resolveDrain(config.drain ?? {}, isInKubernetes(), ['drain']),
     tls: config.tls && loadServerTls(config.tls, read),
   };
-  ListenerDefences.check(plan);
+  ListenerCore.check(plan);
   return plan;
 }
 
 function unknownName(path: OptionPath, name: string, what: string, known: readonly string[]): OptionError {
-  const listed = known.length > MOST_LISTED_NAMES ? '' : ` There are: ${known.join(', ') || 'none'}`;
+  const listed = known.length > MAX_LISTED_NAMES ? '' : ` There are: ${known.join(', ') || 'none'}`;
   const hint = didYouMean(name, known) || listed;
   return new OptionError(path, `must name one of the ${what}, but names ${shown(name)}.${hint}`);
 }

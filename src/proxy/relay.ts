@@ -50,7 +50,7 @@ const PARENT_SEGMENT = /([/\\]|%2f)\.\.($|[/\\;]|%2f)/i;
 const MIN_PATIENCE_MS = 50;
 /** Each holds a connection, to an application that may be frozen. */
 const MAX_ORPHANS = 100;
-const LONGEST_LOGGED_PATH = 200;
+const MAX_LOGGED_PATH = 200;
 
 export class Relay implements Application, Passage, AttemptWatcher {
   readonly via = 'weirgate';
@@ -184,11 +184,11 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   onAttempt(isOnNewConnection: boolean): void {
-    this.#visit.lane.noteForwarded(this.#visit, isOnNewConnection);
+    this.#visit.partition.noteForwarded(this.#visit, isOnNewConnection);
   }
 
   onSkipped(skippedMs: number): void {
-    this.#visit.lane.noteSkipped(this.#visit, Math.min(skippedMs, this.#timeLeftMs));
+    this.#visit.partition.noteSkipped(this.#visit, Math.min(skippedMs, this.#timeLeftMs));
   }
 
   onError(error: Error): void {
@@ -247,7 +247,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   /** The query is left out, since it may hold secrets. */
   #log(event: string, verb: string, error: Error): void {
     const { method } = this.#request;
-    const path = pathOf(this.#request).slice(0, LONGEST_LOGGED_PATH);
+    const path = pathOf(this.#request).slice(0, MAX_LOGGED_PATH);
     const subject = { listener: this.#host.plan.key, cluster: this.#route.cluster };
     const detail = { method, path, ...(error instanceof RefusedError && { reason: error.reason }) };
     this.#host.log.write('warn', event, subject, `${method} ${path} ${verb}. ${messageOf(error)}`, { detail });

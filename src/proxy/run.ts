@@ -16,9 +16,9 @@ import { standardError } from './standard-error.js';
 export type Load = (files: WatchedFiles) => Loaded;
 
 /** What an application gets even if the drain took all the time. With its 25 s, that fits the 30 s of Kubernetes. */
-const LEAST_STOP_MS = 4000;
+const MIN_STOP_MS = 4000;
 /** What the outbound listeners get after that, which is enough to close idle connections. */
-const LEAST_FINISH_MS = 500;
+const MIN_FINISH_MS = 500;
 
 /** For a config that could not be read, or its port not opened, for lack of descriptors. */
 const RELOAD_RETRY_MS = 1000;
@@ -106,10 +106,10 @@ async function endInOrder(
     return;
   }
 
-  const wasKilled = await application.stop(leftMs(LEAST_STOP_MS));
+  const wasKilled = await application.stop(leftMs(MIN_STOP_MS));
   if (wasKilled) log.write('error', 'killed', {}, 'the application had not stopped by the deadline, and was killed');
   process.exitCode = application.exitCode;
   // Their own deadlines count from now, which would take the proxy past the time that its supervisor grants.
-  const reports = await Promise.race([proxy.drain('outbound', true), sleep(leftMs(LEAST_FINISH_MS))]);
+  const reports = await Promise.race([proxy.drain('outbound', true), sleep(leftMs(MIN_FINISH_MS))]);
   if (reports === undefined) log.write('warn', 'cut', {}, 'the deadline cut what was left on the outbound listeners');
 }

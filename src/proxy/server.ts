@@ -14,7 +14,7 @@ export type OnRequest = (
 ) => void;
 
 const ALLOWED = METHODS.filter((method) => method !== 'CONNECT').join(', ');
-const MOST_PIPELINED = 256;
+const MAX_PIPELINED = 256;
 const ABSOLUTE_TARGET = /^https?:\/\/(?:[^/?#@]*@)?([^/?#]+)\/?(.*)$/is;
 
 /**
@@ -60,7 +60,7 @@ export function createListenerServer(tls: TlsOptions | undefined, limits: Limits
   const defer = (request: IncomingMessage, response: ServerResponse, awaitsContinue: boolean): void => {
     const { socket } = request;
     const count = (by: number): number => pipelined.set(socket, (pipelined.get(socket) ?? 0) + by).get(socket)!;
-    if (count(1) > MOST_PIPELINED) return void socket.destroy();
+    if (count(1) > MAX_PIPELINED) return void socket.destroy();
     response.once('socket', () => {
       count(-1);
       // After Node has finished assigning the socket, or an answer given at once would be flushed twice.

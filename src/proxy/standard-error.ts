@@ -4,8 +4,8 @@ import { isatty } from 'node:tty';
 import { destination } from 'pino';
 import type { Output } from './log.js';
 
-const MOST_UNWRITTEN_BYTES = 2 ** 20;
-const LONGEST_FLUSH_MS = 1000;
+const MAX_UNWRITTEN_BYTES = 2 ** 20;
+const MAX_FLUSH_MS = 1000;
 const STDERR = 2;
 
 /** While its reader is stuck, lines are kept up to a limit and then dropped. */
@@ -14,12 +14,12 @@ export function standardError(): Output {
   const stream = destination({
     dest: ownDescriptor(),
     sync: false,
-    maxLength: MOST_UNWRITTEN_BYTES,
+    maxLength: MAX_UNWRITTEN_BYTES,
     retryEAGAIN: () => performance.now() < giveUpAt,
   }).on('error', () => {});
   // Ahead of pino's own flush, which would wait for ever.
   process.prependListener('exit', () => {
-    giveUpAt = performance.now() + LONGEST_FLUSH_MS;
+    giveUpAt = performance.now() + MAX_FLUSH_MS;
     try {
       stream.flushSync();
     } catch {

@@ -30,7 +30,7 @@ export class Upstream {
 
   /** Whether a node is there to be called. Failed calls do not count, or one blip would unready a whole fleet. */
   get isReachable(): boolean {
-    return this.engine.control.fleet.nodes.some(({ life }) => life.state !== 'out' || BLAMED.has(life.cause));
+    return this.engine.control.nodeSet.nodes.some(({ life }) => life.state !== 'out' || BLAMED.has(life.cause));
   }
 
   follow(plan: UpstreamPlan): void {

@@ -7,10 +7,10 @@ export interface Listenable<Events> {
   off<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): this;
 }
 
-type Listener = (event: never) => unknown;
+type Subscriber = (event: never) => unknown;
 
 export class Emitter<Events> {
-  readonly #listeners = new Map<keyof Events, Set<Listener>>();
+  readonly #listeners = new Map<keyof Events, Set<Subscriber>>();
   readonly #knownName: Rule<string>;
 
   constructor(names: readonly (keyof Events & string)[]) {
@@ -20,13 +20,13 @@ export class Emitter<Events> {
   /** Gives `target` the `on` and `off` of this emitter. */
   addTo<Target extends object>(target: Target): Target & Listenable<Events> {
     const listenable = Object.assign(target, {
-      on: (name: keyof Events, listener: Listener) => {
+      on: (name: keyof Events, listener: Subscriber) => {
         this.#knownName.read(name, ['event']);
         callback().read(listener, ['listener']);
-        this.#listeners.set(name, (this.#listeners.get(name) ?? new Set<Listener>()).add(listener));
+        this.#listeners.set(name, (this.#listeners.get(name) ?? new Set<Subscriber>()).add(listener));
         return listenable;
       },
-      off: (name: keyof Events, listener: Listener) => {
+      off: (name: keyof Events, listener: Subscriber) => {
         this.#listeners.get(name)?.delete(listener);
         return listenable;
       },

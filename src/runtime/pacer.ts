@@ -7,13 +7,13 @@ import { performance } from 'node:perf_hooks';
 const SATURATED = 0.9;
 const MEMORY_MS = 250;
 /** One pause, however long, counts for this much, which is too little to look like saturation. */
-const LONGEST_SPAN_MS = 200;
+const MAX_SPAN_MS = 200;
 /** Starts come a little faster than their cost allows, so that the loop stays full and a stale cost is corrected. */
 const EAGERNESS = 0.8;
 /** How much work may have been started and not yet done. */
-const MOST_OWED_MS = 20;
+const MAX_OWED_MS = 20;
 
-export class Pace {
+export class Pacer {
   #seenAt = performance.now();
   #idleSeenMs = performance.nodeTiming.idleTime;
   #utilisation = 0;
@@ -30,7 +30,7 @@ export class Pace {
   noteTurn(now: number, slicedMs: number): number {
     const { idleTime } = performance.nodeTiming;
     const idleMs = idleTime - this.#idleSeenMs;
-    const busyMs = Math.min(LONGEST_SPAN_MS, Math.max(0, now - this.#seenAt - idleMs));
+    const busyMs = Math.min(MAX_SPAN_MS, Math.max(0, now - this.#seenAt - idleMs));
     const kept = Math.exp(-(busyMs + idleMs) / MEMORY_MS);
     this.#seenAt = now;
     this.#idleSeenMs = idleTime;
@@ -48,6 +48,6 @@ export class Pace {
   }
 
   delayMs(now: number): number {
-    return this.#paidAt - now - MOST_OWED_MS;
+    return this.#paidAt - now - MAX_OWED_MS;
   }
 }

@@ -3,7 +3,7 @@
  * sits in the kernel's buffers, where nothing can count it, order it or refuse it.
  */
 import { performance } from 'node:perf_hooks';
-import { Pace } from './pacer.js';
+import { Pacer } from './pacer.js';
 import { afterPromises, nextTurn, realTimers } from './timers.js';
 
 const SLICE_MS = 2;
@@ -12,18 +12,18 @@ const SLICE_MS = 2;
  * slices, callers that ask again as soon as they are refused would leave the handlers almost no time.
  */
 const EARNED_BY_REFUSAL_MS = 0.2;
-const LONGEST_SLICE_MS = 100;
+const MAX_SLICE_MS = 100;
 /** Node accepts one connection in each turn of the loop. So while connections come, turns go to them, up to this long. */
-const LONGEST_ACCEPTING_MS = 10;
+const MAX_ACCEPTING_MS = 10;
 
 /** Turns that went to handlers that had started earlier do not count towards that, up to this long. */
-const LONGEST_YIELD_MS = 100;
+const MAX_YIELD_MS = 100;
 
 /** Node's default for the connections that the kernel holds. More than this in a row are new ones, and no backlog. */
 const KERNEL_BACKLOG = 511;
 
 /** A handler that has answered at once is not waited for. It may still have left work in promises, hence the limit. */
-const MOST_IN_A_ROW = 4;
+const MAX_IN_A_ROW = 4;
 
 export interface Startable {
   /** How long such work usually takes, or 0 if that is not known yet. */
@@ -33,14 +33,14 @@ export interface Startable {
   start(): void;
 }
 
-export class Pump {
+export class Scheduler {
   /**
    * For work that uses no promise and never throws, such as a proxy's. The next start then need not wait for it. Nor is
    * it paced: its time is spent on a node, and whatever else fills the event loop would be charged to it.
    */
   startsArePlain = false;
   readonly #take: (now: number) => Startable | undefined;
-  readonly #pace = new Pace();
+  readonly #pacer = new Pacer();
   #justStarted: Startable | undefined;
   #sliceMs = SLICE_MS;
   #slicedMs = 0;
@@ -81,10 +81,10 @@ export class Pump {
 
   readonly #turn = (): void => {
     const now = performance.now();
-    const laterMs = this.#pace.noteTurn(now, this.#slicedMs);
+    const laterMs = this.#pacer.noteTurn(now, this.#slicedMs);
     this.#slicedMs = 0;
-    if (this.#pace.isSaturated && laterMs > SLICE_MS) {
-      this.#acceptsUntil = Math.min(now + LONGEST_ACCEPTING_MS, this.#sliceStartedAt + LONGEST_YIELD_MS);
+    if (this.#pacer.isSaturated && laterMs > SLICE_MS) {
+      this.#acceptsUntil = Math.min(now + MAX_ACCEPTING_MS, this.#sliceStartedAt + MAX_YIELD_MS);
       // Nothing paces plain starts, so each slice would earn a longer one through the work that it causes.
       if (!this.startsArePlain) this.#longTurnsMs += laterMs;
     }
@@ -93,11 +93,11 @@ export class Pump {
     const yields = this.#hasAccepted && now < this.#acceptsUntil;
     this.#hasAccepted = false;
     if (yields) return nextTurn(this.#turn);
-    const delayMs = this.#pace.delayMs(now);
+    const delayMs = this.#pacer.delayMs(now);
     if (delayMs > 0) return void realTimers.setTimeout(() => nextTurn(this.#turn), delayMs);
     this.#sliceStartedAt = now;
     const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
-    this.#sliceMs = Math.min(LONGEST_SLICE_MS, Math.max(SLICE_MS, earnedMs));
+    this.#sliceMs = Math.min(MAX_SLICE_MS, Math.max(SLICE_MS, earnedMs));
     this.#refusals = this.#longTurnsMs = 0;
     // With the clock not read again, a pause of the process cannot use up the slice before its first start.
     this.#step(now);
@@ -108,7 +108,7 @@ export class Pump {
       let waits = true;
       try {
         next.start();
-        waits = !this.startsArePlain && (next.isAtWork || inARow === MOST_IN_A_ROW);
+        waits = !this.startsArePlain && (next.isAtWork || inARow === MAX_IN_A_ROW);
       } finally {
         // For the handler's own promises, where a framework does most of its work. Also when the handler has thrown.
         if (waits) afterPromises(this.#stepOn);
@@ -120,11 +120,11 @@ export class Pump {
   /** Nothing, once the slice is over or the queue is empty. */
   #next(now: number): Startable | undefined {
     // Work that was done within its slice owes nothing, however full of other things the loop is.
-    if (this.#justStarted?.isAtWork === true) this.#pace.noteStart(this.#justStarted.usualMs, now);
+    if (this.#justStarted?.isAtWork === true) this.#pacer.noteStart(this.#justStarted.usualMs, now);
     this.#justStarted = undefined;
     const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
-    this.#acceptsUntil = now + Math.min(LONGEST_ACCEPTING_MS, 2 * usedMs);
-    if (usedMs >= this.#sliceMs || this.#pace.delayMs(now) > 0) {
+    this.#acceptsUntil = now + Math.min(MAX_ACCEPTING_MS, 2 * usedMs);
+    if (usedMs >= this.#sliceMs || this.#pacer.delayMs(now) > 0) {
       nextTurn(this.#turn);
       return undefined;
     }

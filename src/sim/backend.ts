@@ -13,7 +13,7 @@ export interface Job {
 
 const CLIFF_SLOWDOWN = 10;
 /** A node that does not queue still runs out of threads or sockets at some point, and queues from there on. */
-const MOST_RUNNING_PER_WORKER = { queue: 1, share: 100, cliff: 4 };
+const MAX_RUNNING_PER_WORKER = { queue: 1, share: 100, cliff: 4 };
 
 export class Backend {
   readonly spec: NodeSpec;
@@ -22,7 +22,7 @@ export class Backend {
   failureRate = 0;
   readonly #clock: SimulatedClock;
   readonly #slots: number;
-  #slowdown = 1;
+  #baseline = 1;
   /** Runs as fast as each running job advances, so a job is a timer on it, whatever the node's speed does. */
   #workClock = new SimulatedClock();
   #syncedAt = 0;
@@ -38,12 +38,12 @@ export class Backend {
   constructor(spec: NodeSpec, clock: SimulatedClock) {
     this.spec = spec;
     this.#clock = clock;
-    this.#slots = spec.workers * MOST_RUNNING_PER_WORKER[spec.whenFull];
+    this.#slots = spec.workers * MAX_RUNNING_PER_WORKER[spec.whenFull];
   }
 
   /** In calls of cost 1 a second. */
   get capacity(): number {
-    return this.state === 'up' && this.failureRate < 1 ? capacityOf(this.spec) / this.#slowdown : 0;
+    return this.state === 'up' && this.failureRate < 1 ? capacityOf(this.spec) / this.#baseline : 0;
   }
 
   get backlog(): number {
@@ -66,7 +66,7 @@ export class Backend {
 
   setSlowdown(slowdown: number): void {
     this.#sync();
-    this.#slowdown = slowdown;
+    this.#baseline = slowdown;
     this.#reschedule();
   }
 
@@ -103,7 +103,7 @@ export class Backend {
       });
     }
     const share = whenFull === 'share' ? Math.min(1, workers / this.#running.size) : 1;
-    const speed = this.state === 'up' ? share / this.#slowdown : 0;
+    const speed = this.state === 'up' ? share / this.#baseline : 0;
     const { nextAt } = this.#workClock;
     if (speed === this.#speed && nextAt === this.#wakeFor) return;
     this.#speed = speed;

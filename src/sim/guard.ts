@@ -3,7 +3,7 @@ import type { Report } from '../cluster/attempt.js';
 import type { Criticality } from '../policy/criticality.js';
 import { Drain, resolveDrain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
-import { Protection } from '../guard/pipeline.js';
+import { Pipeline } from '../guard/pipeline.js';
 import { Visit } from '../guard/permit.js';
 import type { SimulatedClock } from './clock.js';
 
@@ -33,11 +33,11 @@ class SimulatedVisit extends Visit {
   }
 
   start(): void {
-    const { protection } = this.#guard;
-    if (this.isWithoutCaller) protection.noteClosed(this);
+    const { pipeline } = this.#guard;
+    if (this.isWithoutCaller) pipeline.noteClosed(this);
     this.#arrival.handle((outcome) => {
-      protection.noteAnswered(this, outcome === 'failure');
-      protection.noteDone(this);
+      pipeline.noteAnswered(this, outcome === 'failure');
+      pipeline.noteDone(this);
       this.#guard.reply(this.#arrival, { outcome, mayHaveRun: true });
     });
   }
@@ -52,7 +52,7 @@ class SimulatedVisit extends Visit {
 }
 
 export class SimulatedGuard {
-  readonly protection: Protection;
+  readonly pipeline: Pipeline;
   isListening = true;
   readonly #clock: SimulatedClock;
   readonly #drain: Drain;
@@ -63,7 +63,7 @@ export class SimulatedGuard {
 
   constructor(clock: SimulatedClock) {
     this.#clock = clock;
-    this.protection = new Protection({ maxConcurrency: undefined, observeOnly: false }, clock, {
+    this.pipeline = new Pipeline({ maxConcurrency: undefined, observeOnly: false }, clock, {
       onWork: () => this.#wake(),
       onShedding: () => {},
       canDegradeFurther: () => false,
@@ -86,10 +86,10 @@ export class SimulatedGuard {
     this.#open.add(arrival);
     arrival.onAbandoned = () => {
       if (!this.#open.delete(arrival)) return;
-      const runs = visit.stage === 'waiting' && !this.#isDead && this.protection.keepsWithoutCaller(visit);
-      if (!runs) this.protection.noteClosed(visit);
+      const runs = visit.stage === 'waiting' && !this.#isDead && this.pipeline.keepsWithoutCaller(visit);
+      if (!runs) this.pipeline.noteClosed(visit);
     };
-    this.protection.arrive(visit);
+    this.pipeline.arrive(visit);
   }
 
   reply(arrival: Arrival, report: Report): void {
@@ -115,7 +115,7 @@ export class SimulatedGuard {
     if (this.#isAwake) return;
     this.#isAwake = true;
     this.#clock.setTimer(0, () => {
-      for (let visit = this.protection.take(); visit !== undefined; visit = this.protection.take()) visit.start();
+      for (let visit = this.pipeline.take(); visit !== undefined; visit = this.pipeline.take()) visit.start();
       this.#isAwake = false;
     });
   }

@@ -48,8 +48,8 @@ interface Step {
   readonly latency: Histogram;
 }
 
-const MOST_STEPS = 240;
-const MOST_PLOTTED_NODES = 40;
+const MAX_STEPS = 240;
+const MAX_PLOTTED_NODES = 40;
 const STEPS_MS = [10, 20, 50, 100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 300_000, 900_000, 3_600_000];
 
 export class Recorder {
@@ -67,9 +67,9 @@ export class Recorder {
 
   constructor(scenario: Scenario) {
     const { durationMs, nodes, callers } = scenario;
-    const plotted = Math.min(nodes.length, MOST_PLOTTED_NODES);
+    const plotted = Math.min(nodes.length, MAX_PLOTTED_NODES);
     this.#scenario = scenario;
-    this.stepMs = STEPS_MS.find((stepMs) => durationMs / stepMs <= MOST_STEPS)!;
+    this.stepMs = STEPS_MS.find((stepMs) => durationMs / stepMs <= MAX_STEPS)!;
     this.#steps = Array.from({ length: Math.ceil(durationMs / this.stepMs) }, () => {
       return { offered: 0, capacity: 0, good: 0, attempts: 0, latency: new Histogram() };
     });
@@ -111,13 +111,13 @@ export class Recorder {
   /** Call once in each step. */
   sample(now: number, capacity: number, controls: readonly Control[], addresses: readonly Address[]): void {
     this.#stepAt(now).capacity = capacity;
-    const fleets = controls.map(({ fleet }) => new Map(fleet.nodes.map((each) => [each.address, each])));
+    const fleets = controls.map(({ nodeSet }) => new Map(nodeSet.nodes.map((each) => [each.address, each])));
     for (const { node, views } of this.#nodes) {
       const votes = new Map<NodeView, number>();
       for (const known of fleets) {
         if (!known.has(addresses[node - 1]!)) continue;
-        const { life, window } = known.get(addresses[node - 1]!)!;
-        const view = life.state === 'in-service' && window.size < Infinity ? 'limited' : life.state;
+        const { life, limit } = known.get(addresses[node - 1]!)!;
+        const view = life.state === 'in-service' && limit.size < Infinity ? 'limited' : life.state;
         votes.set(view, (votes.get(view) ?? 0) + 1);
       }
       views.push([...votes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? 'in-service');

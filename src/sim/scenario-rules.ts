@@ -30,10 +30,10 @@ import {
   type Scenario,
   sumOf,
 } from './scenario.js';
-import { MOST, requireRunnable } from './scenario-size.js';
+import { MAX, requireRunnable } from './scenario-size.js';
 
 const WEEK_MS = 7 * 86_400_000;
-const LONGEST_DESCRIPTION = 2000;
+const MAX_DESCRIPTION = 2000;
 
 function duration(minMs: number, isFine: boolean = false): Rule<number> {
   const read = (value: unknown): number =>
@@ -102,7 +102,7 @@ function keys<R extends Record<string, Rule<unknown>>, Needed extends keyof R & 
 }
 
 const NODES = keys({
-  count: integer(1, MOST.nodes),
+  count: integer(1, MAX.nodes),
   workers: integer(1, 100_000),
   serviceTime: duration(0.01, true),
   spread: number(0, 3),
@@ -111,7 +111,7 @@ const NODES = keys({
   guard: flag,
 });
 
-const CALLERS = keys({ count: integer(1, MOST.callers), weight: number(0.001, 1e6), startAt: duration(0) });
+const CALLERS = keys({ count: integer(1, MAX.callers), weight: number(0.001, 1e6), startAt: duration(0) });
 
 const CALLS = keys({
   weight: number(0.001, 1e6),
@@ -127,7 +127,7 @@ const FAULT = keys(
   {
     at: duration(0),
     do: word(['kill', 'start', 'restart', 'freeze', 'slow', 'fail', 'heal']),
-    nodes: either(word(['all']), oneOrMore(integer(1, MOST.nodes), MOST.nodes)),
+    nodes: either(word(['all']), oneOrMore(integer(1, MAX.nodes), MAX.nodes)),
     factor: FACTOR,
     share: percentage,
     stagger: duration(0),
@@ -146,14 +146,14 @@ export const SCENARIO_RULE = keys(
   {
     version: VERSION,
     description: rule<string>(
-      `text of up to ${LONGEST_DESCRIPTION} characters`,
-      (value) => typeof value === 'string' && value.length <= LONGEST_DESCRIPTION,
+      `text of up to ${MAX_DESCRIPTION} characters`,
+      (value) => typeof value === 'string' && value.length <= MAX_DESCRIPTION,
       (value: string) => value.trim(),
     ),
     duration: duration(1000),
     timeout: duration(1),
-    nodes: oneOrMore(NODES, MOST.nodes),
-    callers: either(integer(1, MOST.callers), oneOrMore(CALLERS, MOST.callers)),
+    nodes: oneOrMore(NODES, MAX.nodes),
+    callers: either(integer(1, MAX.callers), oneOrMore(CALLERS, MAX.callers)),
     calls: oneOrMore(CALLS, 100),
     load: either(rate, oneOrMore(keys({ at: duration(0), rate }, ['at', 'rate']), 10_000)),
     faults: oneOrMore(FAULT, 10_000, 0),
@@ -210,7 +210,7 @@ export function readScenario(data: unknown, name: string): Scenario {
 
 function spelledOut<Group extends { count?: number }>(groups: readonly Group[], key: 'nodes' | 'callers'): Group[] {
   const total = sumOf(groups, ({ count = 1 }) => count);
-  if (total > MOST[key]) throw new OptionError([key], `adds up to ${total}, and the limit is ${MOST[key]}`);
+  if (total > MAX[key]) throw new OptionError([key], `adds up to ${total}, and the limit is ${MAX[key]}`);
   return groups.flatMap((group) => Array.from({ length: group.count ?? 1 }, () => group));
 }
 

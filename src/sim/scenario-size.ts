@@ -2,7 +2,7 @@
 import { OptionError } from '../config/options.js';
 import { type Scenario, sumOf } from './scenario.js';
 
-export const MOST = {
+export const MAX = {
   nodes: 2000,
   callers: 1000,
   pairs: 250_000,
@@ -26,11 +26,11 @@ export function requireRunnable(scenario: Scenario): void {
   const atOnce = Math.min(calls, (Math.max(...load.map(({ perSecond }) => perSecond)) * timeoutMs) / 1000);
   const changes = sumOf(faults, (fault) => fault.nodes.length * Math.ceil(durationMs / (fault.everyMs ?? durationMs)));
   const sizes: [key: string, what: string, size: number, limit: number][] = [
-    ['callers', 'callers times nodes', pairs, MOST.pairs],
-    ['duration', 'seconds times callers times nodes', (pairs * (durationMs + timeoutMs)) / 1000, MOST.pairSeconds],
-    ['load', 'calls', calls, MOST.calls],
-    ['load', 'calls within one timeout', atOnce, MOST.callsAtOnce],
-    ['faults', 'faults on single nodes', changes, MOST.faults],
+    ['callers', 'callers times nodes', pairs, MAX.pairs],
+    ['duration', 'seconds times callers times nodes', (pairs * (durationMs + timeoutMs)) / 1000, MAX.pairSeconds],
+    ['load', 'calls', calls, MAX.calls],
+    ['load', 'calls within one timeout', atOnce, MAX.callsAtOnce],
+    ['faults', 'faults on single nodes', changes, MAX.faults],
   ];
   for (const [key, what, size, limit] of sizes) {
     if (size <= limit) continue;

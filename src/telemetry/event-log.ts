@@ -9,13 +9,13 @@ export type Kind = 'cluster' | 'guard' | 'breaker' | 'throttle';
 /** `debug` is for small steps, which would crowd the rest out of a history or a log. */
 export type Level = 'debug' | 'info' | 'warn' | 'error';
 
-export interface Wording<Event> {
+export interface Message<Event> {
   /** All that the change can lead to, so that a counter for each exists before its first change. */
   readonly states: readonly string[];
   tell(event: Event): readonly [state: string, level: Level, message: string];
 }
 
-export type Wordings<Events> = { readonly [Name in keyof Events]: Wording<Events[Name]> };
+export type Messages<Events> = { readonly [Name in keyof Events]: Message<Events[Name]> };
 
 /** Each event with a sentence that gives its cause. The wording may change between releases. */
 export type Explained<Events> = { [Name in keyof Events]: Events[Name] & { readonly message: string } };
@@ -33,14 +33,14 @@ export interface Change {
   readonly detail: Readonly<Record<string, unknown>>;
 }
 
-/** A journal as its readers see it. */
+/** An event log as its readers see it. */
 export interface History {
   /** Oldest first. */
   since(id: number): readonly Change[];
   readonly counts: readonly { readonly event: string; readonly state: string; readonly count: number }[];
 }
 
-export const MOST_CHANGES = 1000;
+export const MAX_CHANGES = 1000;
 
 const CHANNEL = channel('weirgate:change');
 
@@ -48,23 +48,23 @@ let lastId = 0;
 
 export const lastChangeId = (): number => lastId;
 
-export class Journal<Events> implements History {
+export class EventLog<Events> implements History {
   /** Hears of each change just after it. */
   onChange: ((change: Change) => void) | undefined;
   readonly counts: { readonly event: string; readonly state: string; count: number }[];
   readonly #kind: Kind;
   readonly #name: () => string | undefined;
-  readonly #wordings: Wordings<Events>;
+  readonly #messages: Messages<Events>;
   readonly #emitter: Emitter<Explained<Events>>;
   readonly #changes: Change[] = [];
 
-  constructor(kind: Kind, name: () => string | undefined, wordings: Wordings<Events>) {
-    const events = Object.keys(wordings) as (keyof Events & string)[];
+  constructor(kind: Kind, name: () => string | undefined, messages: Messages<Events>) {
+    const events = Object.keys(messages) as (keyof Events & string)[];
     this.#kind = kind;
     this.#name = name;
-    this.#wordings = wordings;
+    this.#messages = messages;
     this.#emitter = new Emitter(events);
-    this.counts = events.flatMap((event) => wordings[event].states.map((state) => ({ event, state, count: 0 })));
+    this.counts = events.flatMap((event) => messages[event].states.map((state) => ({ event, state, count: 0 })));
   }
 
   /** Gives `target` its `on` and `off`. */
@@ -73,13 +73,13 @@ export class Journal<Events> implements History {
   }
 
   readonly emit = <Name extends keyof Events>(name: Name, event: Events[Name]): void => {
-    const [state, level, sentence] = this.#wordings[name].tell(event);
+    const [state, level, sentence] = this.#messages[name].tell(event);
     const message = withoutUrlSecrets(sentence);
     const change = { id: ++lastId, time: Date.now(), event: String(name), level, message, detail: plain(event) };
     this.#emitter.emit(name, { ...event, message });
     if (level !== 'debug') {
       this.counts.find((each) => each.event === name && each.state === state)!.count++;
-      if (this.#changes.push(change) > MOST_CHANGES) this.#changes.shift();
+      if (this.#changes.push(change) > MAX_CHANGES) this.#changes.shift();
     }
     if (this.onChange === undefined && !CHANNEL.hasSubscribers) return;
     // Never in the middle of the change, where a subscriber could call back in.

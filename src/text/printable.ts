@@ -6,15 +6,15 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-const LONGEST_MESSAGE = 500;
+const MAX_MESSAGE = 500;
 
 /** For errors that others made, which may quote a URL with its password or its token. */
 export function messageOf(error: unknown): string {
   // A failed connection to a name with several addresses has a code, but an empty message.
   const whole =
     error instanceof Error ? error.message || ((error as { code?: string }).code ?? error.name) : textOf(error);
-  const safe = withoutUrlSecrets(whole.slice(0, 10 * LONGEST_MESSAGE));
-  return safe.length > LONGEST_MESSAGE ? `${safe.slice(0, LONGEST_MESSAGE)}...` : safe;
+  const safe = withoutUrlSecrets(whole.slice(0, 10 * MAX_MESSAGE));
+  return safe.length > MAX_MESSAGE ? `${safe.slice(0, MAX_MESSAGE)}...` : safe;
 }
 
 export function withoutUrlSecrets(text: string): string {

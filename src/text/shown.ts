@@ -1,13 +1,13 @@
 /** How an error quotes a value that it was given. */
 
-const LONGEST_SHOWN = 80;
+const MAX_SHOWN = 80;
 
 /** Errors are logged, and a key or a URL may have been put under any option. So this leaves their secrets out. */
 export function shown(value: unknown): string {
   if (typeof value === 'string') {
     if (value.includes('-----BEGIN ')) return 'PEM text';
     const safe = withoutCredentials(value);
-    const short = safe.length > LONGEST_SHOWN ? `${safe.slice(0, LONGEST_SHOWN)}...` : safe;
+    const short = safe.length > MAX_SHOWN ? `${safe.slice(0, MAX_SHOWN)}...` : safe;
     return JSON.stringify(short.replace(/(:\/\/[^?\s]*?(?:\?|[&#;](?=\w+=))).+/s, '$1...'));
   }
   if (Array.isArray(value)) return value.length === 0 ? 'an empty list' : `a list of ${value.length}`;

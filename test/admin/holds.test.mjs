@@ -23,7 +23,7 @@ describe('a node that is held out', () => {
       cluster.hold(0, 'auto');
       cluster.load(100, 10_000);
       expect(cluster.states).toEqual(['in-service', 'in-service']);
-      expect(cluster.control.fleet.usable).toBe(2);
+      expect(cluster.control.nodeSet.usable).toBe(2);
     },
   );
 
@@ -49,7 +49,7 @@ describe('a node that is held out', () => {
     while (cluster.states[0] !== 'out') cluster.load(100, 10);
     cluster.hold(0, 'out');
     expect(attemptsOn(cluster.load(100, 60_000), 0)).toBe(0);
-    expect(cluster.control.fleet.usable).toBe(1);
+    expect(cluster.control.nodeSet.usable).toBe(1);
   });
 
   test('stays out through a reload and an empty list', () => {
@@ -57,9 +57,9 @@ describe('a node that is held out', () => {
     const { control } = cluster;
     cluster.hold(0, 'out');
     control.reconfigure({ ...control.settings, timeoutMs: 300 }, undefined);
-    control.roster.noteList([]);
+    control.membership.noteList([]);
     cluster.clock.advance(2000);
-    control.roster.noteList(readAddresses(['node-0:80', 'node-1:80'], []));
+    control.membership.noteList(readAddresses(['node-0:80', 'node-1:80'], []));
     expect(cluster.snapshot.nodes.find(({ address }) => address === 'http://node-0').cause).toBe('held');
   });
 

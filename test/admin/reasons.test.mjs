@@ -1,8 +1,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, test } from 'vitest';
-import { partOf } from '../../src/api/component.js';
-import { CLUSTER_WORDINGS } from '../../src/telemetry/messages/cluster.js';
-import { GUARD_WORDINGS } from '../../src/telemetry/messages/guard.js';
+import { componentOf } from '../../src/api/component.js';
+import { CLUSTER_MESSAGES } from '../../src/telemetry/messages/cluster.js';
+import { GUARD_MESSAGES } from '../../src/telemetry/messages/guard.js';
 import { messageOf } from '../../src/text/printable.js';
 import { quantileMs, Timings } from '../../src/policy/stats/timings.js';
 import { createBreaker, createThrottle } from '../../src/index.js';
@@ -11,7 +11,7 @@ import { failing, FakeServer } from '../guard/support/own-breaker.mjs';
 import { FakeCluster } from '../support/fake-cluster.mjs';
 import { inTurn, until } from '../support/wait.mjs';
 
-const sentence = (wordings, name, event) => wordings[name].tell(event)[2];
+const sentence = (messages, name, event) => messages[name].tell(event)[2];
 const firstOut = (cluster) => cluster.named('node').find(({ to }) => to === 'out');
 const fail = () => Promise.reject(new Error('down'));
 
@@ -28,7 +28,7 @@ describe('a node that goes out', () => {
     const failures = results.filter((each) => each === 'failure').length;
     const event = firstOut(cluster);
     expect(event.evidence).toEqual({ calls: results.length, failures, peerFailureRate: 0 });
-    expect(sentence(CLUSTER_WORDINGS, 'node', event)).toMatch(
+    expect(sentence(CLUSTER_MESSAGES, 'node', event)).toMatch(
       new RegExp(
         `^http://node-0 is out for [\\d.]+ m?s: ${failures} of its last ${results.length} calls failed, peers 0%$`,
       ),
@@ -39,7 +39,7 @@ describe('a node that goes out', () => {
     const cluster = new FakeCluster({ retry: false });
     cluster.backend = () => ['failure', 1];
     cluster.load(50, 3000);
-    expect(sentence(CLUSTER_WORDINGS, 'node', firstOut(cluster))).toMatch(
+    expect(sentence(CLUSTER_MESSAGES, 'node', firstOut(cluster))).toMatch(
       /(\d+) of its last \1 calls failed in 2(\.\d)? s, peers 100%$/,
     );
   });
@@ -48,7 +48,7 @@ describe('a node that goes out', () => {
     const cluster = new FakeCluster({ nodes: 1, retry: false, breaker: { consecutiveFailures: 4 } });
     cluster.backend = () => ['failure', 1];
     cluster.load(10, 500);
-    expect(sentence(CLUSTER_WORDINGS, 'node', firstOut(cluster))).toMatch(/: 4 of its last 4 calls failed$/);
+    expect(sentence(CLUSTER_MESSAGES, 'node', firstOut(cluster))).toMatch(/: 4 of its last 4 calls failed$/);
   });
 
   test('for silence says how long that has lasted', () => {
@@ -56,7 +56,7 @@ describe('a node that goes out', () => {
     cluster.pulses[0] = undefined;
     cluster.clock.advance(3000);
     expect(firstOut(cluster)).toMatchObject({ cause: 'silent', silentMs: firstOut(cluster).at });
-    expect(sentence(CLUSTER_WORDINGS, 'node', firstOut(cluster))).toBe(
+    expect(sentence(CLUSTER_MESSAGES, 'node', firstOut(cluster))).toBe(
       'http://node-0 is out: it has not answered for 1.8 s',
     );
   });
@@ -72,8 +72,8 @@ test('every event of an outage and a surge has a sentence with no gap, and a sta
     new Set(['node', 'window', 'throttle', 'unavailable', 'available', 'recovery']),
   );
   for (const event of cluster.events) {
-    const [state, , message] = CLUSTER_WORDINGS[event.name].tell(event);
-    expect(CLUSTER_WORDINGS[event.name].states).toContain(state);
+    const [state, , message] = CLUSTER_MESSAGES[event.name].tell(event);
+    expect(CLUSTER_MESSAGES[event.name].states).toContain(state);
     expect(message).not.toMatch(/undefined|NaN|Infinity|null/);
   }
 });
@@ -81,7 +81,7 @@ test('every event of an outage and a surge has a sentence with no gap, and a sta
 test("a guard's breaker counts the whole breach", () => {
   const server = new FakeServer({ breaker: { failureRate: 0.5, forMs: 1000, openMs: 4000 } });
   server.loadUntil('tripped', 100, failing);
-  expect(sentence(GUARD_WORDINGS, 'breaker', server.events[0])).toMatch(
+  expect(sentence(GUARD_MESSAGES, 'breaker', server.events[0])).toMatch(
     /^the breaker is tripped for [45](\.\d)? s: 101 of the last 101 requests failed, and 50% may$/,
   );
 });
@@ -91,12 +91,12 @@ test('a feature names what each of its signals shows', async () => {
   world.feature('ranking', { offWhen: ['pressure', { dependency: 'database' }] });
   Object.assign(world, { isPressed: true, up: { database: false } });
   await world.pass(1000);
-  expect(sentence(GUARD_WORDINGS, 'feature', world.events.at(-1))).toBe(
+  expect(sentence(GUARD_MESSAGES, 'feature', world.events.at(-1))).toBe(
     'feature ranking is off: the server is pressed, with 40 waiting for up to 250 ms, 8 running; dependency database is down',
   );
 });
 
-describe('the journal', () => {
+describe('the eventLog', () => {
   test('gives a change to listeners, the history and the diagnostics channel', async ({ onTestFinished }) => {
     const breaker = createBreaker({ name: 'bank', consecutiveFailures: 3, openMs: 4000 });
     const [heard, published] = [[], []];
@@ -111,7 +111,7 @@ describe('the journal', () => {
     const detail = { from: 'closed', to: 'open', cause: 'consecutive-failures', openMs: 4000, evidence };
     const change = { id: expect.any(Number), time: expect.any(Number), event: 'state', level: 'warn', message, detail };
     expect(heard).toEqual([{ ...detail, message }]);
-    expect(partOf(breaker).history.since(0)).toEqual([change]);
+    expect(componentOf(breaker).history.since(0)).toEqual([change]);
     expect(published).toEqual([{ kind: 'breaker', name: 'bank', ...change }]);
     expect(breaker.snapshot()).toMatchObject({ calls: 5, refused: 2, outcomes: { failure: 3 } });
   });
@@ -119,7 +119,7 @@ describe('the journal', () => {
   test('keeps the last 1000 changes, and counts all', () => {
     const breaker = createBreaker();
     for (let turn = 0; turn < 1500; turn++) breaker.hold(turn % 2 === 0 ? 'open' : 'closed');
-    const { history } = partOf(breaker);
+    const { history } = componentOf(breaker);
     const kept = history.since(0);
     expect([kept.length, kept.at(-1).detail.to]).toEqual([1000, 'closed']);
     expect(history.since(kept.at(-3).id)).toEqual(kept.slice(-2));

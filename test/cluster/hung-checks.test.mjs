@@ -5,7 +5,7 @@ import { FakeCluster } from '../support/fake-cluster.mjs';
 
 /** Each round is a heartbeat of one node, which is given up unless it has answered. Gives the last one's pulse. */
 function heartbeatsWith(check) {
-  const { nodes } = new FakeCluster().control.fleet;
+  const { nodes } = new FakeCluster().control.nodeSet;
   const prober = createProber({ check }, false, {});
   return async (rounds, index = 0) => {
     let pulse;

@@ -82,7 +82,7 @@ function expectSoundBooks(cluster, calls, { maxWaiting }) {
   expect(snapshot.calls).toBe(snapshot.pending + sum(snapshot.outcomes) + sum(snapshot.refused));
   expect(snapshot.waiting).toBeLessThanOrEqual(maxWaiting);
   expect(sum(snapshot.nodes.map(({ running }) => running))).toBeLessThanOrEqual(cluster.open.size);
-  expect(cluster.control.fleet.usable).toBe(cluster.states.filter((state) => state !== 'out').length);
+  expect(cluster.control.nodeSet.usable).toBe(cluster.states.filter((state) => state !== 'out').length);
 }
 
 function isSound({ endings, attempts, terms: { idempotent }, ending }) {

@@ -12,7 +12,7 @@ function list(cluster, ...numbers) {
     [],
   );
   cluster.pulses = numbers.map(() => 'ready');
-  cluster.control.fleet.setAddresses(addresses, cluster.clock.now());
+  cluster.control.nodeSet.setAddresses(addresses, cluster.clock.now());
 }
 
 const reconfigure = ({ control }, options, prober) => control.reconfigure(resolveControl(options), prober);
@@ -57,7 +57,7 @@ describe('a new list of nodes', () => {
     const running = Array.from({ length: 30 }, () => cluster.call());
     list(cluster, 1);
     for (const { attempts } of running) attempts[0].answer('unsent');
-    expect([cluster.states, cluster.control.fleet.usable]).toEqual([['in-service'], 1]);
+    expect([cluster.states, cluster.control.nodeSet.usable]).toEqual([['in-service'], 1]);
   });
 
   test.for([true, false])('never brings a removed node back, with heartbeats %s', (heartbeats) => {
@@ -65,7 +65,7 @@ describe('a new list of nodes', () => {
     list(cluster, 0);
     cluster.clock.advance(60_000);
     expect(cluster.named('node').at(-1)).toMatchObject({ address: 'http://node-1', cause: 'unlisted' });
-    expect(cluster.control.fleet.usable).toBe(1);
+    expect(cluster.control.nodeSet.usable).toBe(1);
   });
 
   test('ends an outage at once, and begins one if only a node that is out stays', () => {

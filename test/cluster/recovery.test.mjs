@@ -10,7 +10,7 @@ function brokenCluster(nodes, recovery) {
   cluster.clock.advance(10);
   cluster.revive = (count) => {
     cluster.pulses.fill('unreachable').fill('ready', 0, count);
-    while (cluster.control.fleet.usable !== count) cluster.clock.advance(1);
+    while (cluster.control.nodeSet.usable !== count) cluster.clock.advance(1);
   };
   cluster.picks = (count) => Array.from({ length: count }, () => cluster.call());
   return cluster;

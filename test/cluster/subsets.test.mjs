@@ -24,7 +24,7 @@ class LargeFleet extends FakeCluster {
   }
 
   get members() {
-    return this.control.fleet.nodes.map(numberOf);
+    return this.control.nodeSet.nodes.map(numberOf);
   }
 
   set(nodes, pulse) {
@@ -57,7 +57,7 @@ describe('a subset', () => {
     const fleet = new LargeFleet({ nodes: 150 });
     const newcomersWith = (list) => {
       const before = fleet.members;
-      fleet.control.roster.noteList(list);
+      fleet.control.membership.noteList(list);
       return fleet.members.filter((node) => !before.includes(node)).length;
     };
     const growing = Array.from({ length: 50 }, (_, i) => newcomersWith(listOf(151 + i)));
@@ -144,7 +144,7 @@ describe('a call whose node is replaced while it is under way', () => {
     fleet.clock.advance(10);
     fleet.backend = (node) => (node === 0 ? undefined : ['success', 1]);
     const call = fleet.call();
-    fleet.control.roster.noteList(listOf(1, 1));
+    fleet.control.membership.noteList(listOf(1, 1));
     call.attempts[0].answer('draining');
     fleet.clock.advance(10);
     expect(call.ending).toBe('success');
@@ -204,7 +204,7 @@ describe('a deploy that replaces many nodes at once', () => {
     const fleet = new LargeFleet({ nodes });
     fleet.set(Array(2 * nodes).keys(), 'ready');
     fleet.load(1000, 1000);
-    fleet.control.roster.noteList(listOf(nodes, nodes - staying));
+    fleet.control.membership.noteList(listOf(nodes, nodes - staying));
     const calls = fleet.load(1000, 1000);
     fleet.clock.advance(100);
     expect(countEnding(calls, 'success')).toBe(calls.length);

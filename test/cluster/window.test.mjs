@@ -1,6 +1,6 @@
 // Callers that the simulator's open-loop load does not model.
 import { describe, expect, it } from 'vitest';
-import { Window } from '../../src/policy/limit/adaptive-limit.js';
+import { AdaptiveLimit } from '../../src/policy/limit/adaptive-limit.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 /** One node that works on one call at a time, in order. */
@@ -52,7 +52,7 @@ describe('a healthy node', () => {
 
 describe('a window', () => {
   it('pauses for no more than 400 times the base, however slow the last answer was', () => {
-    const window = new Window(10_000, () => {});
+    const window = new AdaptiveLimit(10_000, () => {});
     let now = 0;
     const send = () => window.noteSent(1, now);
     for (let i = 0; i < 20; i++) window.noteAnswer(send(), 1, 0, (now += 40));

@@ -4,7 +4,7 @@ import { entriesOf, Listed } from './support/listed.mjs';
 
 /** Each tier is a list of nodes, the best first. */
 function list(cluster, ...tiers) {
-  cluster.control.roster.noteList(tiers.flatMap((nodes, i) => entriesOf(nodes, { priority: 10 * i })).reverse());
+  cluster.control.membership.noteList(tiers.flatMap((nodes, i) => entriesOf(nodes, { priority: 10 * i })).reverse());
 }
 
 function ranked(options, ...tiers) {

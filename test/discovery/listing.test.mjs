@@ -99,7 +99,7 @@ describe.for([
   test('is outranked by a fixed list', () => {
     const cluster = new Listed();
     upset(cluster);
-    cluster.control.roster.setAddresses(readAddresses(['node-1:80'], []));
+    cluster.control.membership.setAddresses(readAddresses(['node-1:80'], []));
     expect(cluster.after(0)).toEqual([1]);
   });
 });
@@ -175,11 +175,11 @@ describe('a kept node', () => {
   test('goes as soon as a registry that knows says that it no longer exists', () => {
     const cluster = new Listed();
     const existing = (...numbers) => new Set(entriesOf(numbers).map(({ id }) => id));
-    cluster.control.roster.noteList(entriesOf([2, 3]), existing(1, 2, 3));
-    cluster.control.roster.noteList([], existing(1, 2));
+    cluster.control.membership.noteList(entriesOf([2, 3]), existing(1, 2, 3));
+    cluster.control.membership.noteList([], existing(1, 2));
     expect(cluster.after(0)).toEqual([1, 2]);
     cluster.lose();
-    cluster.control.roster.noteList(entriesOf([4]), existing(2, 4));
+    cluster.control.membership.noteList(entriesOf([4]), existing(2, 4));
     expect(cluster.after(0)).toEqual([2, 4]);
   });
 
@@ -276,7 +276,7 @@ describe.for([false, true])(
 
 describe('a node that is listed on an earlier word', () => {
   const listStale = (cluster, fresh, stale) =>
-    cluster.control.roster.noteList([...entriesOf(fresh), ...entriesOf(stale, { isStale: true })]);
+    cluster.control.membership.noteList([...entriesOf(fresh), ...entriesOf(stale, { isStale: true })]);
 
   test('serves as a listed one, but once it has died only a new word brings it back', () => {
     const cluster = new Listed({ pulse: 'unguarded' });
@@ -309,7 +309,7 @@ describe('a node that is listed on an earlier word', () => {
 
   test('is what the nodes of a former source become', () => {
     const cluster = new Listed();
-    cluster.control.roster.noteSourceLeft();
+    cluster.control.membership.noteSourceLeft();
     cluster.silence('dead', [1], 1100);
     expect(cluster.reachedBy(cluster.load(50, 5000))).toEqual([0, 2, 3]);
   });

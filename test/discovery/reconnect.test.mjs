@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { keepUp } from '../../src/discovery/reconnect.js';
+import { stayConnected } from '../../src/discovery/reconnect.js';
 import { StatusError } from '../../src/discovery/registry-client.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { seededRandom } from '../../src/sim/random.js';
@@ -19,7 +19,7 @@ function keptUp(behave, seed = 1) {
     return run.behave({ onContact, wait });
   };
   return Object.assign(run, {
-    stop: keepUp('registry', spell, { clock, random: seededRandom(seed) }, (event) => run.events.push(event)),
+    stop: stayConnected('registry', spell, { clock, random: seededRandom(seed) }, (event) => run.events.push(event)),
     gaps: () => run.starts.slice(1).map((at, i) => at - run.starts[i]),
     told: () => run.events.map(({ reachable }) => reachable),
     async pass(ms) {

@@ -1,7 +1,7 @@
 // A guard alone, with callers that hold nothing back, on the simulated clock.
 import { describe, expect, it } from 'vitest';
-import { Backlog } from '../../src/policy/queue/overload-detector.js';
-import { Protection } from '../../src/guard/pipeline.js';
+import { OverloadDetector } from '../../src/policy/queue/overload-detector.js';
+import { Pipeline } from '../../src/guard/pipeline.js';
 import { Visit } from '../../src/guard/permit.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { simulate } from '../support/simulate.mjs';
@@ -46,7 +46,7 @@ describe('admission', () => {
   function guarded(maxConcurrency, handlerMs) {
     const clock = new SimulatedClock();
     const shedding = [];
-    const protection = new Protection({ maxConcurrency, observeOnly: false }, clock, {
+    const protection = new Pipeline({ maxConcurrency, observeOnly: false }, clock, {
       onWork: () => clock.setTimer(0, () => protection.take()?.start()),
       onShedding: (active) => shedding.push(active),
       canDegradeFurther: () => false,
@@ -95,7 +95,7 @@ describe('admission', () => {
 describe('the backlog', () => {
   /** Returns when shedding began, for a queue whose length at each moment is given. */
   function shedsAtMs(lengthAt, extraChecks = 0) {
-    const backlog = new Backlog(() => {});
+    const backlog = new OverloadDetector(() => {});
     for (let now = 0; now < 10_000; now += 10) {
       const length = Math.max(0, Math.round(lengthAt(now)));
       backlog.observe(length, length === 0 ? 0 : now, extraChecks, now);

@@ -33,7 +33,7 @@ describe('a window that has shrunk from 10 to 2', () => {
   function startsAmong(criticalities) {
     const { protection, arrive, start, answer } = steppedProtection();
     const running = Array.from({ length: 10 }, start);
-    running[0].lane.window.restart(0);
+    running[0].partition.limit.restart(0);
     for (const criticality of criticalities) arrive(criticality);
     return running.map((visit) => (answer(visit, true), protection.take()?.criticality ?? '-')).join(' ');
   }
@@ -51,7 +51,7 @@ describe('a request whose caller has left', () => {
   function isSeated({ hidesEnd, laterTookMs }) {
     const { clock, protection, arrive, start, answer } = steppedProtection();
     const orphan = Object.assign(start(), { hidesEnd });
-    orphan.lane.window.restart(0);
+    orphan.partition.limit.restart(0);
     clock.advance(100);
     protection.noteClosed(orphan);
     const later = start();
@@ -79,7 +79,7 @@ it('counts requests on new connections as ahead only of each other', () => {
   const { start, answer } = steppedProtection();
   const forward = (isNew) => {
     const visit = start();
-    visit.lane.noteForwarded(visit, isNew);
+    visit.partition.noteForwarded(visit, isNew);
     return visit;
   };
   const visits = [false, true, true, false].map(forward);

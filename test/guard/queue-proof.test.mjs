@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { Slope } from '../../src/policy/limit/slope.js';
-import { Window } from '../../src/policy/limit/adaptive-limit.js';
+import { AdaptiveLimit } from '../../src/policy/limit/adaptive-limit.js';
 import { seededRandom } from '../../src/sim/random.js';
 
 describe('the slope', () => {
@@ -20,7 +20,7 @@ describe('the slope', () => {
 describe("a server's window, after a spell of 5 ms answers", () => {
   /** Each answer is `[load, lineLength, latencyMs]`. */
   function isLimitedAfter(answers, running) {
-    const window = new Window(undefined, () => {});
+    const window = new AdaptiveLimit(undefined, () => {});
     let now = 0;
     for (const [load, lineLength, latencyMs] of [...Array(50).fill([1, 1, 5]), ...answers]) {
       const flight = Object.assign(window.noteSent(load, (now += 5) - latencyMs), { lineLength });

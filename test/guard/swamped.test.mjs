@@ -1,13 +1,13 @@
 // Background work, and callers that ask again as soon as they are refused, must leave the handlers their time.
 import { performance } from 'node:perf_hooks';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { Protection } from '../../src/guard/pipeline.js';
+import { Pipeline } from '../../src/guard/pipeline.js';
 import { Visit } from '../../src/guard/permit.js';
-import { Pump } from '../../src/runtime/scheduler.js';
+import { Scheduler } from '../../src/runtime/scheduler.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 
-/** A pump that has handlers of 1 ms to start for as long as the test lasts, on a clock that the test moves. */
-function busyPump({ msPerReading = 0 } = {}) {
+/** A scheduler that has handlers of 1 ms to start for as long as the test lasts, on a clock that the test moves. */
+function busyScheduler({ msPerReading = 0 } = {}) {
   const time = { now: Math.ceil(performance.now()) };
   const spy = vi.spyOn(performance, 'now').mockImplementation(() => (time.now += msPerReading));
   const start = vi.fn(() => time.now++);
@@ -16,7 +16,7 @@ function busyPump({ msPerReading = 0 } = {}) {
     work = undefined;
     spy.mockRestore();
   });
-  return { pump: new Pump(() => work), start, time };
+  return { scheduler: new Scheduler(() => work), start, time };
 }
 
 describe('a slice of handlers that take 1 ms each', () => {
@@ -26,16 +26,16 @@ describe('a slice of handlers that take 1 ms each', () => {
     [100, 20],
     [10_000, 100],
   ])('after %i refusals starts %i', async (refusals, expected) => {
-    const { pump, start } = busyPump();
-    for (let i = 0; i < refusals; i++) pump.noteRefusal();
-    pump.wake();
+    const { scheduler, start } = busyScheduler();
+    for (let i = 0; i < refusals; i++) scheduler.noteRefusal();
+    scheduler.wake();
     await new Promise(setImmediate);
     expect(start).toHaveBeenCalledTimes(expected);
   });
 
   it('starts one even if the process is paused as the slice begins', async () => {
-    const { pump, start } = busyPump({ msPerReading: 5 });
-    pump.wake();
+    const { scheduler, start } = busyScheduler({ msPerReading: 5 });
+    scheduler.wake();
     await new Promise(setImmediate);
     expect(start).toHaveBeenCalledOnce();
   });
@@ -48,16 +48,16 @@ describe('handlers beside background work that fills the loop', () => {
     [6, false],
     [40, false],
   ])('get half of the time, with pieces of %i ms and new connections: %s', async (pieceMs, areConnecting) => {
-    const { pump, start, time } = busyPump();
+    const { scheduler, start, time } = busyScheduler();
     async function shareOver(spanMs) {
       const from = time.now;
       for (start.mockClear(); time.now < from + spanMs; await new Promise(setImmediate)) {
         time.now += pieceMs;
-        if (areConnecting) pump.noteConnection();
+        if (areConnecting) scheduler.noteConnection();
       }
       return start.mock.calls.length / (time.now - from);
     }
-    pump.wake();
+    scheduler.wake();
     // The loop must first be seen to be full.
     await shareOver(1000);
     expect(await shareOver(4000)).toBeCloseTo(0.5, 1);
@@ -74,7 +74,7 @@ describe('1,000 requests that find no room', () => {
       setBackgroundTimer: (ms, onDue) => timers.setBackgroundTimer(ms, onDue),
     };
     const watcher = { onWork() {}, onShedding() {}, canDegradeFurther: () => false };
-    const protection = new Protection({ maxConcurrency: 1, observeOnly: false }, clock, watcher);
+    const protection = new Pipeline({ maxConcurrency: 1, observeOnly: false }, clock, watcher);
     class Waiting extends Visit {
       refuse = () => times.push(timers.now());
     }

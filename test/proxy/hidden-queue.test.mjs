@@ -1,17 +1,17 @@
 // What the listener is told about an application that serves out of order.
 import { expect, it, vi } from 'vitest';
-import { Lane } from '../../src/guard/partition.js';
+import { Partition } from '../../src/guard/partition.js';
 import { ok } from '../support/nodes.mjs';
 import { proxied, send } from './support/traffic.mjs';
 
-function spyOnLanes(t, method) {
-  const spy = vi.spyOn(Lane.prototype, method);
+function spyOnPartitions(t, method) {
+  const spy = vi.spyOn(Partition.prototype, method);
   t.onTestFinished(() => spy.mockRestore());
   return () => spy.mock.calls.map(([, value]) => value);
 }
 
 it('tells a new connection to the node from an open one', async (t) => {
-  const isNew = spyOnLanes(t, 'noteForwarded');
+  const isNew = spyOnPartitions(t, 'noteForwarded');
   const handler = ({ url }, response) => response.setHeader('connection', url.slice(1)).end();
   const { url } = await proxied(t, handler);
   for (const path of ['/close', '/keep-alive', '/keep-alive']) await send(url, path);
@@ -24,7 +24,7 @@ it.for([
   ['is ignored if it is no time', '-5', true, []],
   ['is cut to the timeout', '99999999', true, [expect.closeTo(60_000, -4)]],
 ])('a skipped wait %s, and stops at the proxy', async ([, value, echoes, expected], t) => {
-  const skippedMs = spyOnLanes(t, 'noteSkipped');
+  const skippedMs = spyOnPartitions(t, 'noteSkipped');
   const handler = (request, response) => {
     response.setHeader('weirgate-skipped-ms', value);
     response.setHeader('weirgate-attempt', echoes ? request.headers['weirgate-attempt'] : 'other');

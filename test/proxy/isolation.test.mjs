@@ -1,6 +1,6 @@
 import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
-import { FailureJudge, FleetRecord } from '../../src/policy/breaker/outlier-detector.js';
+import { OutlierDetector, PeerRecord } from '../../src/policy/breaker/outlier-detector.js';
 import { Visit } from '../../src/guard/permit.js';
 import { steppedProtection } from '../guard/support/protection.mjs';
 import { inTurn, sleep, together } from '../support/wait.mjs';
@@ -86,8 +86,8 @@ test('a client that hangs up early holds its place no longer than its request us
 describe("a node's long run of failures, among calls from many clients", () => {
   /** Three nodes that have served well, and then `round` for three seconds. Gives the last node's verdicts. */
   function verdictsAfter(round) {
-    const fleet = new FleetRecord();
-    const judges = [0, 1, 2].map(() => new FailureJudge(fleet, true));
+    const fleet = new PeerRecord();
+    const judges = [0, 1, 2].map(() => new OutlierDetector(fleet, true));
     for (let i = 0; i < 100; i++) judges[i % 3].noteSuccess(0);
     return new Set(Array.from({ length: 300 }, (_, i) => round(judges, 10 * i)));
   }

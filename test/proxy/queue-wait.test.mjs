@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { Protection } from '../../src/guard/pipeline.js';
+import { Pipeline } from '../../src/guard/pipeline.js';
 import { steppedProtection } from '../guard/support/protection.mjs';
 import { ok } from '../support/nodes.mjs';
 import { proxied, ROLES, send } from './support/traffic.mjs';
@@ -7,7 +7,7 @@ import { proxied, ROLES, send } from './support/traffic.mjs';
 describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
   async function sendAfterWait(t, { listener, cluster }) {
     const { url, seen } = await proxied(t, ok, { listener: { role, ...listener }, cluster });
-    const pause = vi.spyOn(Protection.prototype, 'arrive').mockImplementation(function (visit) {
+    const pause = vi.spyOn(Pipeline.prototype, 'arrive').mockImplementation(function (visit) {
       pause.mockRestore();
       this.arrive(visit);
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
@@ -34,7 +34,7 @@ describe('a request with a timeout of 1 s', () => {
 
   test('that a limit holds back is refused after half of it', () => {
     const { clock, protection, refusals, arrive } = queue();
-    arrive().lane.window.restart(0);
+    arrive().partition.limit.restart(0);
     while (protection.take() !== undefined) arrive();
     clock.advance(2000);
     expect(refusals).toEqual([['overloaded', 500]]);

@@ -16,7 +16,7 @@ function load(contents) {
 
 const read = (text) => parseScenario(text, 'fleet.yaml');
 
-const LEAST = 'nodes: { count: 2 }\nload: 50%\n';
+const MIN = 'nodes: { count: 2 }\nload: 50%\n';
 
 /** Every key of version 1. Users keep such files, so this one and its meaning must never change. */
 const VERSION_1 = `version: 1
@@ -154,8 +154,8 @@ describe('a file as people save it', () => {
   });
 
   test.for(['1.10', 'true', '0', 'see http://wiki/x /* y */'])('the description %s stays as typed', (text) => {
-    expect(read(`${LEAST}description: ${text}`).description).toBe(text);
-    expect(read(JSON.stringify({ ...parse(LEAST), description: text })).description).toBe(text);
+    expect(read(`${MIN}description: ${text}`).description).toBe(text);
+    expect(read(JSON.stringify({ ...parse(MIN), description: text })).description).toBe(text);
   });
 });
 
@@ -203,7 +203,7 @@ describe('a mistake', () => {
   test.for([
     ['', 'fleet.yaml:1: A scenario is a map of keys'],
     ['# Ours\nload: 5%', 'fleet.yaml:2: Option "nodes" is required, and must be a map of keys (count, workers'],
-    [`${LEAST}faults:\n  at: 1s\n  do: kill\n  nodes: 3`, 'fleet.yaml:6: Option "faults[0].nodes"'],
+    [`${MIN}faults:\n  at: 1s\n  do: kill\n  nodes: 3`, 'fleet.yaml:6: Option "faults[0].nodes"'],
     ['/* a\nb */ {\n"load": "5%",\n"nodes": {"count": -1}}', 'fleet.yaml:4: Option "nodes.count"'],
     ['PK\x03\x04\0\0', 'fleet.yaml:1: This is not text'],
   ])('in %j is located', ([text, message]) => {
@@ -224,13 +224,13 @@ describe('what is too large is refused with the limit', () => {
     ['an alias bomb', bomb.join('\n'), 'the limit of 250,000 values'],
     ['an alias in itself', 'nodes: &a [*a]', 'the limit of 10 levels'],
     ['nesting', `nodes: ${'['.repeat(5000)}${']'.repeat(5000)}`, 'the limit of 10 levels'],
-    ['bytes', `${LEAST}#${'x'.repeat(1024 * 1024)}`, 'larger than the limit of 1 MiB'],
+    ['bytes', `${MIN}#${'x'.repeat(1024 * 1024)}`, 'larger than the limit of 1 MiB'],
     ['nodes', 'load: 1/s\nnodes: [{count: 2000}, {}]', ':2: Option "nodes" adds up to 2001, and the limit is 2000'],
     ['pairs', 'load: 1/s\nnodes: {count: 2000}\ncallers: 126', '252,000 callers times nodes, and the limit is 250,000'],
     ['time', 'load: 1/s\nnodes: {count: 200}\nduration: 7d', 'times nodes, and the limit is 100,000,000'],
     ['calls', 'nodes: {}\nload: 1000/s\nduration: 2d', '172,800,000 calls, and the limit is 100,000,000'],
     ['calls at once', 'nodes: {}\nload: 200000/s', 'calls within one timeout, and the limit is 1,000,000'],
-    ['faults', `${LEAST}duration: 1h\nfaults: {at: 0s, do: kill, every: 1ms}`, 'nodes, and the limit is 1,000,000'],
+    ['faults', `${MIN}duration: 1h\nfaults: {at: 0s, do: kill, every: 1ms}`, 'nodes, and the limit is 1,000,000'],
   ])('%s', ([, text, message]) => {
     expect(() => load(text)).toThrow(message);
   });

@@ -53,7 +53,7 @@ export class FakeCluster {
   }
 
   indexOf(node) {
-    return this.control.fleet.nodes.indexOf(node);
+    return this.control.nodeSet.nodes.indexOf(node);
   }
 
   named(name) {

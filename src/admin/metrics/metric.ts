@@ -1,5 +1,5 @@
 /** What a metric is, and how its series come from the readings of one scrape. */
-import type { Part } from '../../api/component.js';
+import type { Component } from '../../api/component.js';
 import type { NodeSnapshot } from '../../cluster/snapshot.js';
 import type { Kind } from '../../telemetry/event-log.js';
 import type { Reading } from '../reading.js';
@@ -30,13 +30,13 @@ type Type = 'counter' | 'histogram' | 'count' | 'level';
 /** The things that a family of metrics describes, each with the labels that name it. */
 type Subjects<Subject> = (readings: readonly Reading[]) => readonly (readonly [Labels, Subject])[];
 
-const MOST_NODES = 1000;
+const MAX_NODES = 1000;
 
 /** With several kinds, a series has the label `kind`. */
-export function partsOf<Some extends Kind>(...kinds: Some[]): Subjects<Reading<Extract<Part, { kind: Some }>>> {
+export function partsOf<Some extends Kind>(...kinds: Some[]): Subjects<Reading<Extract<Component, { kind: Some }>>> {
   return oncePerScrape((readings) =>
     readings
-      .filter((reading): reading is Reading<Extract<Part, { kind: Some }>> => kinds.includes(reading.kind as Some))
+      .filter((reading): reading is Reading<Extract<Component, { kind: Some }>> => kinds.includes(reading.kind as Some))
       .map((reading) => [{ ...(kinds.length > 1 && { kind: reading.kind }), name: reading.name }, reading]),
   );
 }
@@ -44,7 +44,7 @@ export function partsOf<Some extends Kind>(...kinds: Some[]): Subjects<Reading<E
 export const NODES: Subjects<NodeSnapshot> = oncePerScrape((readings) =>
   readings.flatMap(({ kind, name, seen }) =>
     kind === 'cluster'
-      ? seen.nodes.slice(0, MOST_NODES).map((node) => [{ name, address: node.address }, node] as const)
+      ? seen.nodes.slice(0, MAX_NODES).map((node) => [{ name, address: node.address }, node] as const)
       : [],
   ),
 );

@@ -12,7 +12,7 @@ import { ClusterEngine, type ClusterEvents, type ClusterSnapshot } from './engin
 import { HEARTBEAT_RULES } from './heartbeat.js';
 import { ENGINE_RULES, type EngineOptions, planCluster } from './plan.js';
 import { type NodeWork, runOnCluster } from './run.js';
-import { withPart } from '../component.js';
+import { withComponent } from '../component.js';
 import { CRITICALITY_RULE, type Fallback, orFallback, requireWork, RUN_RULES, type RunOptions } from '../work.js';
 import { turn } from '../../runtime/timers.js';
 
@@ -132,5 +132,5 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
     snapshot: () => engine.snapshot(),
     close,
   });
-  return withPart(cluster, engine.part);
+  return withComponent(cluster, engine.part);
 }

@@ -13,13 +13,13 @@ import { SwitchView } from '../../discovery/switches/switches.js';
 import { HttpClient } from '../../transport/http/client/client.js';
 import { Pools } from '../../transport/http/client/pools.js';
 import { realClock } from '../../runtime/clock.js';
-import { type Explained, Journal } from '../../telemetry/event-log.js';
+import { type Explained, EventLog } from '../../telemetry/event-log.js';
 import { createProber } from './heartbeat.js';
 import { checkBy } from './own-check.js';
 import type { ClusterPlan } from './plan.js';
 import { checkTcp } from './tcp-check.js';
-import type { ClusterPart } from '../component.js';
-import { CLUSTER_WORDINGS, type ClusterChanges } from '../../telemetry/messages/cluster.js';
+import type { ClusterComponent } from '../component.js';
+import { CLUSTER_MESSAGES, type ClusterChanges } from '../../telemetry/messages/cluster.js';
 
 export type ClusterEvents = Explained<ClusterChanges>;
 
@@ -36,10 +36,10 @@ export interface OtherProtocol {
 }
 
 export class ClusterEngine {
-  readonly events = new Journal('cluster', () => this.#plan.http.name, CLUSTER_WORDINGS);
+  readonly events = new EventLog('cluster', () => this.#plan.http.name, CLUSTER_MESSAGES);
   readonly control: Control;
   readonly http: HttpClient;
-  readonly part: ClusterPart = {
+  readonly part: ClusterComponent = {
     kind: 'cluster',
     history: this.events,
     snapshot: () => this.snapshot(),
@@ -94,10 +94,10 @@ export class ClusterEngine {
     this.#switches.use(plan.switches);
     this.http.settings = plan.http;
     this.control.reconfigure({ ...plan.control, observeOnly: this.#observesOnly }, this.#prober());
-    if (after.addresses !== undefined) this.control.roster.setAddresses(after.addresses);
+    if (after.addresses !== undefined) this.control.membership.setAddresses(after.addresses);
     if (before.source?.name !== after.source?.name) {
       this.#hasForeignNodes = true;
-      if (after.source !== undefined) this.control.roster.noteSourceLeft();
+      if (after.source !== undefined) this.control.membership.noteSourceLeft();
     }
     // The nodes that it has go on serving until a new source has listed others.
     if (!(before.source && after.source && before.given === after.given)) this.#followNodes();
@@ -135,11 +135,11 @@ export class ClusterEngine {
 
   #followNodes(): void {
     const { addresses, source } = this.#plan.nodes;
-    const { roster } = this.control;
+    const { membership } = this.control;
     this.#stopFollowing?.();
     this.#stopFollowing = undefined;
     this.#isReachable = true;
-    roster.fault = undefined;
+    membership.fault = undefined;
     if (source === undefined) return this.http.noteAddresses(addresses);
     // A call that waits for the list may go to a node with a base path, which its own path must not climb out of.
     this.http.hasBasePath = true;
@@ -153,19 +153,19 @@ export class ClusterEngine {
         );
       },
       onList: (listed, existing) => {
-        if (listed.length === 0) return roster.noteList(listed, this.#hasForeignNodes ? undefined : existing);
+        if (listed.length === 0) return membership.noteList(listed, this.#hasForeignNodes ? undefined : existing);
         // First, since the list sends the calls that have waited for it.
         this.http.noteAddresses(listed);
-        if (this.#hasForeignNodes) roster.setAddresses(listed);
-        else roster.noteList(listed, existing);
+        if (this.#hasForeignNodes) membership.setAddresses(listed);
+        else membership.noteList(listed, existing);
         this.#hasForeignNodes = false;
       },
-      onFault: (error) => (roster.fault = error),
+      onFault: (error) => (membership.fault = error),
       onRegistry: (event: RegistryEvent) => {
         this.#isReachable = event.reachable;
         // A poll that finds no change need not repeat its list.
-        if (event.reachable) roster.fault = undefined;
-        else roster.noteUnreachable(event.error);
+        if (event.reachable) membership.fault = undefined;
+        else membership.noteUnreachable(event.error);
         this.events.emit('registry', event);
       },
       onUnreadable: (event) => this.events.emit('unreadable', event),

@@ -14,7 +14,7 @@ import type { Listenable } from '../../runtime/emitter.js';
 import { ClusterEngine, type ClusterEvents, type ClusterSnapshot } from './engine.js';
 import { HEARTBEAT_RULES, type HeartbeatOptions } from './heartbeat.js';
 import { ENGINE_RULES, type EngineOptions, planCluster } from './plan.js';
-import { withPart } from '../component.js';
+import { withComponent } from '../component.js';
 import { sleep } from '../../runtime/timers.js';
 
 export interface GrpcClusterOptions extends Omit<EngineOptions, 'heartbeat' | 'tls' | 'egressProxy' | 'bodyIdleMs'> {
@@ -130,5 +130,5 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
     snapshot: () => engine.snapshot(),
     close: () => (closing ??= close()),
   });
-  return withPart(cluster, engine.part);
+  return withComponent(cluster, engine.part);
 }

@@ -4,14 +4,14 @@ import { Node } from '../../cluster/nodes/node.js';
 import type { ControlSettings } from '../../cluster/settings.js';
 import type { TcpCheck } from '../../cluster/nodes/tcp-checks.js';
 import type { Address } from '../../config/address.js';
-import { FleetRecord } from '../../policy/breaker/outlier-detector.js';
+import { PeerRecord } from '../../policy/breaker/outlier-detector.js';
 
 /** A prober asks nodes, and these addresses are outside the fleet. One for each, so that its hung checks are counted. */
 const standIns = new WeakMap<Address, Node>();
 
 export function checkBy(prober: Prober, settings: ControlSettings): TcpCheck {
   return (address, done) => {
-    const node = standIns.get(address) ?? new Node(address, settings, new FleetRecord(), () => {});
+    const node = standIns.get(address) ?? new Node(address, settings, new PeerRecord(), () => {});
     standIns.set(address, node);
     let isOver = false;
     const giveUp = prober.ask(node, (pulse) => {

@@ -3,7 +3,7 @@ import { CONTROL_RULES, type ControlOptions, type ControlSettings, resolveContro
 import { type Address, readAddresses } from '../../config/address.js';
 import { either, list, OptionError, rule, type Rules, text } from '../../config/options.js';
 import type { OutcomeOf } from '../../policy/outcomes.js';
-import { MOST_NODES } from '../../discovery/node-lists.js';
+import { MAX_NODES } from '../../discovery/node-lists.js';
 import type { NodeSource } from '../../discovery/registry.js';
 import { isNodeSource, openNodeSource, requireNoMistypedSource } from '../../discovery/targets.js';
 import { resolveSwitches, SWITCHES_RULE } from '../../discovery/switches/switches.js';
@@ -58,7 +58,7 @@ const SOURCE = rule<NodeSource>(
 
 /** For the options that every protocol has. */
 export const ENGINE_RULES: Rules<Pick<EngineOptions, 'nodes' | 'name' | 'switches' | keyof ControlOptions>> = {
-  nodes: either(either(list(text('an address', /^/), 1, MOST_NODES), text('one address', /^/)), SOURCE),
+  nodes: either(either(list(text('an address', /^/), 1, MAX_NODES), text('one address', /^/)), SOURCE),
   name: text(),
   switches: SWITCHES_RULE,
   ...CONTROL_RULES,

@@ -107,7 +107,7 @@ class RunExchange<Result> implements Exchange {
 
   fail(reason: RefusalReason | 'timeout'): void {
     const { name: target, control } = this.#runner;
-    const about = { target, cause: reason === 'unavailable' ? control.roster.fault : undefined };
+    const about = { target, cause: reason === 'unavailable' ? control.membership.fault : undefined };
     this.#failWith(
       reason === 'timeout' ? new TimeoutError(this.#call.timeoutMs, about) : new RefusedError(reason, about),
     );

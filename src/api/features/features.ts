@@ -72,7 +72,7 @@ export interface Features extends Gate {
   snapshot(): FeaturesSnapshot;
 }
 
-export const MOST_FEATURES = 1000;
+export const MAX_FEATURES = 1000;
 export const NAME_RULE = text('text of 1 to 200 characters', /^(?=.*\S).{1,200}$/su);
 export const FEATURE_RULES: Rules<FeatureOptions> = {
   criticality: CRITICALITY_RULE,
@@ -171,5 +171,5 @@ function requireNewName(name: string, declared: readonly FeatureSwitch[]): void 
       `This guard already has a feature named ${shown(name)}. Declare each one once, outside the handler.`,
     );
   }
-  if (declared.length >= MOST_FEATURES) throw new RangeError(`A guard can have up to ${MOST_FEATURES} features`);
+  if (declared.length >= MAX_FEATURES) throw new RangeError(`A guard can have up to ${MAX_FEATURES} features`);
 }

@@ -14,8 +14,12 @@ import {
 import { matcherOf, type Routes, ROUTES_RULE } from '../../config/routes.js';
 import type { ProbeResult } from '../../guard/breaker/dependency.js';
 import type { GuardWorld } from '../../guard/gate.js';
-import { type EmitOwnBreaker, type Need, OwnBreakerGate } from '../../guard/breaker/gate.js';
-import { OWN_BREAKER_SETTING_RULES, type OwnBreakerSettings, resolveOwnBreaker } from '../../guard/breaker/settings.js';
+import { type EmitServerBreaker, type Need, ServerBreakerGate } from '../../guard/breaker/gate.js';
+import {
+  OWN_BREAKER_SETTING_RULES,
+  type OwnBreakerSettings,
+  resolveServerBreaker,
+} from '../../guard/breaker/settings.js';
 import { isOwnShortage } from '../../runtime/descriptors.js';
 import { LazyContext, start, type WorkContext } from '../work.js';
 
@@ -42,7 +46,7 @@ export interface OwnBreakerOptions {
 }
 
 const HOUR_MS = 3_600_000;
-export const MOST_DEPENDENCIES = 1000;
+export const MAX_DEPENDENCIES = 1000;
 
 export const DEPENDENCY_RULES: Rules<DependencyOptions> = {
   probe: callback(),
@@ -58,13 +62,17 @@ export const DEPENDENCY_RULES: Rules<DependencyOptions> = {
   ),
 };
 
-export const OWN_BREAKER_RULES: Rules<OwnBreakerOptions> = {
+export const SERVER_BREAKER_RULES: Rules<OwnBreakerOptions> = {
   breaker: section(OWN_BREAKER_SETTING_RULES),
-  dependencies: byName('dependency', section(DEPENDENCY_RULES, ['probe']), MOST_DEPENDENCIES),
+  dependencies: byName('dependency', section(DEPENDENCY_RULES, ['probe']), MAX_DEPENDENCIES),
 };
 
-export function createOwnBreaker(options: OwnBreakerOptions, world: GuardWorld, emit: EmitOwnBreaker): OwnBreakerGate {
-  const settings = resolveOwnBreaker(options.breaker ?? {}, ['breaker']);
+export function createServerBreaker(
+  options: OwnBreakerOptions,
+  world: GuardWorld,
+  emit: EmitServerBreaker,
+): ServerBreakerGate {
+  const settings = resolveServerBreaker(options.breaker ?? {}, ['breaker']);
   const needs = Object.entries(options.dependencies ?? {}).map(([name, given]) => needOf(name, given));
   const canTrip = settings.thresholds.length > 0 || needs.some(({ covers }) => covers === undefined);
   if (options.breaker !== undefined && !canTrip) {
@@ -73,7 +81,7 @@ export function createOwnBreaker(options: OwnBreakerOptions, world: GuardWorld, 
       'needs latencyMs, failureRate or a dependency without routes, or nothing can trip it',
     );
   }
-  return new OwnBreakerGate(settings, needs, world, emit);
+  return new ServerBreakerGate(settings, needs, world, emit);
 }
 
 function needOf(name: string, given: DependencyOptions): Need {

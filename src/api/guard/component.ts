@@ -1,28 +1,28 @@
 import type { Drain } from '../../guard/drain.js';
 import type { History } from '../../telemetry/event-log.js';
-import type { Defences, GuardSnapshot } from './core.js';
-import type { GuardPart } from '../component.js';
+import type { GuardCore, GuardSnapshot } from './core.js';
+import type { GuardComponent } from '../component.js';
 
 /** A guard, or a listener of the proxy, whose defences a reload may replace. */
 interface Defended {
-  readonly defences: Defences;
+  readonly core: GuardCore;
   readonly drain: Drain;
   snapshot(): GuardSnapshot;
 }
 
-export function guardPart(guard: Defended, history: History, drain: GuardPart['drain']): GuardPart {
+export function guardComponent(guard: Defended, history: History, drain: GuardComponent['drain']): GuardComponent {
   return {
     kind: 'guard',
     history,
     drain,
     snapshot: () => guard.snapshot(),
     meters() {
-      const { refused, timings } = guard.defences.protection;
+      const { refused, timings } = guard.core.pipeline;
       return { refused, ...timings, refusedForDrain: guard.drain.refused };
     },
-    observeOnlyHold: () => guard.defences.observeOnlyHold,
-    holdObserveOnly: (hold) => guard.defences.holdObserveOnly(hold),
-    holdFeature: (name, hold, forMs) => guard.defences.features.holdByName(name, hold, forMs),
-    holdBreaker: (hold) => guard.defences.breaker.hold(hold),
+    observeOnlyHold: () => guard.core.observeOnlyHold,
+    holdObserveOnly: (hold) => guard.core.holdObserveOnly(hold),
+    holdFeature: (name, hold, forMs) => guard.core.features.holdByName(name, hold, forMs),
+    holdBreaker: (hold) => guard.core.breaker.hold(hold),
   };
 }

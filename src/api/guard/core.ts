@@ -2,14 +2,19 @@
 import type { Hold } from '../../policy/hold.js';
 import { flag, integer, type Rules } from '../../config/options.js';
 import { resolveSwitches, SWITCHES_RULE, SwitchView } from '../../discovery/switches/switches.js';
-import type { OwnBreakerGate } from '../../guard/breaker/gate.js';
-import { Protection, type ProtectionSnapshot } from '../../guard/pipeline.js';
+import type { ServerBreakerGate } from '../../guard/breaker/gate.js';
+import { Pipeline, type ProtectionSnapshot } from '../../guard/pipeline.js';
 import { realClock } from '../../runtime/clock.js';
 import { observeOnlyByEnvironment } from '../../runtime/environment.js';
-import type { Explained, Journal } from '../../telemetry/event-log.js';
-import { Pump } from '../../runtime/scheduler.js';
+import type { Explained, EventLog } from '../../telemetry/event-log.js';
+import { Scheduler } from '../../runtime/scheduler.js';
 import type { DrainPhase } from '../../guard/drain.js';
-import { createOwnBreaker, OWN_BREAKER_RULES, type OwnBreakerOptions, type OwnBreakerSnapshot } from './breaker.js';
+import {
+  createServerBreaker,
+  SERVER_BREAKER_RULES,
+  type OwnBreakerOptions,
+  type OwnBreakerSnapshot,
+} from './breaker.js';
 import {
   createFeatures,
   type DrainView,
@@ -36,7 +41,7 @@ export const DEFENCE_RULES: Rules<DefenceOptions> = {
   switches: SWITCHES_RULE,
   maxConcurrency: integer(1, 1_000_000),
   observeOnly: flag,
-  ...OWN_BREAKER_RULES,
+  ...SERVER_BREAKER_RULES,
 };
 
 export type GuardEvents = Explained<GuardChanges>;
@@ -48,23 +53,23 @@ export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, F
   readonly ready: boolean;
 }
 
-export class Defences {
+export class GuardCore {
   readonly name: string;
-  readonly protection: Protection;
-  readonly pump = new Pump((now) => this.protection.take(now));
+  readonly pipeline: Pipeline;
+  readonly scheduler = new Scheduler((now) => this.pipeline.take(now));
   readonly features: Features;
-  readonly breaker: OwnBreakerGate;
+  readonly breaker: ServerBreakerGate;
   /** Every part reads this one copy. */
   readonly #mode: { readonly maxConcurrency: number | undefined; observeOnly: boolean };
   readonly #kernelQueue = new KernelQueue();
-  readonly #emit: Journal<GuardChanges>['emit'];
+  readonly #emit: EventLog<GuardChanges>['emit'];
   readonly #switches: SwitchView;
   readonly #store: string | false;
   readonly #observesByOption: boolean;
   #hasBeenReady = false;
 
   /** It follows the fleet's switches only once `start` has been called. */
-  constructor(options: DefenceOptions, emit: Journal<GuardChanges>['emit'], drain: DrainView) {
+  constructor(options: DefenceOptions, emit: EventLog<GuardChanges>['emit'], drain: DrainView) {
     const world = { clock: realClock, random: Math.random };
     this.name = options.name ?? 'unnamed';
     this.#emit = emit;
@@ -72,24 +77,24 @@ export class Defences {
     this.#switches = new SwitchView(emit, () => this.#followSwitches());
     this.#observesByOption = observeOnlyByEnvironment() || options.observeOnly === true;
     const mode = (this.#mode = { maxConcurrency: options.maxConcurrency, observeOnly: this.#observesByOption });
-    const breaker = (this.breaker = createOwnBreaker(options, world, (name, event) => emit(name, event as never)));
-    this.protection = new Protection(mode, realClock, {
-      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.pump.wake()),
+    const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
+    this.pipeline = new Pipeline(mode, realClock, {
+      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.scheduler.wake()),
       unreadLoad: () => this.#kernelQueue.load,
-      onRefusal: () => this.pump.noteRefusal(),
+      onRefusal: () => this.scheduler.noteRefusal(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
       canDegradeFurther: () => this.features.canDegradeFurther(),
-      hasBeenCatchingUpFor: (ms) => this.pump.hasBeenCatchingUpFor(ms),
+      hasBeenCatchingUpFor: (ms) => this.scheduler.hasBeenCatchingUpFor(ms),
     });
     const host = {
-      pressure: this.protection.admission,
+      pressure: this.pipeline.admission,
       mode,
       drain,
       isUp: (name: string) => breaker.isUp(name),
       fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
     };
     this.features = createFeatures(world, host, emit);
-    this.protection.gates.push(breaker, this.features);
+    this.pipeline.gates.push(breaker, this.features);
   }
 
   get observeOnly(): boolean {
@@ -101,7 +106,7 @@ export class Defences {
   }
 
   noteConnection(): void {
-    (this.#mode.observeOnly ? this.#kernelQueue : this.pump).noteConnection();
+    (this.#mode.observeOnly ? this.#kernelQueue : this.scheduler).noteConnection();
   }
 
   holdObserveOnly(hold: Hold): void {
@@ -115,7 +120,7 @@ export class Defences {
   }
 
   /** A server that serves already must not turn unready for a new store: a reload reaches a whole fleet at once. */
-  start(former?: Defences): void {
+  start(former?: GuardCore): void {
     if (former !== undefined) {
       this.#hasBeenReady = !former.awaitsSwitches;
       this.#switches.takeOver(former.#switches);
@@ -132,7 +137,7 @@ export class Defences {
       name: this.name,
       phase,
       ready: phase === 'serving' && !isStarting,
-      ...this.protection.snapshot(),
+      ...this.pipeline.snapshot(),
       ...this.breaker.snapshot(),
       ...this.features.snapshot(),
     };
@@ -140,15 +145,15 @@ export class Defences {
 
   stop(): void {
     this.#switches.use(false);
-    for (const gate of this.protection.gates) gate.stop();
+    for (const gate of this.pipeline.gates) gate.stop();
   }
 
   /** As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late. */
   #startAtOnce(): void {
-    if (this.protection.admission.waiting > 1) return this.pump.wake();
+    if (this.pipeline.admission.waiting > 1) return this.scheduler.wake();
     const now = realClock.now();
-    if (this.protection.admission.waiting > 0) this.#kernelQueue.noteRequest(now);
-    this.protection.take(now)?.start();
+    if (this.pipeline.admission.waiting > 0) this.#kernelQueue.noteRequest(now);
+    this.pipeline.take(now)?.start();
   }
 
   #followSwitches(): void {
@@ -158,6 +163,6 @@ export class Defences {
     this.#mode.observeOnly = observeOnly;
     this.#emit('observing', { active: observeOnly });
     this.features.noteNewMode();
-    this.pump.wake();
+    this.scheduler.wake();
   }
 }

@@ -7,7 +7,7 @@ import { drainable, GuardedServer } from '../../transport/grpc/server/server.js'
 import { textIn } from '../../transport/grpc/statuses.js';
 import { classified, type ClassifyHooks, hookRules, isTrusted } from '../../transport/classify.js';
 import { CRITICALITY } from '../../transport/wire.js';
-import { type Guard, GuardLife, LIFE_RULES, type LifeOptions } from './lifecycle.js';
+import { type Guard, Lifecycle, LIFE_RULES, type LifeOptions } from './lifecycle.js';
 
 export interface GrpcCallHead {
   /** Such as `/shop.Orders/Get`. */
@@ -44,7 +44,7 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
     },
     address: () => server.address(),
   };
-  const life = new GuardLife(
+  const life = new Lifecycle(
     given,
     place,
     drainable(
@@ -54,7 +54,7 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
   );
   const guarded: GrpcGuarded = {
     drain: life.drain,
-    defences: life.defences,
+    core: life.core,
     passesContext: given.context ?? true,
     open: 0,
     isExempt: (route) => isListed?.(route) === true,
@@ -74,7 +74,7 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
   const interceptors = [interceptorFor(guarded), ...(serverOptions.interceptors ?? [])];
   const server: GuardedServer = new GuardedServer({ ...serverOptions, interceptors });
   const endWatches = serveHealth(server, {
-    name: life.defences.name,
+    name: life.core.name,
     state: () => (life.drain.phase !== 'serving' ? 'draining' : life.isStarting() ? 'starting' : 'ready'),
     hasService: (name) => server.hasService(name),
   });

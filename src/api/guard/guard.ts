@@ -6,7 +6,7 @@ import { ServerConnections } from '../../transport/http/server/connections.js';
 import { guardServer } from '../../transport/http/server/guard.js';
 import { watchForSiblings } from '../../transport/http/server/siblings.js';
 import { realClock } from '../../runtime/clock.js';
-import { type Guard, GuardLife, LIFE_RULES, type LifeOptions } from './lifecycle.js';
+import { type Guard, Lifecycle, LIFE_RULES, type LifeOptions } from './lifecycle.js';
 
 export interface GuardOptions extends ClassifyOptions, LifeOptions {}
 
@@ -19,14 +19,14 @@ export function createGuard(server: HttpServer | HttpsServer, options: GuardOpti
   requireUnguardedServer(server);
   const given = OPTIONS.read(options, []);
   const connections = new ServerConnections(server, () => realClock.now());
-  const life = new GuardLife(given, server, connections);
-  const { drain, defences, isStarting } = life;
+  const life = new Lifecycle(given, server, connections);
+  const { drain, core, isStarting } = life;
   const classifier = createClassifier(given);
   Object.defineProperty(server, GUARDED, { value: true });
-  const guarded = { drain, connections, defences, classifier, passesContext: given.context ?? true, isStarting };
+  const guarded = { drain, connections, core, classifier, passesContext: given.context ?? true, isStarting };
   const protect = (each: HttpServer): void => {
     guardServer(each, guarded);
-    each.on('connection', () => defences.noteConnection());
+    each.on('connection', () => core.noteConnection());
   };
   protect(server);
   watchForSiblings(server, (sibling) => GUARDED in sibling || (connections.add(sibling) && protect(sibling)));

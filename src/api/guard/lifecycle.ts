@@ -1,26 +1,26 @@
-/** What a guard is in any protocol: its defences, its readiness, its entry in a registry, and its drain. */
+/** What a guard is in any protocol: its core, its readiness, its entry in a registry, and its drain. */
 import { setMaxListeners } from 'node:events';
 import { callback, either, flag, list, oneOf, rule, type Rules, section } from '../../config/options.js';
-import { type Place, REGISTER_RULE, Registration } from '../../discovery/registration.js';
+import { type BoundServer, REGISTER_RULE, Registration } from '../../discovery/registration.js';
 import {
   Drain,
   DRAIN_RULES,
   type DrainReport,
   type DrainSettings,
-  type Listener,
+  type DrainTarget,
   resolveDrain,
 } from '../../guard/drain.js';
 import { drainClock } from '../../runtime/clock.js';
 import type { Listenable } from '../../runtime/emitter.js';
 import { isInKubernetes } from '../../runtime/environment.js';
 import { warn } from '../../runtime/hooks.js';
-import { Journal } from '../../telemetry/event-log.js';
+import { EventLog } from '../../telemetry/event-log.js';
 import { type Drainable, joinShutdown } from '../../runtime/shutdown.js';
-import { DEFENCE_RULES, type DefenceOptions, Defences, type GuardEvents, type GuardSnapshot } from './core.js';
+import { DEFENCE_RULES, type DefenceOptions, GuardCore, type GuardEvents, type GuardSnapshot } from './core.js';
 import type { Feature, FeatureOptions } from '../features/features.js';
-import { guardPart } from './component.js';
-import { withPart } from '../component.js';
-import { GUARD_WORDINGS } from '../../telemetry/messages/guard.js';
+import { guardComponent } from './component.js';
+import { withComponent } from '../component.js';
+import { GUARD_MESSAGES } from '../../telemetry/messages/guard.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGQUIT', 'SIGUSR2', 'SIGBREAK'] as const;
 
@@ -62,9 +62,9 @@ export const LIFE_RULES: Rules<LifeOptions> = {
   ...DEFENCE_RULES,
 };
 
-export class GuardLife {
+export class Lifecycle {
   readonly guard: Guard;
-  readonly defences: Defences;
+  readonly core: GuardCore;
   readonly drain: Drain;
   readonly #options: LifeOptions;
   readonly #registration: Registration;
@@ -73,10 +73,10 @@ export class GuardLife {
   #draining: Promise<DrainReport> | undefined;
   #leaveShutdown = (): void => {};
 
-  constructor(options: LifeOptions, place: Place, listener: Listener) {
+  constructor(options: LifeOptions, place: BoundServer, listener: DrainTarget) {
     const { ready, cleanUp } = (this.#options = options);
     const settings = resolveDrain(options.drain ?? {}, isInKubernetes(), ['drain']);
-    const events = new Journal('guard', () => options.name, GUARD_WORDINGS);
+    const events = new EventLog('guard', () => options.name, GUARD_MESSAGES);
     const finishing = new AbortController();
     // Every open stream may listen.
     setMaxListeners(0, finishing.signal);
@@ -84,7 +84,7 @@ export class GuardLife {
       events.emit('phase', event);
       if (event.phase === 'finish') finishing.abort(new DOMException('The server is draining', 'AbortError'));
     });
-    const defences = (this.defences = new Defences(options, events.emit, this.drain));
+    const core = (this.core = new GuardCore(options, events.emit, this.drain));
     this.#awaitsReady = ready !== undefined;
     ready?.then(
       () => (this.#awaitsReady = false),
@@ -102,29 +102,29 @@ export class GuardLife {
     this.guard = events.addTo({
       signal: finishing.signal,
       drain,
-      feature: (name: string, featureOptions?: FeatureOptions) => defences.features.feature(name, featureOptions),
+      feature: (name: string, featureOptions?: FeatureOptions) => core.features.feature(name, featureOptions),
       snapshot: () => this.snapshot(),
     });
-    withPart(this.guard, guardPart(this, events, drain));
+    withComponent(this.guard, guardComponent(this, events, drain));
   }
 
   snapshot(): GuardSnapshot {
-    return this.defences.snapshot(this.drain.phase, this.isStarting());
+    return this.core.snapshot(this.drain.phase, this.isStarting());
   }
 
-  readonly isStarting = (): boolean => this.#awaitsReady || this.defences.awaitsSwitches;
+  readonly isStarting = (): boolean => this.#awaitsReady || this.core.awaitsSwitches;
 
   /** At first, and whenever the server listens. */
   start(): void {
     const { register, drainOn = [] } = this.#options;
-    this.defences.start();
+    this.core.start();
     if (this.drain.phase === 'serving') void this.#registration.use(register);
     this.#leaveShutdown = joinShutdown(this.#member, [drainOn].flat());
   }
 
   /** The server has closed. If the application closed it, it no longer holds on to the signals. */
   stop(): void {
-    this.defences.stop();
+    this.core.stop();
     void this.#registration.use(undefined);
     if (this.drain.phase === 'serving') this.#leaveShutdown();
   }

@@ -8,7 +8,7 @@ import { Terminal } from '../../terminal/terminal.js';
 import { UsageError } from '../../terminal/usage-error.js';
 import { fetchStatus } from './fetch-status.js';
 import { readTarget } from './target.js';
-import { linesWithin, MOST_ROWS, statusLines } from './text.js';
+import { linesWithin, MAX_ROWS, statusLines } from './text.js';
 
 export interface StatusFlags {
   readonly watch?: true;
@@ -20,17 +20,17 @@ export interface StatusFlags {
 type Show = (status: Status, problem: string | undefined) => void;
 
 const REFRESH_MS = 1000;
-const LONGEST_LIMIT_MS = 3_600_000;
+const MAX_LIMIT_MS = 3_600_000;
 
 export async function runStatus(address: string | undefined, flags: StatusFlags): Promise<void> {
   const target = readTarget(address);
   const limitMs = readDuration('--timeout', flags.timeout ?? '5s');
-  if (!(limitMs >= 1 && limitMs <= LONGEST_LIMIT_MS)) throw new UsageError('--timeout must be from 1ms to 1h');
+  if (!(limitMs >= 1 && limitMs <= MAX_LIMIT_MS)) throw new UsageError('--timeout must be from 1ms to 1h');
   const signal = watchForInterruption();
   const terminal = new Terminal(process.stdout);
   const read = (): Promise<Status> => fetchStatus(target, limitMs, signal);
   const textOf = (status: Status): string =>
-    flags.json ? jsonText(status, flags.watch ? 0 : 2) : statusLines(status, MOST_ROWS, terminal.paint).join('\n');
+    flags.json ? jsonText(status, flags.watch ? 0 : 2) : statusLines(status, MAX_ROWS, terminal.paint).join('\n');
   try {
     if (!flags.watch) terminal.print(textOf(await read()));
     else if (flags.json)

@@ -9,7 +9,7 @@ import { messageOf, printable } from '../../text/printable.js';
 import type { Target } from './target.js';
 import { statusLines } from './text.js';
 
-const MOST_MEGABYTES = 16;
+const MAX_MEGABYTES = 16;
 const NOT_WEIRGATE = "It does not seem to be weirgate's admin endpoint";
 
 const REASONS: Readonly<Record<string, string>> = {
@@ -64,8 +64,8 @@ async function readBody(response: IncomingMessage): Promise<unknown> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of response as AsyncIterable<Buffer>) {
-    if ((bytes += chunk.length) > MOST_MEGABYTES * 2 ** 20)
-      throw new Error(`its answer is larger than the limit of ${MOST_MEGABYTES} MB`);
+    if ((bytes += chunk.length) > MAX_MEGABYTES * 2 ** 20)
+      throw new Error(`its answer is larger than the limit of ${MAX_MEGABYTES} MB`);
     chunks.push(chunk);
   }
   try {

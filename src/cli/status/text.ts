@@ -6,8 +6,8 @@ import { type Row, tableLines } from '../printing.js';
 import type { Paint } from '../../terminal/terminal.js';
 import { type Table, tablesOf } from './tables.js';
 
-export const MOST_ROWS = 20;
-const MOST_CHANGES = 8;
+export const MAX_ROWS = 20;
+const MAX_CHANGES = 8;
 const COLOURS = { ok: 'green', warn: 'yellow', error: 'red' } as const;
 
 /** Each list has up to `mostRows` rows. */
@@ -15,7 +15,7 @@ export function statusLines(status: Status, mostRows: number, paint: Paint): str
   const { health, time } = status;
   const findings = health.findings.map(({ level, kind, name, message }) => [level, `${kind} ${name}: ${message}`]);
   const changes = status.changes
-    .slice(-Math.min(mostRows, MOST_CHANGES))
+    .slice(-Math.min(mostRows, MAX_CHANGES))
     .map((change) => [timeOf(change.time, time), change.name, change.message]);
   const history: Table = { noun: 'change', headings: ['TIME', 'IN', 'CHANGE'], rows: changes };
   return [
@@ -33,7 +33,7 @@ export function statusLines(status: Status, mostRows: number, paint: Paint): str
 /** Shortens the lists before it cuts off the end. */
 export function linesWithin(height: number, status: Status, paint: Paint): string[] {
   let lines: string[] = [];
-  for (let mostRows = MOST_ROWS; mostRows > 0; mostRows--) {
+  for (let mostRows = MAX_ROWS; mostRows > 0; mostRows--) {
     lines = statusLines(status, mostRows, paint);
     if (lines.length <= height) return lines;
   }

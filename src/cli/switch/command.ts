@@ -8,7 +8,7 @@ import type { Store } from '../../discovery/registry.js';
 import { openStore } from '../../discovery/targets.js';
 import {
   keyOf,
-  LONGEST_KEY,
+  MAX_KEY,
   readSwitch,
   recordText,
   type SwitchName,
@@ -28,13 +28,12 @@ export interface SwitchFlags {
 
 type Listed = SwitchName & SwitchRecord;
 
-const LONGEST_HOLD_MS = 366 * 86_400_000;
+const MAX_HOLD_MS = 366 * 86_400_000;
 
 export async function runSwitch(name: string | undefined, hold: string | undefined, flags: SwitchFlags): Promise<void> {
-  const spelling = flags.store ?? process.env[SWITCHES_VARIABLE];
-  if (!spelling)
-    throw new UsageError(`Name the store with --store or ${SWITCHES_VARIABLE}, such as k8s://shop/switches`);
-  const store = named(() => openStore(spelling, [flags.store === undefined ? SWITCHES_VARIABLE : '--store']));
+  const target = flags.store ?? process.env[SWITCHES_VARIABLE];
+  if (!target) throw new UsageError(`Name the store with --store or ${SWITCHES_VARIABLE}, such as k8s://shop/switches`);
+  const store = named(() => openStore(target, [flags.store === undefined ? SWITCHES_VARIABLE : '--store']));
   const service =
     flags.service === undefined ? undefined : named(() => NAME_RULE.read(flags.service, ['--service']).trim());
   const isList = name === undefined || (name === 'list' && hold === undefined);
@@ -69,11 +68,10 @@ function planChange(
   if (kindOf(which.name) !== undefined) throw new UsageError('The name is a URL. A store goes after --store');
   const hold: Hold = named(() => oneOf(HOLDS).read(typed.toLowerCase(), ['The state']));
   const forMs = lasts === undefined ? Infinity : readDuration('--for', lasts);
-  if (lasts !== undefined && !(forMs >= 1000 && forMs <= LONGEST_HOLD_MS))
+  if (lasts !== undefined && !(forMs >= 1000 && forMs <= MAX_HOLD_MS))
     throw new UsageError('--for must be from 1s to 366d');
   const key = keyOf(which);
-  if (key.length > LONGEST_KEY)
-    throw new UsageError(`The names make a key longer than the limit of ${LONGEST_KEY} characters`);
+  if (key.length > MAX_KEY) throw new UsageError(`The names make a key longer than the limit of ${MAX_KEY} characters`);
   return async () => {
     const until = Date.now() + forMs;
     await store.write(key, hold === 'auto' ? undefined : recordText({ hold, until }));

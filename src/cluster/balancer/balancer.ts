@@ -6,13 +6,13 @@ import type { Random } from '../../policy/clock.js';
 import { type Node, TRIALS_AT_ONCE } from '../nodes/node.js';
 
 /** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
-const MOST_CALLS_BETWEEN_TRIALS = 100;
+const MAX_CALLS_BETWEEN_TRIALS = 100;
 
 const square = (value: number): number => value * value;
 /** The odds between two nodes are the ratio of their latencies to the eighth power. */
 const oddsOf = (ratio: number): number => square(square(square(ratio)));
 /** Or a node that was slow once would never be asked again, and could not show that it has recovered. */
-const MOST_RATIO = 1.4;
+const MAX_RATIO = 1.4;
 
 const LOTS = 8;
 
@@ -53,7 +53,7 @@ export class Balancer {
 
   /** While other nodes have room, each relapse doubles the calls that they take before this node's next trial. */
   deferTrial(node: Node, relapses: number): void {
-    node.trialAtPick = this.#picks + Math.min(MOST_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
+    node.trialAtPick = this.#picks + Math.min(MAX_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
   }
 
   pick(now: number, avoid?: readonly Node[]): Node | undefined {
@@ -98,7 +98,7 @@ export class Balancer {
     }
     const { ramp } = node.life;
     const chance = (ramp.share * returning) / (returning + this.#inService.length);
-    return this.#random() < chance || ramp.isStarved(node.window.lastSentAt, now) ? node : undefined;
+    return this.#random() < chance || ramp.isStarved(node.limit.lastSentAt, now) ? node : undefined;
   }
 
   #lessBusyOfTwo(shelf: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
@@ -116,8 +116,8 @@ export class Balancer {
     if (rival.running !== node.running) return rival.running < node.running ? rival : node;
     // A millisecond more on each side keeps noise among very quick nodes from counting.
     const ratio = Math.min(
-      MOST_RATIO,
-      Math.max(1 / MOST_RATIO, (node.window.latencyMs + 1) / (rival.window.latencyMs + 1)),
+      MAX_RATIO,
+      Math.max(1 / MAX_RATIO, (node.limit.latencyMs + 1) / (rival.limit.latencyMs + 1)),
     );
     return this.#random() * (1 + oddsOf(ratio)) >= 1 ? rival : node;
   }

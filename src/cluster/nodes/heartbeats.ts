@@ -3,7 +3,7 @@
  * in ticks and not in time, so a stall of our own event loop does not look like a frozen fleet.
  */
 import type { Clock, Timer } from '../../policy/clock.js';
-import type { Fleet } from './node-set.js';
+import type { NodeSet } from './node-set.js';
 import type { Node } from './node.js';
 
 /**
@@ -31,7 +31,7 @@ export interface Prober {
 const TICKS_PER_PERIOD = 4;
 const MISSES = 2;
 /** A heartbeat that hangs keeps the next one from being sent, and so keeps a healed node out. */
-const LONGEST_WAIT_MS = 10_000;
+const MAX_WAIT_MS = 10_000;
 const SILENT_TICKS = MISSES * TICKS_PER_PERIOD - 1;
 
 interface Watch {
@@ -47,7 +47,7 @@ interface Watch {
 }
 
 export class Heartbeats {
-  readonly #fleet: Fleet;
+  readonly #nodeSet: NodeSet;
   readonly #clock: Clock;
   readonly #onNothingAwaited: () => void;
   readonly #watches = new Map<Node, Watch>();
@@ -62,8 +62,8 @@ export class Heartbeats {
   #isShort = false;
   #askedAllAt = -Infinity;
 
-  constructor(fleet: Fleet, clock: Clock, onNothingAwaited: () => void) {
-    this.#fleet = fleet;
+  constructor(nodeSet: NodeSet, clock: Clock, onNothingAwaited: () => void) {
+    this.#nodeSet = nodeSet;
     this.#clock = clock;
     this.#onNothingAwaited = onNothingAwaited;
   }
@@ -77,7 +77,7 @@ export class Heartbeats {
     this.#ticks = 0;
     this.#tickMs = prober.intervalMs / TICKS_PER_PERIOD;
     this.#ticksPerSweep =
-      TICKS_PER_PERIOD * Math.max(MISSES, Math.ceil(Math.min(timeoutMs, LONGEST_WAIT_MS) / prober.intervalMs));
+      TICKS_PER_PERIOD * Math.max(MISSES, Math.ceil(Math.min(timeoutMs, MAX_WAIT_MS) / prober.intervalMs));
     this.#timer = this.#clock.setBackgroundTimer(0, this.#tick);
   }
 
@@ -93,7 +93,7 @@ export class Heartbeats {
     });
     const mustPass = (isDoubted || this.#prober?.verifiesFirst === true) && this.covers(node);
     // In an outage there are always fresh scouts, and calls would wait for them until their time ran out.
-    if (mustPass && (!isDoubted || this.#fleet.available)) this.#awaited.add(node);
+    if (mustPass && (!isDoubted || this.#nodeSet.available)) this.#awaited.add(node);
     return mustPass;
   }
 
@@ -121,7 +121,7 @@ export class Heartbeats {
   askAllNow(now: number): void {
     if (this.#prober === undefined || now - this.#askedAllAt < this.#prober.intervalMs / 20) return;
     this.#askedAllAt = now;
-    for (const node of this.#fleet.nodes) if (isRested(node) && this.ask(node)) this.#awaited.add(node);
+    for (const node of this.#nodeSet.nodes) if (isRested(node) && this.ask(node)) this.#awaited.add(node);
   }
 
   /** Returns whether a heartbeat was sent. A node has one at a time. */
@@ -188,15 +188,15 @@ export class Heartbeats {
     // A server with one thread cannot answer while it works. So a node gets a few times its latency, and the last
     // node gets the whole timeout: until that has passed, calls to it could still succeed. That is too long for a kept
     // node, whose address may pass to another service meanwhile.
-    const isLast = this.#fleet.usable === (node.isUsable ? 1 : 0) && !node.isKept && !this.#fleet.hasBackup;
-    const patienceMs = Math.min(this.#timeoutMs, isLast ? Infinity : 4 * node.window.latencyMs);
-    if ((watch.silentTicks + 1) * this.#tickMs >= patienceMs) this.#fleet.takeOut(node, 'silent', now);
+    const isLast = this.#nodeSet.usable === (node.isUsable ? 1 : 0) && !node.isKept && !this.#nodeSet.hasBackup;
+    const patienceMs = Math.min(this.#timeoutMs, isLast ? Infinity : 4 * node.limit.latencyMs);
+    if ((watch.silentTicks + 1) * this.#tickMs >= patienceMs) this.#nodeSet.takeOut(node, 'silent', now);
   }
 
   /** Without the registry's word, only its guard's name tells a node that has restarted from the heir to its address. */
   #isStranger(node: Node, watch: Watch, guard: string | null | undefined): boolean {
     if (guard === undefined) return false;
-    if (watch.guard !== undefined && !this.#fleet.isVouchedFor(node))
+    if (watch.guard !== undefined && !this.#nodeSet.isVouchedFor(node))
       return (node.isGone || node.isLeaving) && guard !== watch.guard;
     // A balancer answers with no name while the node behind it is down.
     watch.guard = guard ?? watch.guard ?? null;
@@ -213,9 +213,9 @@ export class Heartbeats {
     if (pulse !== 'lost') node.owesAnswerSince = node.running > 0 ? now : Infinity;
     if (pulse === 'ready' || pulse === 'unguarded') {
       watch.misses = 0;
-      this.#fleet.bringBack(node, 'heartbeat', now);
-    } else if (pulse !== 'lost' && pulse !== 'unready') this.#fleet.takeOut(node, pulse, now);
-    else if (++watch.misses >= MISSES) this.#fleet.takeOut(node, pulse === 'lost' ? 'silent' : pulse, now);
+      this.#nodeSet.bringBack(node, 'heartbeat', now);
+    } else if (pulse !== 'lost' && pulse !== 'unready') this.#nodeSet.takeOut(node, pulse, now);
+    else if (++watch.misses >= MISSES) this.#nodeSet.takeOut(node, pulse === 'lost' ? 'silent' : pulse, now);
   }
 
   #askIfRested(node: Node): void {

@@ -1,10 +1,10 @@
-/** Decides which addresses are in the fleet: those that are listed or kept, of many a subset, and backups at need. */
+/** Decides which addresses are in use: those that are listed or kept, of many a subset, and backups at need. */
 import type { Address } from '../../config/address.js';
 import type { Clock, Random, Timer } from '../../policy/clock.js';
 import { Backups, priorityOf } from './backups.js';
 import type { Emit } from '../events.js';
-import type { Fleet } from './node-set.js';
-import { type Entry, Listing, type Sighting } from './registry-list.js';
+import type { NodeSet } from './node-set.js';
+import { type Entry, RegistryList, type Sighting } from './registry-list.js';
 import type { ControlSettings } from '../settings.js';
 import { Subset } from './subset.js';
 import { type TcpCheck, TcpChecks } from './tcp-checks.js';
@@ -13,26 +13,26 @@ const REVIEW_MS = 500;
 /** This many are enough to judge by, and a caller that has them early would swamp its subset before the review. */
 const EARLY_SUCCESSES_PER_NODE = 5;
 /** A subset is a fair sample, so while a few of it serve, the rest of the fleet is no better. Two, to act before none does. */
-const LEAST_USABLE = 2;
+const MIN_USABLE = 2;
 /** Narrowing closes connections and forgets nodes, so it waits until a need has passed for good. */
 const REVIEWS_PER_NARROWING = 60;
 /** Scouts are replaced before their silence counts, so after this many rounds nobody waits for their verdict. */
-const MOST_VAIN_SEARCHES = 4;
+const MAX_VAIN_SEARCHES = 4;
 
-export class Roster {
+export class Membership {
   /** Why the registry cannot be followed. It explains a refusal while there is no node. */
   fault: Error | undefined;
   readonly #settings: ControlSettings;
   readonly #clock: Clock;
   readonly #emit: Emit;
-  readonly #fleet: () => Fleet;
+  readonly #nodeSet: () => NodeSet;
   readonly #subset: Subset;
   readonly #backups: Backups;
   readonly #checks: TcpChecks | undefined;
-  #listing = new Listing();
+  #list = new RegistryList();
   #isAwaited: boolean;
   #isChanging = false;
-  #told: Roster['counts'] | undefined;
+  #told: Membership['counts'] | undefined;
   #isStopped = false;
   #successes = 0;
   #busyMs = 0;
@@ -51,18 +51,18 @@ export class Roster {
       readonly emit: Emit;
       readonly tcpCheck?: TcpCheck | undefined;
     },
-    fleet: () => Fleet,
+    nodeSet: () => NodeSet,
   ) {
     this.#settings = settings;
     this.#clock = world.clock;
     this.#emit = world.emit;
-    this.#fleet = fleet;
+    this.#nodeSet = nodeSet;
     this.#subset = new Subset(world.random);
     this.#backups = new Backups(world.random);
     this.#checks = world.tcpCheck && new TcpChecks(world.tcpCheck);
     this.#isAwaited = addresses === undefined;
-    if (addresses !== undefined) this.#listing.update(addresses, () => 'unused', 0);
-    this.#subset.setListed(this.#listing.entries, settings.subsetSize);
+    if (addresses !== undefined) this.#list.update(addresses, () => 'unused', 0);
+    this.#subset.setListed(this.#list.entries, settings.subsetSize);
     if (addresses !== undefined) this.#told = this.counts;
   }
 
@@ -79,12 +79,12 @@ export class Roster {
   }
 
   get counts(): { readonly listed: number; readonly kept: number } {
-    return this.#listing.counts;
+    return this.#list.counts;
   }
 
   /** How many of all the listed nodes are usable, to judge by the members. */
   get usableOfAll(): number {
-    const { nodes, usable } = this.#fleet();
+    const { nodes, usable } = this.#nodeSet();
     if (!this.#subset.applies) return usable;
     return Math.round(
       nodes.reduce((sum, node) => sum + (node.isUsable ? this.#subset.weightOf(node.address.id) : 0), 0),
@@ -93,7 +93,7 @@ export class Roster {
 
   /** A list that is beyond doubt, such as a config's. */
   setAddresses(entries: readonly Entry[]): void {
-    this.#listing = new Listing();
+    this.#list = new RegistryList();
     this.noteList(entries);
   }
 
@@ -102,7 +102,7 @@ export class Roster {
     this.#isAwaited = false;
     this.fault = undefined;
     const sight = this.#sighting();
-    this.#listing.update(
+    this.#list.update(
       entries,
       (entry) => (existing?.has(entry.id) === false ? 'gone' : sight(entry)),
       this.#clock.now(),
@@ -112,13 +112,13 @@ export class Roster {
 
   /** Whoever listed these nodes is no longer followed, and would not tell of their end. */
   noteSourceLeft(): void {
-    this.#listing.markAllStale();
+    this.#list.markAllStale();
     this.relist();
   }
 
   noteUnreachable(fault: Error | undefined): void {
     this.fault = fault;
-    this.#listing.noteUnreachable();
+    this.#list.noteUnreachable();
   }
 
   /** For after the settings have changed. */
@@ -126,10 +126,10 @@ export class Roster {
     if (this.#isAwaited) return;
     const before = JSON.stringify(this.#told);
     const { subsetSize } = this.#settings;
-    this.#subset.setListed(this.#backups.takeFrom(this.#listing.entries, subsetSize), subsetSize);
+    this.#subset.setListed(this.#backups.takeFrom(this.#list.entries, subsetSize), subsetSize);
     this.#apply();
     // A new backup changes no member.
-    if (this.hasBackup) this.#fleet().checkNoneLeft();
+    if (this.hasBackup) this.#nodeSet().checkNoneLeft();
     this.#told = this.counts;
     if (JSON.stringify(this.#told) !== before) this.#emit('list', this.#told);
   }
@@ -149,16 +149,16 @@ export class Roster {
 
   /** The first scouts go out at once, and later ones with each review. */
   noteUsableChange(): void {
-    if (this.#isChanging || this.#fleet().usable >= LEAST_USABLE || this.#subset.hasScouts) return;
+    if (this.#isChanging || this.#nodeSet().usable >= MIN_USABLE || this.#subset.hasScouts) return;
     if (this.#subset.scout()) this.#apply();
   }
 
   /** For once the fleet has been made. */
   start(): void {
     const { applies } = this.#subset;
-    this.#fleet().balancer.weighsLatency = applies;
-    const needsReview = applies || this.#listing.hasUnlisted || this.#backups.areInUse;
-    if (!this.#listing.hasUnlisted) this.#checks?.stop();
+    this.#nodeSet().balancer.weighsLatency = applies;
+    const needsReview = applies || this.#list.hasUnlisted || this.#backups.areInUse;
+    if (!this.#list.hasUnlisted) this.#checks?.stop();
     if (this.#timer !== undefined || this.#isStopped || !needsReview) return;
     this.#successes = this.#busyMs = 0;
     this.#countsSince = this.#clock.now();
@@ -172,23 +172,23 @@ export class Roster {
   }
 
   #apply(): void {
-    const fleet = this.#fleet();
-    const inUse = new Set(fleet.nodes.map(({ address }) => address.id));
-    // Nobody has watched a stale node outside the fleet, so it joins only once the registry has named it again.
+    const nodeSet = this.#nodeSet();
+    const inUse = new Set(nodeSet.nodes.map(({ address }) => address.id));
+    // Nobody has watched a stale node outside the node set, so it joins only once the registry has named it again.
     const members = this.members.filter((entry) => entry.isStale !== true || inUse.has(entry.id));
     const stale = new Set(members.flatMap(({ id, isStale }) => (isStale === true ? id : [])));
     // The fleet may turn to the backups in the middle of a change.
     const wasChanging = this.#isChanging;
     this.#isChanging = true;
-    fleet.setAddresses(members, this.#clock.now(), (id) => this.#subset.isScout(id));
-    fleet.markKept((id) => stale.has(id) || this.#listing.isKept(id));
+    nodeSet.setAddresses(members, this.#clock.now(), (id) => this.#subset.isScout(id));
+    nodeSet.markKept((id) => stale.has(id) || this.#list.isKept(id));
     this.#isChanging = wasChanging;
     this.start();
   }
 
   readonly #review = (): void => {
     const now = this.#clock.now();
-    if (this.#listing.hasUnlisted) this.#reviewUnlisted(now);
+    if (this.#list.hasUnlisted) this.#reviewUnlisted(now);
     if (this.#backups.areInUse) this.#reviewBackups();
     if (this.#subset.applies) {
       const isTimeToNarrow = ++this.#reviews % REVIEWS_PER_NARROWING === 0;
@@ -216,9 +216,9 @@ export class Roster {
 
   /** The median over its oldest members. Those that joined under pressure have never been seen without a queue. */
   #unqueuedMs(): number {
-    const lowest = this.#fleet()
+    const lowest = this.#nodeSet()
       .nodes.slice(0, this.#settings.subsetSize)
-      .map(({ window }) => window.lowestMs);
+      .map(({ limit }) => limit.lowestMs);
     const known = Float64Array.from(lowest.filter(Number.isFinite)).sort();
     return known[known.length >> 1] ?? 0;
   }
@@ -229,18 +229,18 @@ export class Roster {
    */
   #reviewScouts(isTimeToNarrow: boolean): boolean {
     const subset = this.#subset;
-    const { nodes, usable } = this.#fleet();
+    const { nodes, usable } = this.#nodeSet();
     this.#vainSearches = usable === 0 && subset.hasScouts ? this.#vainSearches + 1 : 0;
-    if (this.#vainSearches >= MOST_VAIN_SEARCHES) this.#fleet().noteNoneLeft();
-    if (!subset.hasScouts) return usable < LEAST_USABLE && subset.scout();
+    if (this.#vainSearches >= MAX_VAIN_SEARCHES) this.#nodeSet().noteNoneLeft();
+    if (!subset.hasScouts) return usable < MIN_USABLE && subset.scout();
     const found = new Set(nodes.flatMap(({ isUsable, address: { id } }) => (isUsable && subset.isScout(id) ? id : [])));
-    const areNeeded = !isTimeToNarrow || usable - found.size < LEAST_USABLE;
+    const areNeeded = !isTimeToNarrow || usable - found.size < MIN_USABLE;
     const hasDismissed = subset.dismissScouts((id) => areNeeded && found.has(id));
-    return (usable < LEAST_USABLE && subset.scout()) || hasDismissed;
+    return (usable < MIN_USABLE && subset.scout()) || hasDismissed;
   }
 
   #reviewUnlisted(now: number): void {
-    const listing = this.#listing;
+    const listing = this.#list;
     const { kept } = listing.counts;
     const sight = this.#sighting();
     listing.review(now);
@@ -252,22 +252,22 @@ export class Roster {
 
   /** Those in use come first. A scout counts as having none, since it is replaced before its silence shows. */
   #withoutHeartbeat(entries: readonly Entry[]): Entry[] {
-    const fleet = this.#fleet();
-    const steady = fleet.nodes.filter(({ address }) => !this.#subset.isScout(address.id));
-    const hasHeartbeat = new Map(steady.map((node) => [node.address.id, fleet.hasHeartbeat(node)]));
+    const nodeSet = this.#nodeSet();
+    const steady = nodeSet.nodes.filter(({ address }) => !this.#subset.isScout(address.id));
+    const hasHeartbeat = new Map(steady.map((node) => [node.address.id, nodeSet.hasHeartbeat(node)]));
     return [false, undefined].flatMap((has) => entries.filter(({ id }) => hasHeartbeat.get(id) === has));
   }
 
   /** A trial proves nothing yet, so the backups stay until a better node has passed it. */
   #reviewBackups(): void {
-    const serving = this.#fleet().nodes.filter(({ life }) => life.state === 'in-service' || life.state === 'ramping');
+    const serving = this.#nodeSet().nodes.filter(({ life }) => life.state === 'in-service' || life.state === 'ramping');
     const best = serving.reduce((least, { address }) => Math.min(least, priorityOf(address)), Infinity);
     if (best < Infinity && this.#backups.releaseAfter(best)) this.#apply();
   }
 
   /** A stale node outside the fleet may have died unseen. */
   #sighting(): Sighting {
-    const nodes = new Map(this.#fleet().nodes.map((node) => [node.address.id, node]));
+    const nodes = new Map(this.#nodeSet().nodes.map((node) => [node.address.id, node]));
     return ({ id, isStale }) => {
       const node = nodes.get(id);
       if (node === undefined) return isStale === true ? 'gone' : 'unused';

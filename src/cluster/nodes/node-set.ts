@@ -6,15 +6,15 @@
  */
 import type { Address } from '../../config/address.js';
 import type { Clock, Random } from '../../policy/clock.js';
-import { FleetRecord } from '../../policy/breaker/outlier-detector.js';
+import { PeerRecord } from '../../policy/breaker/outlier-detector.js';
 import type { NodeHold } from '../../policy/hold.js';
-import { Ramp } from '../../policy/breaker/slow-start.js';
+import { SlowStart } from '../../policy/breaker/slow-start.js';
 import { Balancer } from '../balancer/balancer.js';
 import type { Emit, NodeEvent, OutCause } from '../events.js';
 import { type Life, Node } from './node.js';
 import type { ControlSettings, HasChanged } from '../settings.js';
 
-export interface FleetWatcher {
+export interface NodeSetWatcher {
   /** Whether a heartbeat can vouch for the node. Without one, back-off alone earns it a trial. */
   hasHeartbeat(node: Node): boolean;
   /** A fixed list counts as heard. */
@@ -42,14 +42,14 @@ const SPEAKS_FOR_ONE_PROCESS: ReadonlySet<OutCause> = new Set(['starting', 'drai
 /** A guard stops listening after a second with no request, and until then it repeats its notice in every answer. */
 const MAX_NOTICE_GAP_MS = 2000;
 
-export class Fleet {
+export class NodeSet {
   readonly balancer: Balancer;
-  readonly #record = new FleetRecord();
+  readonly #record = new PeerRecord();
   readonly #settings: ControlSettings;
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #emit: Emit;
-  readonly #watcher: FleetWatcher;
+  readonly #watcher: NodeSetWatcher;
   #nodes: readonly Node[];
   #usable: number;
   #available = true;
@@ -58,7 +58,7 @@ export class Fleet {
     addresses: readonly Address[],
     settings: ControlSettings,
     world: { readonly clock: Clock; readonly random: Random; readonly emit: Emit },
-    watcher: FleetWatcher,
+    watcher: NodeSetWatcher,
   ) {
     this.#nodes = addresses.map((address) => new Node(address, settings, this.#record, world.emit));
     this.balancer = new Balancer(world.random);
@@ -125,12 +125,12 @@ export class Fleet {
     if (joining.length + leaving.size === 0 && addresses.length > 0) return;
     const peers = staying.filter((node) => node.isUsable);
     // With no limit of its own, a newcomer would get all that the full nodes have kept waiting.
-    const startsSmall = peers.some(({ window }) => window.size !== Infinity);
+    const startsSmall = peers.some(({ limit }) => limit.size !== Infinity);
     const mayRamp = canCoverRamps(peers, [...leaving.values()]);
     for (const node of leaving.values()) this.#unlist(node);
     for (const node of joining) {
       node.life = { state: 'out', cause: 'unverified', rest: undefined };
-      if (startsSmall) node.window.restart(now);
+      if (startsSmall) node.limit.restart(now);
       node.joinsPeers = mayRamp;
       const mustShow = isDoubted(node.address.id);
       if (this.#watcher.onListed(node, mustShow)) continue;
@@ -295,14 +295,14 @@ export class Fleet {
   }
 
   #restartWindow(node: Node, now: number): void {
-    node.window.restart(now);
+    node.limit.restart(now);
     node.pause?.cancel();
     node.pause = undefined;
   }
 
   #afterTrial(now: number): Life {
     const { ramp } = this.#settings;
-    return ramp === false ? { state: 'in-service' } : { state: 'ramping', ramp: new Ramp(ramp, now) };
+    return ramp === false ? { state: 'in-service' } : { state: 'ramping', ramp: new SlowStart(ramp, now) };
   }
 
   #serve(node: Node, life: Life, cause: NodeEvent['cause']): void {

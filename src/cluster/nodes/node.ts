@@ -1,12 +1,12 @@
-/** Everything that one caller knows about one node. `Fleet` changes it. */
+/** Everything that one caller knows about one node. `NodeSet` changes it. */
 import type { Address } from '../../config/address.js';
 import { Backoff } from '../../policy/breaker/backoff.js';
 import type { Timer } from '../../policy/clock.js';
-import { FailureJudge, type FleetRecord } from '../../policy/breaker/outlier-detector.js';
+import { OutlierDetector, type PeerRecord } from '../../policy/breaker/outlier-detector.js';
 import { zeroPerOutcome } from '../../policy/outcomes.js';
-import type { Ramp } from '../../policy/breaker/slow-start.js';
+import type { SlowStart } from '../../policy/breaker/slow-start.js';
 import { TripRule } from '../../policy/breaker/trip-rule.js';
-import { Window } from '../../policy/limit/adaptive-limit.js';
+import { AdaptiveLimit } from '../../policy/limit/adaptive-limit.js';
 import type { Emit, NodeEvent, OutCause } from '../events.js';
 import type { ControlSettings, HasChanged } from '../settings.js';
 
@@ -15,17 +15,17 @@ export type Life =
   /** `rest` runs while the node sits out its back-off. */
   | { readonly state: 'out'; readonly cause: OutCause; rest: Timer | undefined }
   | { readonly state: 'trial' }
-  | { readonly state: 'ramping'; readonly ramp: Ramp };
+  | { readonly state: 'ramping'; readonly ramp: SlowStart };
 
 export const TRIALS_AT_ONCE = 2;
 
 export class Node {
   /** Its `id` never changes, but its credentials may. */
   address: Address;
-  readonly window: Window;
-  judge: FailureJudge | TripRule | undefined;
+  readonly limit: AdaptiveLimit;
+  judge: OutlierDetector | TripRule | undefined;
   backoff!: Backoff;
-  #mostTrials = TRIALS_AT_ONCE;
+  #maxTrials = TRIALS_AT_ONCE;
   readonly outcomes = zeroPerOutcome();
   life: Life = { state: 'in-service' };
   /** Grows each time the node goes out, so that news from before can be told apart. */
@@ -58,26 +58,26 @@ export class Node {
   slot = 0;
   trialAtPick = 0;
 
-  constructor(address: Address, settings: ControlSettings, record: FleetRecord, emit: Emit) {
+  constructor(address: Address, settings: ControlSettings, record: PeerRecord, emit: Emit) {
     this.address = address;
-    this.window = new Window(settings.timeoutMs, (size) => {
-      const { latencyMs, queueingMs } = this.window;
+    this.limit = new AdaptiveLimit(settings.timeoutMs, (size) => {
+      const { latencyMs, queueingMs } = this.limit;
       const evidence = { latencyMs, queueingMs, running: this.running };
       emit('window', { address: address.id, window: size === Infinity ? null : size, evidence });
     });
     this.configure(settings, record, () => true);
   }
 
-  configure(settings: ControlSettings, record: FleetRecord, hasChanged: HasChanged): void {
+  configure(settings: ControlSettings, record: PeerRecord, hasChanged: HasChanged): void {
     const { trip, isShared } = settings;
     // Metered recovery counts a node on trial as a whole node, and admits calls for it.
-    this.#mostTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
-    this.window.setTimeoutMs(settings.timeoutMs);
-    if (!settings.windows) this.window.lift();
+    this.#maxTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
+    this.limit.setTimeoutMs(settings.timeoutMs);
+    if (!settings.windows) this.limit.lift();
     if (hasChanged('backoff')) this.backoff = new Backoff(settings.backoff);
     if (!hasChanged('trip')) return;
     this.judge =
-      trip === 'peers' ? new FailureJudge(record, isShared) : trip === false ? undefined : new TripRule(trip);
+      trip === 'peers' ? new OutlierDetector(record, isShared) : trip === false ? undefined : new TripRule(trip);
   }
 
   get isUsable(): boolean {
@@ -107,7 +107,7 @@ export class Node {
     const { judge, owesAnswerSince } = this;
     if (cause === 'silent') return { silentMs: now - Math.min(owesAnswerSince, this.askedAt) };
     if (judge === undefined || (cause !== 'failing' && cause !== 'no-success')) return {};
-    if (judge instanceof FailureJudge) return { evidence: judge.evidence(now) };
+    if (judge instanceof OutlierDetector) return { evidence: judge.evidence(now) };
     // Fixed thresholds fail a trial at once, and do not count it.
     const tally = this.life.state === 'trial' ? { calls: 1, failures: 1 } : judge.evidence(now);
     return { evidence: { ...tally, peerFailureRate: null } };
@@ -115,6 +115,6 @@ export class Node {
 
   get hasRoom(): boolean {
     if (!this.isUsable || this.pause !== undefined) return false;
-    return this.window.hasRoom(this.running) && (this.life.state !== 'trial' || this.running < this.#mostTrials);
+    return this.limit.hasRoom(this.running) && (this.life.state !== 'trial' || this.running < this.#maxTrials);
   }
 }

@@ -18,7 +18,7 @@ export type Sighting = (entry: Entry) => 'in-use' | 'unused' | 'gone';
 /** A guard registers again within a few seconds, and the leases that lapse together do so within one lease's life. */
 const DOUBT_MS = 15_000;
 
-export class Listing {
+export class RegistryList {
   #listed: readonly Entry[] = [];
   /** Not listed, and used all the same. */
   readonly #kept = new Map<string, Entry>();

@@ -18,9 +18,9 @@ export const SUBSET_RULES: Rules<SubsetSettings> = { size: integer(3, 100_000) }
  * How much of one worker a caller may keep busy on each node. A heavier caller would fill its subset while other nodes
  * stand idle. Time in a queue does not count, or an overloaded fleet would make every caller widen.
  */
-const MOST_WORK_PER_NODE = 0.3;
+const MAX_WORK_PER_NODE = 0.3;
 const HEADROOM = 1.25;
-const FEWEST_SCOUTS = 10;
+const MIN_SCOUTS = 10;
 
 export class Subset {
   readonly #random: Random;
@@ -66,7 +66,7 @@ export class Subset {
   /** `work` is how many workers this caller has lately kept busy. */
   widenFor(work: number): boolean {
     this.#mostWork = Math.max(this.#mostWork, work);
-    if (work <= MOST_WORK_PER_NODE * this.#width || this.#width >= this.#listed.length) return false;
+    if (work <= MAX_WORK_PER_NODE * this.#width || this.#width >= this.#listed.length) return false;
     this.#width = this.#widthFor(work);
     return true;
   }
@@ -82,7 +82,7 @@ export class Subset {
   /** Adds the next few of the other nodes, going round. */
   scout(): boolean {
     const others = this.#listed.length - this.#width;
-    const count = Math.min(others, Math.max(FEWEST_SCOUTS, this.#size));
+    const count = Math.min(others, Math.max(MIN_SCOUTS, this.#size));
     for (let i = 0; i < count; i++) this.#scouts.add(this.#listed[this.#width + (this.#scouted++ % others)]!.id);
     return count > 0;
   }
@@ -103,6 +103,6 @@ export class Subset {
   }
 
   #widthFor(work: number): number {
-    return Math.max(this.#size, Math.ceil((HEADROOM * work) / MOST_WORK_PER_NODE));
+    return Math.max(this.#size, Math.ceil((HEADROOM * work) / MAX_WORK_PER_NODE));
   }
 }

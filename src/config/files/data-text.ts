@@ -13,9 +13,9 @@ import { explainAlias, explainSyntax } from './syntax-errors.js';
 
 const DEEPEST = 10;
 /** Counted with every alias spelled out. */
-const MOST_VALUES = 250_000;
-const MOST_CHARACTERS = 32_000_000;
-const LONGEST_KEY = 80;
+const MAX_VALUES = 250_000;
+const MAX_CHARACTERS = 32_000_000;
+const MAX_KEY = 80;
 const TOO_DEEP = `This is nested more deeply than the limit of ${DEEPEST} levels`;
 const COMMA_IN_NUMBER = `Inside { }, a comma ends a value. ${SEPARATOR_ADVICE}`;
 
@@ -109,9 +109,9 @@ export class DataText {
 
   #read(node: unknown, keys: readonly string[], depth: number): unknown {
     if (depth > DEEPEST) throw this.#mistake(node, `${TOO_DEEP}, or contains itself`);
-    if (++this.#values > MOST_VALUES) throw this.#tooLarge(node, MOST_VALUES, 'values');
-    if (isScalar(node) && (this.#characters += node.source?.length ?? 0) > MOST_CHARACTERS)
-      throw this.#tooLarge(node, MOST_CHARACTERS, 'characters');
+    if (++this.#values > MAX_VALUES) throw this.#tooLarge(node, MAX_VALUES, 'values');
+    if (isScalar(node) && (this.#characters += node.source?.length ?? 0) > MAX_CHARACTERS)
+      throw this.#tooLarge(node, MAX_CHARACTERS, 'characters');
     if (isAlias(node)) {
       const target = this.#targets.get(node);
       if (target === undefined) throw this.#mistake(node, explainAlias(node.source, keys.at(-1) ?? ''));
@@ -173,7 +173,7 @@ export class DataText {
     const own = new Map<string | number, Place>();
     for (const { key, value } of map.items) {
       const name = isScalar(key) ? key.source?.trim() : undefined;
-      if (name === undefined || name.length > LONGEST_KEY) throw this.#mistake(key, 'A key must be a short name');
+      if (name === undefined || name.length > MAX_KEY) throw this.#mistake(key, 'A key must be a short name');
       if (value === null && own.size > 0 && /^\d/.test(name)) throw this.#mistake(key, COMMA_IN_NUMBER);
       const before = own.get(name);
       if (before !== undefined)

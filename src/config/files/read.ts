@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync } from 'node:fs';
 
-const MOST_BYTES = 1024 * 1024;
+const MAX_BYTES = 1024 * 1024;
 const REASONS: Record<string, string> = {
   EISDIR: 'it is a folder',
   ENOENT: 'there is no such file',
@@ -29,7 +29,7 @@ export function readText(path: string): string {
 
 /** Reads no further than the limit, since the path may be a pipe or a device. */
 export function readBytes(path: string): Buffer {
-  const buffer = Buffer.alloc(MOST_BYTES + 1);
+  const buffer = Buffer.alloc(MAX_BYTES + 1);
   let length = 0;
   try {
     const file = openSync(path, 'r');
@@ -43,7 +43,7 @@ export function readBytes(path: string): Buffer {
     const { code = 'it has no usable name' } = error as NodeJS.ErrnoException;
     throw new UnreadableFileError(path, `cannot be read: ${REASONS[code] ?? code}`);
   }
-  if (length > MOST_BYTES) throw new UnreadableFileError(path, 'is larger than the limit of 1 MiB');
+  if (length > MAX_BYTES) throw new UnreadableFileError(path, 'is larger than the limit of 1 MiB');
   return buffer.subarray(0, length);
 }
 

@@ -2,7 +2,7 @@
 import type { YAMLError } from 'yaml';
 import { shown } from '../../text/shown.js';
 
-const LONGEST_QUOTE = 300;
+const MAX_QUOTE = 300;
 const INVALID = 'This is not valid YAML or JSON';
 const SECRET_KEY = /passphrase|password|token/i;
 const SECRET_VALUE = new RegExp(String.raw`(?<=(?:${SECRET_KEY.source})\W{1,3}).+`, 'i');
@@ -21,7 +21,7 @@ export function explainSyntax({ code, message }: YAMLError, line: string): strin
     : code === 'BLOCK_AS_IMPLICIT_KEY'
       ? '. Check the indentation, and quote text that has a colon'
       : '';
-  return `${INVALID}: ${message.slice(0, LONGEST_QUOTE).replace(BASE64, '...')}${hint}${quote}`;
+  return `${INVALID}: ${message.slice(0, MAX_QUOTE).replace(BASE64, '...')}${hint}${quote}`;
 }
 
 export function explainAlias(name: string, key: string): string {

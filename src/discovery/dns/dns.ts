@@ -23,7 +23,7 @@ type Finder = (queries: DnsQueries, signal: AbortSignal) => Promise<Found[]>;
 type Target = readonly [name: string, hosts: RecordSet<HostRecord>];
 type Failures = Map<RecordSet<HostRecord>, Error>;
 
-const [SHORTEST_TTL_MS, LONGEST_TTL_MS] = [1000, 300_000];
+const [MIN_TTL_MS, MAX_TTL_MS] = [1000, 300_000];
 /** Node gives no TTL for an SRV record, for the system's own lookup, or for an answer of "no such name". */
 const UNKNOWN_TTL_MS = 5000;
 /** The queries for hundreds of targets at once would overflow a socket's buffer. */
@@ -65,9 +65,9 @@ export function dnsNodes(location: Location): DetailedSource {
             isStale: each.isStale,
           })),
         );
-        const longestMs = isSrv || found.length === 0 ? UNKNOWN_TTL_MS : LONGEST_TTL_MS;
+        const longestMs = isSrv || found.length === 0 ? UNKNOWN_TTL_MS : MAX_TTL_MS;
         const ttlMs = found.reduce((least, each) => Math.min(least, each.ttlMs), longestMs);
-        await sleep(Math.max(SHORTEST_TTL_MS, ttlMs), undefined, { signal, ref: false });
+        await sleep(Math.max(MIN_TTL_MS, ttlMs), undefined, { signal, ref: false });
       }
     },
   };

@@ -1,4 +1,4 @@
-/** Questions that can be cancelled, to the system's DNS servers or else to those that a spelling names. */
+/** Questions that can be cancelled, to the system's DNS servers or else to those that a target names. */
 import type { SrvRecord } from 'node:dns';
 import { Resolver } from 'node:dns/promises';
 import { searchOrder } from './resolv-conf.js';

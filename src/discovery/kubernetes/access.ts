@@ -9,7 +9,7 @@ import type { Location } from '../location.js';
 import type { Access } from '../registry-client.js';
 
 export interface NamespacedAccess extends Access {
-  /** The one to use if the spelling names none. */
+  /** The one to use if the target names none. */
   readonly namespace: string;
 }
 

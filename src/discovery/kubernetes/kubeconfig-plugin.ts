@@ -21,7 +21,7 @@ export interface Credential {
 }
 
 const PLUGIN_MS = 60_000;
-const LONGEST_QUOTE = 300;
+const MAX_QUOTE = 300;
 
 /** `folder` is that of the kubeconfig, and `cluster` is for a plugin that asks to be told. */
 export function runPlugin(plugin: Plugin, folder: string, cluster: object): Promise<Credential> {
@@ -43,7 +43,7 @@ export function runPlugin(plugin: Plugin, folder: string, cluster: object): Prom
       const credential = error === null ? credentialIn(stdout) : undefined;
       if (credential !== undefined) return done(credential);
       // Not the error's own message, which quotes the arguments.
-      const why = printable(stderr.trim().slice(-LONGEST_QUOTE)) || wordsFor(error?.code ?? error?.signal);
+      const why = printable(stderr.trim().slice(-MAX_QUOTE)) || wordsFor(error?.code ?? error?.signal);
       fail(new Error(`The kubeconfig's command "${command}" gave no credential: ${why}`));
     });
     const end = (): void => void child.kill();

@@ -37,7 +37,7 @@ interface ConfigMap extends Resource {
 
 const PAGE = 500;
 const [UNAUTHORIZED, NOT_FOUND, CONFLICT, GONE] = [401, 404, 409, 410];
-const LEAST_WATCH_MS = 1000;
+const MIN_WATCH_MS = 1000;
 const NAME = '[a-z\\d](?:[a-z\\d.-]*[a-z\\d])?';
 /** `shop/` lacks its service, and is not the service `shop`. */
 const PLACE = new RegExp(`^(?![^/:]*/$)(?:(${NAME})?/)?(${NAME})(?::([a-z\\d-]+))?/?$`);
@@ -106,7 +106,7 @@ class Namespace {
     for (;;) {
       const startedAt = performance.now();
       const ask = { path: pathWith({ ...watching, resourceVersion }), signal };
-      for await (const changes of this.client.lines<Change<Item>>(ask, WATCH_MS + LEAST_WATCH_MS)) {
+      for await (const changes of this.client.lines<Change<Item>>(ask, WATCH_MS + MIN_WATCH_MS)) {
         for (const { type, object } of changes) {
           // It comes inside a 200.
           if (type === 'ERROR')
@@ -117,7 +117,7 @@ class Namespace {
         }
         if (changes.some(({ type }) => type !== 'BOOKMARK')) update([...items.values()]);
       }
-      await sleep(Math.max(0, startedAt + LEAST_WATCH_MS - performance.now()), undefined, { signal, ref: false });
+      await sleep(Math.max(0, startedAt + MIN_WATCH_MS - performance.now()), undefined, { signal, ref: false });
     }
   }
 }

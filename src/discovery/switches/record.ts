@@ -18,7 +18,7 @@ export interface SwitchRecord {
 
 const VERSION = 1;
 /** A ConfigMap's limit. */
-export const LONGEST_KEY = 253;
+export const MAX_KEY = 253;
 const KEY = /^([\w-]+)(?:\.([\w-]+))?$/;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))$/;
 

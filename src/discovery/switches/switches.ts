@@ -3,7 +3,7 @@ import type { Timer } from '../../policy/clock.js';
 import type { Hold } from '../../policy/hold.js';
 import { converted, orFalse, type Rule, text } from '../../config/options.js';
 import { realClock } from '../../runtime/clock.js';
-import { keepUp, type RegistryEvent, reportingNew, type UnreadableEvent } from '../reconnect.js';
+import { stayConnected, type RegistryEvent, reportingNew, type UnreadableEvent } from '../reconnect.js';
 import { openStore } from '../targets.js';
 import { keyOf, OBSERVE_ONLY, readSwitch, type SwitchName, type SwitchRecord } from './record.js';
 
@@ -22,7 +22,7 @@ export const SWITCHES_VARIABLE = 'WEIRGATE_SWITCHES';
  */
 const FIRST_READING = { ticks: 20, tickMs: 100 };
 /** A timer does not follow the wall clock when that is set, or the machine sleeps. */
-const LONGEST_NAP_MS = 500;
+const MAX_NAP_MS = 500;
 
 export const SWITCHES_RULE: Rule<string | false> = orFalse(
   converted(text('an etcd:// or k8s:// URL'), (typed, path) => (openStore(typed, path), typed)),
@@ -58,9 +58,9 @@ export class SwitchView {
     return this.#switches?.isAwaited === true;
   }
 
-  use(spelling: string | false): void {
-    if (spelling === this.#switches?.spelling) return;
-    const next = spelling === false ? undefined : Switches.follow(spelling, this.#watcher);
+  use(target: string | false): void {
+    if (target === this.#switches?.target) return;
+    const next = target === false ? undefined : Switches.follow(target, this.#watcher);
     const inForce = this.#inForce;
     this.#follow(next, next?.isRead === false && inForce?.isRead ? inForce : undefined);
   }
@@ -68,7 +68,7 @@ export class SwitchView {
   /** Begins with what is in force for the view that it replaces. */
   takeOver(other: SwitchView): void {
     this.ownObserveOnly = other.ownObserveOnly;
-    this.use(other.#inForce?.spelling ?? false);
+    this.use(other.#inForce?.target ?? false);
   }
 
   /** A switch for one service outranks that for all. */
@@ -101,7 +101,7 @@ export class SwitchView {
 const followed = new Map<string, Switches>();
 
 class Switches {
-  readonly spelling: string;
+  readonly target: string;
   readonly #watchers = new Set<SwitchWatcher>();
   readonly #stop: () => void;
   #records = new Map<string, SwitchRecord>();
@@ -113,17 +113,17 @@ class Switches {
   #patience: Timer | undefined;
   #expiry: Timer | undefined;
 
-  static follow(spelling: string, watcher: SwitchWatcher): Switches {
-    const switches = followed.get(spelling) ?? new Switches(spelling);
-    followed.set(spelling, switches);
+  static follow(target: string, watcher: SwitchWatcher): Switches {
+    const switches = followed.get(target) ?? new Switches(target);
+    followed.set(target, switches);
     switches.#watchers.add(watcher);
     // After its maker has had the chance to listen.
     queueMicrotask(() => switches.#catchUp(watcher));
     return switches;
   }
 
-  private constructor(spelling: string) {
-    const store = openStore(spelling, []);
+  private constructor(target: string) {
+    const store = openStore(target, []);
     const report = reportingNew(store.name, (event) => {
       this.#unreadable.push(event);
       for (const watcher of this.#watchers) watcher.emit('unreadable', event);
@@ -135,8 +135,8 @@ class Switches {
       report(problems);
       this.#tell();
     };
-    this.spelling = spelling;
-    this.#stop = keepUp(
+    this.target = target;
+    this.#stop = stayConnected(
       store.name,
       (signal, onContact) => store.watch((entries) => onEntries(entries, onContact), signal),
       { clock: realClock, random: Math.random },
@@ -163,7 +163,7 @@ class Switches {
 
   leave(watcher: SwitchWatcher): void {
     if (!this.#watchers.delete(watcher) || this.#watchers.size > 0) return;
-    followed.delete(this.spelling);
+    followed.delete(this.target);
     this.#stop();
     this.#patience?.cancel();
     this.#expiry?.cancel();
@@ -210,6 +210,6 @@ class Switches {
     this.#expiry?.cancel();
     if (time === Infinity) return;
     const wake = (): void => (Date.now() >= time ? this.#tell() : this.#tellAt(time));
-    this.#expiry = realClock.setBackgroundTimer(Math.min(LONGEST_NAP_MS, time - Date.now()), wake);
+    this.#expiry = realClock.setBackgroundTimer(Math.min(MAX_NAP_MS, time - Date.now()), wake);
   }
 }

@@ -3,8 +3,8 @@ import type { BreakerHold } from '../../policy/hold.js';
 import type { RouteMatcher } from '../../config/routes.js';
 import { Dependency, type DependencySettings, type ProbeResult } from './dependency.js';
 import type { Gate, GuardRequest, GuardWorld, Refusal } from '../gate.js';
-import type { ResolvedOwnBreaker } from './settings.js';
-import { OwnBreaker, type OwnBreakerEvent, type OwnBreakerStatus } from './server-breaker.js';
+import type { ResolvedServerBreaker } from './settings.js';
+import { ServerBreaker, type OwnBreakerEvent, type OwnBreakerStatus } from './server-breaker.js';
 
 export interface OwnBreakerEvents {
   /** The server's own breaker changed state, or moved to another step of its return. */
@@ -18,7 +18,7 @@ export interface OwnBreakerSnapshot {
   readonly dependencies: readonly { readonly name: string; readonly up: boolean }[];
 }
 
-export type EmitOwnBreaker = ((name: 'breaker', event: OwnBreakerEvents['breaker']) => void) &
+export type EmitServerBreaker = ((name: 'breaker', event: OwnBreakerEvents['breaker']) => void) &
   ((name: 'dependency', event: OwnBreakerEvents['dependency']) => void);
 
 export interface Need extends DependencySettings {
@@ -27,15 +27,15 @@ export interface Need extends DependencySettings {
   readonly covers: RouteMatcher | undefined;
 }
 
-export class OwnBreakerGate implements Gate {
-  readonly #breaker: OwnBreaker;
-  readonly #emit: EmitOwnBreaker;
+export class ServerBreakerGate implements Gate {
+  readonly #breaker: ServerBreaker;
+  readonly #emit: EmitServerBreaker;
   readonly #dependencies: ReadonlyMap<Need, Dependency>;
   #down: readonly Need[] = [];
   #isProbing = false;
 
-  constructor(settings: ResolvedOwnBreaker, needs: readonly Need[], world: GuardWorld, emit: EmitOwnBreaker) {
-    this.#breaker = new OwnBreaker(settings, world, (status) => emit('breaker', status));
+  constructor(settings: ResolvedServerBreaker, needs: readonly Need[], world: GuardWorld, emit: EmitServerBreaker) {
+    this.#breaker = new ServerBreaker(settings, world, (status) => emit('breaker', status));
     this.#emit = emit;
     this.#dependencies = new Map(
       needs.map((need) => [need, new Dependency(need, world.clock, (result) => this.#onChange(need, result))]),

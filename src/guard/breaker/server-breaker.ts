@@ -7,10 +7,10 @@
 import { Backoff } from '../../policy/breaker/backoff.js';
 import { Breach, type BreachEvidence, type Broken } from '../../policy/breaker/breach.js';
 import type { Timer } from '../../policy/clock.js';
-import { Comeback } from '../../policy/breaker/stepped-recovery.js';
+import { SteppedRecovery } from '../../policy/breaker/stepped-recovery.js';
 import type { BreakerHold } from '../../policy/hold.js';
 import type { Gate, GuardRequest, GuardWorld, Refusal } from '../gate.js';
-import type { ResolvedOwnBreaker } from './settings.js';
+import type { ResolvedServerBreaker } from './settings.js';
 
 export const OWN_BREAKER_STATES = ['serving', 'tripped', 'recovering'] as const;
 
@@ -36,14 +36,14 @@ type Life =
   | { readonly phase: 'closed' }
   | { readonly phase: 'open'; readonly until: number }
   | { readonly phase: 'waiting'; readonly refusal: Refusal }
-  | { readonly phase: 'returning'; readonly comeback: Comeback };
+  | { readonly phase: 'returning'; readonly recovery: SteppedRecovery };
 
 /** Nodes that tripped together should not return together. */
 const JITTER = 0.25;
 const HELD_OPEN: Refusal = { reason: 'tripped', retryAfterMs: 1000 };
 
-export class OwnBreaker implements Gate {
-  readonly #settings: ResolvedOwnBreaker;
+export class ServerBreaker implements Gate {
+  readonly #settings: ResolvedServerBreaker;
   readonly #world: GuardWorld;
   readonly #onChange: (event: OwnBreakerEvent) => void;
   readonly #breaches: readonly Breach[];
@@ -58,7 +58,7 @@ export class OwnBreaker implements Gate {
   #trips = 0;
   #returnedAt = -Infinity;
 
-  constructor(settings: ResolvedOwnBreaker, world: GuardWorld, onChange: (event: OwnBreakerEvent) => void) {
+  constructor(settings: ResolvedServerBreaker, world: GuardWorld, onChange: (event: OwnBreakerEvent) => void) {
     this.#settings = settings;
     this.#world = world;
     this.#onChange = onChange;
@@ -75,8 +75,8 @@ export class OwnBreaker implements Gate {
     const life = this.#life;
     const rest = { trips: this.#trips, hold: this.#hold };
     if (this.notice === 'tripped') return { state: 'tripped', cause: this.#cause, share: 0, ...rest };
-    if (life.phase !== 'returning' || life.comeback.isFull) return { state: 'serving', cause: null, share: 1, ...rest };
-    return { state: 'recovering', cause: this.#cause, share: life.comeback.share, ...rest };
+    if (life.phase !== 'returning' || life.recovery.isFull) return { state: 'serving', cause: null, share: 1, ...rest };
+    return { state: 'recovering', cause: this.#cause, share: life.recovery.share, ...rest };
   }
 
   refusal(request: GuardRequest, now: number): Refusal | undefined {
@@ -84,12 +84,12 @@ export class OwnBreaker implements Gate {
     if (life.phase === 'closed') return undefined;
     if (life.phase === 'waiting') return life.refusal;
     if (life.phase === 'open') return { reason: 'tripped', retryAfterMs: Math.max(1, life.until - now) };
-    return life.comeback.admits(request.criticality, now) ? undefined : this.#excess;
+    return life.recovery.admits(request.criticality, now) ? undefined : this.#excess;
   }
 
   noteResult(_request: GuardRequest, failed: boolean, latencyMs: number, now: number): void {
     const life = this.#life;
-    if (life.phase === 'returning') return life.comeback.record(failed, latencyMs, now);
+    if (life.phase === 'returning') return life.recovery.record(failed, latencyMs, now);
     if (life.phase !== 'closed' || this.#hold === 'closed' || now - latencyMs < this.#returnedAt) return;
     for (const breach of this.#breaches) {
       if (breach.record(failed, latencyMs, now)) return this.#open(breach.broken, now);
@@ -144,28 +144,28 @@ export class OwnBreaker implements Gate {
 
   #startReturn(): void {
     this.#returnedAt = this.#world.clock.now();
-    const comeback = new Comeback(this.#settings, this.#world.random, this.#returnedAt);
-    this.#life = { phase: 'returning', comeback };
-    this.#reviewLater(comeback);
+    const recovery = new SteppedRecovery(this.#settings, this.#world.random, this.#returnedAt);
+    this.#life = { phase: 'returning', recovery };
+    this.#reviewLater(recovery);
     this.#onChange(this.status);
   }
 
-  #reviewLater(comeback: Comeback): void {
-    this.#timer = this.#world.clock.setBackgroundTimer(this.#settings.stepMs, () => this.#review(comeback));
+  #reviewLater(recovery: SteppedRecovery): void {
+    this.#timer = this.#world.clock.setBackgroundTimer(this.#settings.stepMs, () => this.#review(recovery));
   }
 
-  #review(comeback: Comeback): void {
+  #review(recovery: SteppedRecovery): void {
     const now = this.#world.clock.now();
-    const { share, isFull } = comeback;
-    const ending = comeback.review(now);
+    const { share, isFull } = recovery;
+    const ending = recovery.review(now);
     if (ending === 'done') {
       this.#life = { phase: 'closed' };
     } else if (ending !== undefined) {
       this.#open(ending, now);
     } else {
-      if (comeback.isFull) this.#backoff.noteServing(now);
-      this.#reviewLater(comeback);
-      if (comeback.share !== share || comeback.isFull !== isFull) this.#onChange(this.status);
+      if (recovery.isFull) this.#backoff.noteServing(now);
+      this.#reviewLater(recovery);
+      if (recovery.share !== share || recovery.isFull !== isFull) this.#onChange(this.status);
     }
   }
 }

@@ -1,6 +1,6 @@
 import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../../policy/breaker/backoff.js';
 import type { Threshold } from '../../policy/breaker/breach.js';
-import type { ComebackSettings } from '../../policy/breaker/stepped-recovery.js';
+import type { SteppedRecoverySettings } from '../../policy/breaker/stepped-recovery.js';
 import { milliseconds, number, OptionError, type OptionPath, range, type Rules } from '../../config/options.js';
 import { RAMP_RULES, resolveRamp } from '../../policy/breaker/slow-start.js';
 
@@ -24,7 +24,7 @@ export interface OwnBreakerSettings {
   stepMs?: number;
 }
 
-export interface ResolvedOwnBreaker extends ComebackSettings {
+export interface ResolvedServerBreaker extends SteppedRecoverySettings {
   readonly backoff: Required<BackoffSettings>;
 }
 
@@ -42,7 +42,7 @@ export const OWN_BREAKER_SETTING_RULES: Rules<OwnBreakerSettings> = {
   stepMs: milliseconds(10, 2 * HOUR_MS),
 };
 
-export function resolveOwnBreaker(given: OwnBreakerSettings, path: OptionPath): ResolvedOwnBreaker {
+export function resolveServerBreaker(given: OwnBreakerSettings, path: OptionPath): ResolvedServerBreaker {
   // A slow answer shows only after `latencyMs`, so a shorter step would be over before it could fail.
   const { steps = STEPS, stepMs = Math.max(500, 2 * (given.latencyMs ?? 0)), forMs = 30_000 } = given;
   return {

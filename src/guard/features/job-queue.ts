@@ -27,12 +27,12 @@ export interface Job {
 
 /** Jobs outlive releases. A new format takes a new number, and every older one must still be read. */
 const FORMAT = 1;
-const LONGEST_JOB = 2 ** 20;
+const MAX_JOB = 2 ** 20;
 
 export function writeJob({ id, data }: Job): string {
   const text = JSON.stringify({ weirgate: FORMAT, id, data });
-  if (text.length <= LONGEST_JOB) return text;
-  throw new RangeError(`A job may take up to ${LONGEST_JOB} characters as JSON, but this one takes ${text.length}`);
+  if (text.length <= MAX_JOB) return text;
+  throw new RangeError(`A job may take up to ${MAX_JOB} characters as JSON, but this one takes ${text.length}`);
 }
 
 export function readJob(text: string): Job {

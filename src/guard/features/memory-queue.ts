@@ -8,7 +8,7 @@ interface Entry {
   dueAt: number;
 }
 
-const MOST_CHARACTERS = 2 ** 26;
+const MAX_CHARACTERS = 2 ** 26;
 const ATTEMPTS = 10;
 const FIRST_RETRY_MS = 1000;
 
@@ -28,7 +28,7 @@ export class MemoryQueue implements JobQueue {
   }
 
   async add(job: string): Promise<void> {
-    if (this.#entries.size >= this.#maxJobs || this.#characters + job.length > MOST_CHARACTERS) {
+    if (this.#entries.size >= this.#maxJobs || this.#characters + job.length > MAX_CHARACTERS) {
       throw new Error(`The queue in memory is full, with ${this.#entries.size} jobs`);
     }
     if (!this.#hasWarned) {

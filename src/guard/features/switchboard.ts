@@ -1,14 +1,14 @@
-/** A guard's features. Each signal has a ladder, and a feature is off while any of its ladders has it off. */
+/** A guard's features. Each signal has a brownout, and a feature is off while any of its brownouts has it off. */
 import type { Clock, Timer } from '../../policy/clock.js';
 import type { Hold } from '../../policy/hold.js';
-import { Ladder } from '../../policy/brownout.js';
+import { Brownout } from '../../policy/brownout.js';
 import type { FeatureEvent, FeatureSignal, FeatureSwitch } from './feature-switch.js';
 import type { Gate, GuardRequest, Refusal } from '../gate.js';
 
 const TICK_MS = 50;
-const SHORTEST_RETRY_MS = 1000;
+const MIN_RETRY_MS = 1000;
 /** A long hold may be lifted early. */
-const LONGEST_RETRY_MS = 60_000;
+const MAX_RETRY_MS = 60_000;
 
 export class Switchboard implements Gate {
   readonly switches: FeatureSwitch[] = [];
@@ -17,7 +17,7 @@ export class Switchboard implements Gate {
   notice: 'degraded' | undefined;
   readonly #clock: Clock;
   readonly #onChange: (event: FeatureEvent) => void;
-  readonly #ladders = new Map<FeatureSignal, Ladder<FeatureSwitch>>();
+  readonly #brownouts = new Map<FeatureSignal, Brownout<FeatureSwitch>>();
   readonly #pressed = new Set<FeatureSignal>();
   #refusing: FeatureSwitch[] = [];
   #timer: Timer | undefined;
@@ -33,7 +33,7 @@ export class Switchboard implements Gate {
 
   add(feature: FeatureSwitch): void {
     this.switches.push(feature);
-    for (const signal of feature.settings.signals) this.#ladderOf(signal).add(feature);
+    for (const signal of feature.settings.signals) this.#brownoutOf(signal).add(feature);
     this.#keepTicking();
   }
 
@@ -56,7 +56,7 @@ export class Switchboard implements Gate {
   }
 
   canDescend(signal: FeatureSignal): boolean {
-    return this.#ladders.get(signal)?.canDescend ?? false;
+    return this.#brownouts.get(signal)?.canDescend ?? false;
   }
 
   /** Whether any signal that it follows was pressed when last read. */
@@ -71,12 +71,12 @@ export class Switchboard implements Gate {
     const feature = this.#refusing.find(({ settings }) => settings.covers?.(request));
     if (feature === undefined) return undefined;
     const offForMs = feature.hold === 'off' ? feature.heldUntil - now : feature.quietMs;
-    return { reason: 'degraded', retryAfterMs: Math.min(LONGEST_RETRY_MS, Math.max(SHORTEST_RETRY_MS, offForMs)) };
+    return { reason: 'degraded', retryAfterMs: Math.min(MAX_RETRY_MS, Math.max(MIN_RETRY_MS, offForMs)) };
   }
 
   noteResult(request: GuardRequest, _failed: boolean, latencyMs: number, now: number): void {
     if (this.switches.length === 0) return;
-    for (const signal of this.#ladders.keys()) signal.noteResult?.(request, latencyMs, now);
+    for (const signal of this.#brownouts.keys()) signal.noteResult?.(request, latencyMs, now);
   }
 
   stop(): void {
@@ -84,16 +84,16 @@ export class Switchboard implements Gate {
     this.#timer = undefined;
   }
 
-  #ladderOf(signal: FeatureSignal): Ladder<FeatureSwitch> {
-    const ladder =
-      this.#ladders.get(signal) ??
-      new Ladder<FeatureSwitch>((feature, isOff) => {
+  #brownoutOf(signal: FeatureSignal): Brownout<FeatureSwitch> {
+    const brownout =
+      this.#brownouts.get(signal) ??
+      new Brownout<FeatureSwitch>((feature, isOff) => {
         if (isOff) feature.causes.add(signal);
         else feature.causes.delete(signal);
         this.#noteChange(feature);
       });
-    this.#ladders.set(signal, ladder);
-    return ladder;
+    this.#brownouts.set(signal, brownout);
+    return brownout;
   }
 
   #keepTicking(): void {
@@ -104,11 +104,11 @@ export class Switchboard implements Gate {
     const now = this.#clock.now();
     this.#timer = this.#clock.setBackgroundTimer(TICK_MS, this.#tick);
     for (const feature of this.switches) if (now >= feature.heldUntil) this.hold(feature, 'auto');
-    for (const [signal, ladder] of this.#ladders) {
+    for (const [signal, brownout] of this.#brownouts) {
       const isPressed = signal.isPressed(now);
       if (isPressed) this.#pressed.add(signal);
       else this.#pressed.delete(signal);
-      ladder.observe(isPressed, now);
+      brownout.observe(isPressed, now);
     }
     for (const listener of this.onTick) listener();
   };

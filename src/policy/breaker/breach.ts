@@ -32,8 +32,8 @@ export function broken({ cause, allowed }: Threshold, requests: number, bad: num
 
 const SLICES = 10;
 /** Under light traffic a slice goes on until it holds this many results. */
-const LEAST_RESULTS = 5;
-const LEAST_SLICES = 2;
+const MIN_RESULTS = 5;
+const MIN_SLICES = 2;
 /** So that exactly 1 in 1000 is not over `1 - 0.999`. */
 const ROUNDING = 1e-9;
 
@@ -77,7 +77,7 @@ export class Breach {
     this.#results++;
     if (!isBad) return false;
     this.#bad++;
-    return now - this.#overSince >= this.#forMs && this.#slicesOver >= LEAST_SLICES && this.#isSliceOver();
+    return now - this.#overSince >= this.#forMs && this.#slicesOver >= MIN_SLICES && this.#isSliceOver();
   }
 
   clear(): void {
@@ -87,7 +87,7 @@ export class Breach {
   #advance(arrivedAt: number, now: number): void {
     // A server that sat idle was not slow meanwhile.
     if (arrivedAt - this.#lastAt > this.#forMs / 2) return this.clear();
-    if (now - this.#sliceSince < this.#forMs / SLICES || this.#results < LEAST_RESULTS) return;
+    if (now - this.#sliceSince < this.#forMs / SLICES || this.#results < MIN_RESULTS) return;
     if (!this.#isSliceOver()) return this.clear();
     this.#slicesOver++;
     this.#earlier.results += this.#results;

@@ -22,11 +22,11 @@ export type Standing = keyof typeof RUNS;
 const USUAL_RUN_SAMPLES = 100;
 
 /** The results of all of a cluster's nodes, against which each is judged. */
-export class FleetRecord {
+export class PeerRecord {
   calls = 0;
   failures = 0;
   /** The node that succeeded last, and when. */
-  lastServer: FailureJudge | undefined;
+  lastServer: OutlierDetector | undefined;
   lastServedAt = -Infinity;
   #usualRun = 0;
   #runs = 0;
@@ -65,8 +65,8 @@ export interface FailureEvidence {
   readonly withoutSuccessMs?: number;
 }
 
-export class FailureJudge {
-  readonly #fleet: FleetRecord;
+export class OutlierDetector {
+  readonly #fleet: PeerRecord;
   readonly #needsServingPeer: boolean;
   #suspicion: Suspicion | undefined;
   #run = 0;
@@ -78,7 +78,7 @@ export class FailureJudge {
    * With `needsServingPeer`, a run of failures counts only while another node succeeds. That is for calls that come from
    * many clients, where a fleet that fails everything may only be hearing from one client with bad requests.
    */
-  constructor(fleet: FleetRecord, needsServingPeer: boolean) {
+  constructor(fleet: PeerRecord, needsServingPeer: boolean) {
     this.#fleet = fleet;
     this.#needsServingPeer = needsServingPeer;
   }

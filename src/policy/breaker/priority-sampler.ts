@@ -6,7 +6,7 @@ import type { Random } from '../clock.js';
 import { CRITICALITIES, type Criticality, rankOf } from '../criticality.js';
 import { RollingCounts } from '../stats/rolling-counts.js';
 
-export class Ration {
+export class PrioritySampler {
   readonly #offered: RollingCounts;
   readonly #windowMs: number;
   readonly #random: Random;

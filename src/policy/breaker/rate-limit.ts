@@ -10,9 +10,9 @@
 const MARGIN = 0.75;
 const PACE = 30;
 /** Keeps enough requests coming to judge by. */
-const LEAST = 2;
+const MIN = 2;
 
-export class Allowance {
+export class RateLimit {
   #plateau = Infinity;
   #goodSteps = 0;
   #size = Infinity;
@@ -23,13 +23,13 @@ export class Allowance {
 
   /** A step went bad after a good one. The answers of a server that stalled say little, hence the floor. */
   cut(answers: number, admitted: number): void {
-    this.#size = this.#plateau = Math.max(LEAST, MARGIN * Math.max(Math.min(answers, admitted), admitted / 4));
+    this.#size = this.#plateau = Math.max(MIN, MARGIN * Math.max(Math.min(answers, admitted), admitted / 4));
     this.#goodSteps = 0;
   }
 
   /** Still bad, most likely from the queue that was left behind. So the plateau stays. */
   halve(): void {
-    this.#size = Math.max(LEAST, this.#plateau / 4, this.#size / 2);
+    this.#size = Math.max(MIN, this.#plateau / 4, this.#size / 2);
   }
 
   grow(): void {

@@ -5,7 +5,7 @@ import { RollingCounts } from '../stats/rolling-counts.js';
 const ALL = 0;
 const SLOW = 1;
 /** On a quiet server one slow answer is any percentile. */
-const FEWEST_SLOW = 3;
+const MIN_SLOW = 3;
 
 export interface SlowShareSettings {
   readonly latencyMs: number;
@@ -33,6 +33,6 @@ export class SlowShare {
 
   isOver(now: number): boolean {
     const slow = this.#counts.total(SLOW, now);
-    return slow >= FEWEST_SLOW && isOver(slow, this.#counts.total(ALL, now), 1 - this.#settings.percentile / 100);
+    return slow >= MIN_SLOW && isOver(slow, this.#counts.total(ALL, now), 1 - this.#settings.percentile / 100);
   }
 }

@@ -23,7 +23,7 @@ export function resolveRamp(given: RampSettings, path: OptionPath): Required<Ram
 
 const SUCCESSES_PER_STEP = 2;
 
-export class Ramp {
+export class SlowStart {
   readonly #settings: Required<RampSettings>;
   #step = 0;
   #stepSince: number;

@@ -5,7 +5,7 @@
  */
 import { type Broken, broken, isOver, type Threshold } from './breach.js';
 
-const LEAST_BAD = 3;
+const MIN_BAD = 3;
 
 export class StepJudge {
   readonly #tallies: { readonly threshold: Threshold; bad: number; hasGrown: boolean }[];
@@ -36,7 +36,7 @@ export class StepJudge {
     );
     const worst = over.find(
       ({ threshold: { allowed }, bad }) =>
-        bad >= LEAST_BAD && bad > results * allowed + Math.sqrt(results * allowed * (1 - allowed)),
+        bad >= MIN_BAD && bad > results * allowed + Math.sqrt(results * allowed * (1 - allowed)),
     );
     for (const tally of this.#tallies) tally.hasGrown = false;
     if (worst === undefined && over.length > 0) return 'unsure';

@@ -1,29 +1,29 @@
 /**
- * A tripped server's way back. The load that tripped it may still be there, so unlike a cluster's `Ramp` it also goes
+ * A tripped server's way back. The load that tripped it may still be there, so unlike a cluster's `SlowStart` it also goes
  * down, and it needs no traffic to go up. Once every `stepMs`:
  *
  * - A good step leads to the next. A bad one leads back, and only a bad first step trips again.
- * - After a bad step an `Allowance` keeps the load near what the server carried, and the steps wait for it.
+ * - After a bad step an `RateLimit` keeps the load near what the server carried, and the steps wait for it.
  * - Full service is one more step, which lasts `2 * forMs`: a load just past capacity takes long to build a queue.
  */
-import { Allowance } from './rate-limit.js';
+import { RateLimit } from './rate-limit.js';
 import type { Broken, Threshold } from './breach.js';
 import type { Random } from '../clock.js';
 import type { Criticality } from '../criticality.js';
 import type { RampSettings } from './slow-start.js';
-import { Ration } from './priority-sampler.js';
+import { PrioritySampler } from './priority-sampler.js';
 import { StepJudge } from './step-judge.js';
 
-export interface ComebackSettings extends Required<RampSettings> {
+export interface SteppedRecoverySettings extends Required<RampSettings> {
   readonly thresholds: readonly Threshold[];
   readonly forMs: number;
 }
 
-export class Comeback {
-  readonly #settings: ComebackSettings;
-  readonly #ration: Ration;
+export class SteppedRecovery {
+  readonly #settings: SteppedRecoverySettings;
+  readonly #sampler: PrioritySampler;
   readonly #judge: StepJudge;
-  readonly #allowance = new Allowance();
+  readonly #rateLimit = new RateLimit();
   #step = 0;
   #stepSince: number;
   /** A request that arrived earlier met a load that has since been taken off. */
@@ -32,9 +32,9 @@ export class Comeback {
   #last: 'none' | 'good' | 'bad' = 'none';
   #sinceReview = { admitted: 0, answers: 0 };
 
-  constructor(settings: ComebackSettings, random: Random, now: number) {
+  constructor(settings: SteppedRecoverySettings, random: Random, now: number) {
     this.#settings = settings;
-    this.#ration = new Ration(settings.stepMs, random);
+    this.#sampler = new PrioritySampler(settings.stepMs, random);
     this.#judge = new StepJudge(settings.thresholds);
     this.#stepSince = this.#countsFrom = now;
   }
@@ -49,8 +49,8 @@ export class Comeback {
   }
 
   admits(criticality: Criticality, now: number): boolean {
-    const share = Math.min(this.share, this.#allowance.size / this.#ration.offered(now));
-    if (!this.#ration.passes(criticality, share, now) && !this.isFull) return false;
+    const share = Math.min(this.share, this.#rateLimit.size / this.#sampler.offered(now));
+    if (!this.#sampler.passes(criticality, share, now) && !this.isFull) return false;
     this.#sinceReview.admitted++;
     this.#unansweredSince ??= now;
     return true;
@@ -70,8 +70,8 @@ export class Comeback {
     const verdict = this.#judge.verdict();
     if (verdict === 'unsure') return undefined;
     if (verdict === 'good') return this.#afterGood(now);
-    if (this.#last === 'good') this.#allowance.cut(answers, admitted);
-    else this.#allowance.halve();
+    if (this.#last === 'good') this.#rateLimit.cut(answers, admitted);
+    else this.#rateLimit.halve();
     return this.#afterBad(verdict, now);
   }
 
@@ -85,10 +85,10 @@ export class Comeback {
   #afterGood(now: number): 'done' | undefined {
     this.#last = 'good';
     if (this.isFull) return now - this.#stepSince >= 2 * this.#settings.forMs ? 'done' : undefined;
-    this.#allowance.grow();
+    this.#rateLimit.grow();
     // The allowance does not bind at full service, so it must cover all of the load first.
     const isLast = this.#step === this.#settings.steps.length - 1;
-    if (this.#allowance.size >= this.#loadAt(isLast ? this.#step + 1 : this.#step, now)) this.#move(1, now);
+    if (this.#rateLimit.size >= this.#loadAt(isLast ? this.#step + 1 : this.#step, now)) this.#move(1, now);
     return undefined;
   }
 
@@ -99,7 +99,7 @@ export class Comeback {
       if (this.#last === 'none' || now - this.#stepSince >= this.#settings.forMs) return broken;
     } else {
       do this.#move(-1, now);
-      while (this.#step > 0 && this.#loadAt(this.#step - 1, now) >= this.#allowance.size);
+      while (this.#step > 0 && this.#loadAt(this.#step - 1, now) >= this.#rateLimit.size);
       this.#countsFrom = now;
     }
     this.#last = 'bad';
@@ -116,6 +116,6 @@ export class Comeback {
   }
 
   #loadAt(step: number, now: number): number {
-    return this.#shareAt(step) * this.#ration.offered(now);
+    return this.#shareAt(step) * this.#sampler.offered(now);
   }
 }

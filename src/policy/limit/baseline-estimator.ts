@@ -1,9 +1,9 @@
 /**
  * Tells a node that has become slower from one that is full. A queue shrinks when less is sent; a slow dependency
  * behind the node does not, and to keep cutting would throw away nearly all of its goodput. So the usual traffic keeps
- * its room while that may be all there is to it, and latency that does not follow load becomes the new base.
+ * its room while that may be all there is to it, and latency that does not follow load becomes the new baseline.
  */
-import { CalmSpell } from './steady-latency.js';
+import { SteadyLatency } from './steady-latency.js';
 import type { Latency } from './latency.js';
 import { type Round, Rounds } from './rounds.js';
 import { Throughput } from './throughput.js';
@@ -14,18 +14,18 @@ const roomFor = (mean: number): number => mean + 3 * Math.sqrt(mean);
 /** Up to this share of the timeout, latency costs no calls, so to mistake a queue for a slowdown is the lesser error. */
 const HARMLESS_SHARE = 0.35;
 /** A caller with less in flight cannot tell a trend from noise. */
-const LEAST_TELLING_LOAD = 4;
+const MIN_TELLING_LOAD = 4;
 
 /** The window as an answer finds it. */
-export interface Standing {
+export interface LimitState {
   readonly size: number;
-  readonly isLeast: boolean;
+  readonly isAtMinimum: boolean;
   readonly targetMs: number;
   readonly queueingMs: number;
   readonly isShort: boolean;
 }
 
-export class Slowdown {
+export class BaselineEstimator {
   /** Answers per ms, and the mean number in flight, when there last was no queue. */
   usualRate = 0;
   usualLoad = 0;
@@ -34,7 +34,7 @@ export class Slowdown {
   patienceMs = Infinity;
   readonly #latency: Latency;
   readonly #throughput = new Throughput();
-  readonly #calm = new CalmSpell();
+  readonly #steady = new SteadyLatency();
   readonly #rounds = new Rounds();
   /** The highest rate since limiting began, or since the last rebase. */
   #peakRate = 0;
@@ -74,45 +74,45 @@ export class Slowdown {
     this.#throughput.noteAnswer(latencyMs, this.#horizonMs, now);
   }
 
-  learnFromCalm({ isShort, queueingMs }: Standing, now: number): void {
+  learnWhileSteady({ isShort, queueingMs }: LimitState, now: number): void {
     const latency = this.#latency;
-    if (this.#calm.note(latency.steadyMs, isShort, now)) {
-      latency.rebase(latency.steadyMs > 0.8 * queueingMs ? latency.steadyMs : latency.baseMs, 'confirmed');
+    if (this.#steady.note(latency.steadyMs, isShort, now)) {
+      latency.rebase(latency.steadyMs > 0.8 * queueingMs ? latency.steadyMs : latency.baselineRttMs, 'confirmed');
     }
-    if (isShort || latency.levelMs >= queueingMs / 2) return;
+    if (isShort || latency.smoothedRttMs >= queueingMs / 2) return;
     this.usualRate = latency.trust === 'confirmed' ? this.#throughput.perMs : this.#throughput.provenPerMs;
-    this.usualLoad = this.usualRate * latency.baseMs;
+    this.usualLoad = this.usualRate * latency.baselineRttMs;
   }
 
   /** For a limited window. If this answer shows the node to be slow and not full, returns the size to go back to. */
-  learnFromPressure(latencyMs: number, load: number, standing: Standing, now: number): number | undefined {
+  learnFromPressure(latencyMs: number, load: number, state: LimitState, now: number): number | undefined {
     if (now - this.#rebasedAt > 2 * this.#horizonMs)
       this.#peakRate = Math.max(this.#peakRate, this.#throughput.provenPerMs);
-    const round = this.#rounds.note(latencyMs, load, this.#latency.levelMs, now);
+    const round = this.#rounds.note(latencyMs, load, this.#latency.smoothedRttMs, now);
     if (round === undefined) return undefined;
-    if (round.latencyMs > standing.queueingMs) this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
-    if (!standing.isShort || round.latencyMs < this.#latency.slowMs) return undefined;
+    if (round.latencyMs > state.queueingMs) this.#keptUpToMs = Math.min(this.#keptUpToMs, 2 * round.latencyMs);
+    if (!state.isShort || round.latencyMs < this.#latency.slowMs) return undefined;
     const wasCutInVain = this.#wasCutInVain(round);
-    if (!wasCutInVain && !this.#isSlowNotFull(round, standing)) return undefined;
+    if (!wasCutInVain && !this.#isSlowNotFull(round, state)) return undefined;
 
-    const size = Math.max(standing.size, round.sameAtLoad ?? 0);
+    const size = Math.max(state.size, round.sameAtLoad ?? 0);
     this.#latency.rebase(round.latencyMs, 'rebased');
     this.#peakRate = size / round.latencyMs;
     this.#rebasedAt = now;
     this.#rounds.restart(now);
-    // This room is a guess, so it is kept out of the peak rate. To fall short of it must not raise the base again.
+    // This room is a guess, so it is kept out of the peak rate. To fall short of it must not raise the baseline again.
     return wasCutInVain ? Math.max(size, round.fullest.load, roomFor(this.usualRate * round.latencyMs)) : size;
   }
 
   /** The room that the usual traffic needs now. It is a queue after all if latency keeps rising, or calls keep waiting. */
   keptSize(shortForMs: number): number {
-    const { levelMs, dangerMs } = this.#latency;
-    if (levelMs > Math.min(dangerMs, this.#keptUpToMs) || shortForMs > 3 * levelMs) this.#keptRate = 0;
-    return roomFor(1.3 * this.#keptRate * levelMs);
+    const { smoothedRttMs, dangerMs } = this.#latency;
+    if (smoothedRttMs > Math.min(dangerMs, this.#keptUpToMs) || shortForMs > 3 * smoothedRttMs) this.#keptRate = 0;
+    return roomFor(1.3 * this.#keptRate * smoothedRttMs);
   }
 
   get #horizonMs(): number {
-    return Math.max(3000, 20 * this.#latency.baseMs);
+    return Math.max(3000, 20 * this.#latency.baselineRttMs);
   }
 
   /**
@@ -120,19 +120,19 @@ export class Slowdown {
    * load has brought no relief, and has cost two thirds of the usual throughput.
    */
   #wasCutInVain({ latencyMs, load, fullest }: Round): boolean {
-    if (latencyMs > this.harmlessMs || fullest.load < LEAST_TELLING_LOAD) return false;
+    if (latencyMs > this.harmlessMs || fullest.load < MIN_TELLING_LOAD) return false;
     return load <= fullest.load / 2 && latencyMs >= 0.9 * fullest.latencyMs && load / latencyMs <= this.usualRate / 3;
   }
 
-  #isSlowNotFull({ latencyMs, load, sameAtLoad }: Round, { size, isLeast, targetMs }: Standing): boolean {
+  #isSlowNotFull({ latencyMs, load, sameAtLoad }: Round, { size, isAtMinimum, targetMs }: LimitState): boolean {
     if (sameAtLoad === undefined || latencyMs > 0.85 * this.timeoutMs) return false;
     // The window is still shrinking, and latency has not followed.
-    if (latencyMs > 1.15 * targetMs) return load <= sameAtLoad / 2.5 || isLeast;
+    if (latencyMs > 1.15 * targetMs) return load <= sameAtLoad / 2.5 || isAtMinimum;
     // Or it has come to rest at a third of its old throughput. A caller with a tiny share cannot tell that from noise.
     return (
       latencyMs > 0.6 * targetMs &&
       size / latencyMs < this.#peakRate / 3 &&
-      this.#peakRate * latencyMs >= LEAST_TELLING_LOAD
+      this.#peakRate * latencyMs >= MIN_TELLING_LOAD
     );
   }
 }

@@ -3,24 +3,24 @@
  * warning of that, and each step over the edge costs several rounds of goodput. So once latency has leapt with hardly
  * more load, the window is held just short of there, and twice as long each time that it happens again.
  */
-import type { Flight } from './samples.js';
+import type { Sample } from './samples.js';
 
 const QUICK = 3;
 const LATE = 5;
 const LATE_IN_A_ROW = 3;
 /**
  * A pause of either process also makes latency leap, whatever the load, and each would push the window lower. But its
- * late answers come in a bunch. Past a cliff they are still coming after this many times the base.
+ * late answers come in a bunch. Past a cliff they are still coming after this many times the baseline.
  */
-const LEAST_SPAN = 1.5;
+const MIN_SPAN = 1.5;
 /**
  * Where costs vary widely, such a run comes by chance. Then late answers also come singly, which short of a cliff they
  * do not.
  */
-const MOST_STRAYS = 0.1;
+const MAX_STRAYS = 0.1;
 const STRAY_WEIGHT = 0.01;
 const MARGIN = 0.85;
-const LONGEST_HOLD_ROUNDS = 32;
+const MAX_HOLD_ROUNDS = 32;
 const FORGOTTEN_AT = 2.5;
 
 export class Cliff {
@@ -34,32 +34,32 @@ export class Cliff {
   #leaptAt: number | undefined;
   #edge: { readonly size: number; readonly at: number; readonly holdMs: number } | undefined;
 
-  /** Returns whether the answer to this flight shows a cliff. */
-  isShownBy({ sentAt, load }: Flight, baseMs: number, levelBeforeMs: number, now: number): boolean {
-    const latency = (now - sentAt) / baseMs;
+  /** Returns whether the answer to this sample shows a cliff. */
+  isShownBy({ sentAt, load }: Sample, baselineRttMs: number, smoothedBeforeMs: number, now: number): boolean {
+    const latency = (now - sentAt) / baselineRttMs;
     // One that was sent after the leap is back, so that was a pause.
     if (sentAt > (this.#leaptAt ?? Infinity)) this.#leaptAt = undefined;
     if (latency <= QUICK) {
       this.#strayShare += STRAY_WEIGHT * (Number(this.#lateInARow === 1) - this.#strayShare);
-      if (this.#strayShare > MOST_STRAYS) this.forget();
+      if (this.#strayShare > MAX_STRAYS) this.forget();
       this.#lateInARow = 0;
       if (sentAt <= this.#safeSentAt) return false;
       this.#safeSentAt = sentAt;
       this.#safeLoad = load;
     }
     if (latency < LATE) return false;
-    if (this.#lateInARow++ === 0) this.#leaptFromQuick = levelBeforeMs < QUICK * baseMs;
-    if (this.#strayShare > MOST_STRAYS) return false;
+    if (this.#lateInARow++ === 0) this.#leaptFromQuick = smoothedBeforeMs < QUICK * baselineRttMs;
+    if (this.#strayShare > MAX_STRAYS) return false;
     // A queue would need twice the load to do the same.
     const hasLeapt = this.#lateInARow === LATE_IN_A_ROW && this.#leaptFromQuick && load <= 1.5 * this.#safeLoad + 1;
     if (hasLeapt) this.#leaptAt ??= now;
-    if (this.#leaptAt === undefined || now - this.#leaptAt < LEAST_SPAN * baseMs) return false;
+    if (this.#leaptAt === undefined || now - this.#leaptAt < MIN_SPAN * baselineRttMs) return false;
     this.#leaptAt = undefined;
     return true;
   }
 
   mark(size: number, latencyMs: number, now: number): void {
-    const holdMs = Math.min(LONGEST_HOLD_ROUNDS * latencyMs, 2 * (this.#edge?.holdMs ?? latencyMs));
+    const holdMs = Math.min(MAX_HOLD_ROUNDS * latencyMs, 2 * (this.#edge?.holdMs ?? latencyMs));
     this.#edge = { size: Math.min(size, MARGIN * Math.max(1, this.#safeLoad)), at: now, holdMs };
   }
 

@@ -9,19 +9,19 @@
  * Where all requests share the workers, hardly any answer comes. The proof then is that callers keep giving up, each
  * after the same time, while more arrive.
  */
-import type { Flight } from './samples.js';
+import type { Sample } from './samples.js';
 import type { Latency } from './latency.js';
 import { Slope } from './slope.js';
 
 /** Runs are short and many, and some have a slope by chance. So one counts only while requests pile up. */
-const LEAST_PILE = 16;
-const LEAST_RISE = 2;
+const MIN_PILE = 16;
+const MIN_RISE = 2;
 
 const GIVEN_UP_IN_A_ROW = 10;
 /** A caller that waits longer than this is polling, and means to give up. */
-const LONGEST_TIMEOUT_MS = 11_000;
+const MAX_TIMEOUT_MS = 11_000;
 
-export class QueueProof {
+export class QueueDetector {
   readonly #latency: Latency;
   readonly #spell = new Slope();
   readonly #run = new Slope();
@@ -33,21 +33,21 @@ export class QueueProof {
   }
 
   /** Returns whether this answer completes the proof. The latency must have been told of it. */
-  noteAnswer({ load, lineLength }: Flight, latencyMs: number, running: number, queueingMs: number): boolean {
-    const { levelMs, slowMs } = this.#latency;
+  noteAnswer({ load, lineLength }: Sample, latencyMs: number, running: number, queueingMs: number): boolean {
+    const { smoothedRttMs, slowMs } = this.#latency;
     const run = this.#run;
-    if (levelMs < slowMs) this.#endSpell();
+    if (smoothedRttMs < slowMs) this.#endSpell();
     else this.#spell.add(load, latencyMs);
     if (latencyMs < slowMs) run.clear();
     else run.add(lineLength, latencyMs);
-    if (Math.min(levelMs, latencyMs) > queueingMs / 2 && this.#spell.isRising) return true;
-    return latencyMs > queueingMs && run.isRising && running >= Math.max(LEAST_PILE, LEAST_RISE * run.meanLoad);
+    if (Math.min(smoothedRttMs, latencyMs) > queueingMs / 2 && this.#spell.isRising) return true;
+    return latencyMs > queueingMs && run.isRising && running >= Math.max(MIN_PILE, MIN_RISE * run.meanLoad);
   }
 
   /** Returns whether this caller's leaving completes the proof. */
   noteGivenUp(afterMs: number, sinceLastStartMs: number): boolean {
     const isAlike = Math.abs(afterMs - this.#givenUpAfterMs) < 0.2 * afterMs;
-    const looksLikeTimeout = afterMs < LONGEST_TIMEOUT_MS && sinceLastStartMs < 0.1 * afterMs;
+    const looksLikeTimeout = afterMs < MAX_TIMEOUT_MS && sinceLastStartMs < 0.1 * afterMs;
     this.#givenUp = isAlike && looksLikeTimeout ? this.#givenUp + 1 : 0;
     this.#givenUpAfterMs = afterMs;
     return this.#givenUp >= GIVEN_UP_IN_A_ROW;

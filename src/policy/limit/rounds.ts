@@ -30,11 +30,11 @@ export class Rounds {
   }
 
   /** Returns the round that this answer completes, if it does. */
-  note(latencyMs: number, load: number, levelMs: number, now: number): Round | undefined {
+  note(latencyMs: number, load: number, smoothedRttMs: number, now: number): Round | undefined {
     const samples = ++this.#samples;
     this.#logLatencies += logOf(latencyMs);
     this.#loads += load;
-    if (samples < ROUND_SAMPLES || now - this.#since < levelMs) return undefined;
+    if (samples < ROUND_SAMPLES || now - this.#since < smoothedRttMs) return undefined;
 
     const means = { latencyMs: Math.exp(this.#logLatencies / samples), load: this.#loads / samples };
     const anchor = this.#anchor;

@@ -1,7 +1,7 @@
 /** The order in which a node's attempts are sent and come back, which shows a queue before latency does. */
 
 /** What is noted about an attempt when it is sent. */
-export interface Flight {
+export interface Sample {
   sentAt: number;
   readonly number: number;
   /** The attempts in flight then, this one included. For a window that paces, its size. */
@@ -12,7 +12,7 @@ export interface Flight {
 
 const STALL_ATTEMPTS = 4;
 
-export class Flights {
+export class Samples {
   lastSentAt = -Infinity;
   #sent = 0;
   /** The highest number of an attempt that has ended, and about when the one after it was sent. */
@@ -26,23 +26,23 @@ export class Flights {
   }
 
   /** Whether a later attempt came back quickly. Then this one met no queue, however long it takes. */
-  isOvertaken({ sentAt }: Flight): boolean {
+  isOvertaken({ sentAt }: Sample): boolean {
     return sentAt < this.#quickSentAt;
   }
 
-  send(load: number, now: number): Flight {
+  send(load: number, now: number): Sample {
     if (this.#sent === this.#lastEnded) this.#unansweredSince = now;
     this.lastSentAt = now;
     return { sentAt: now, number: ++this.#sent, load, lineLength: load };
   }
 
-  noteEnded({ number, sentAt }: Flight): void {
+  noteEnded({ number, sentAt }: Sample): void {
     if (number <= this.#lastEnded) return;
     this.#lastEnded = number;
     this.#unansweredSince = sentAt;
   }
 
-  noteQuick({ sentAt }: Flight): void {
+  noteQuick({ sentAt }: Sample): void {
     this.#quickSentAt = Math.max(this.#quickSentAt, sentAt);
   }
 

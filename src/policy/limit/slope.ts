@@ -1,12 +1,12 @@
 /** Fits log latency to log load, to tell whether the one rises with the other. */
 import { logOf } from './latency.js';
 
-const LEAST_SAMPLES = 6;
-const LEAST_SLOPE = 0.5;
+const MIN_SAMPLES = 6;
+const MIN_SLOPE = 0.5;
 /** The square of Student's t for the slope. */
-const LEAST_SIGNIFICANCE = 12;
+const MIN_SIGNIFICANCE = 12;
 /** Past this many samples, old ones fade. */
-const MOST_SAMPLES = 2000;
+const MAX_SAMPLES = 2000;
 
 export class Slope {
   #samples = 0;
@@ -17,9 +17,9 @@ export class Slope {
   #covariance = 0;
 
   get isRising(): boolean {
-    if (this.#samples < LEAST_SAMPLES || this.#covariance <= LEAST_SLOPE * this.#loadVariance) return false;
+    if (this.#samples < MIN_SAMPLES || this.#covariance <= MIN_SLOPE * this.#loadVariance) return false;
     const explained = this.#covariance ** 2 / (this.#loadVariance * this.#latencyVariance);
-    return explained * (this.#samples - 2) >= LEAST_SIGNIFICANCE * (1 - explained);
+    return explained * (this.#samples - 2) >= MIN_SIGNIFICANCE * (1 - explained);
   }
 
   /** The geometric mean. */
@@ -28,7 +28,7 @@ export class Slope {
   }
 
   add(load: number, latencyMs: number): void {
-    this.#samples = Math.min(this.#samples + 1, MOST_SAMPLES);
+    this.#samples = Math.min(this.#samples + 1, MAX_SAMPLES);
     const weight = 1 / this.#samples;
     const loadOff = Math.log(load) - this.#meanLoad;
     const latencyOff = logOf(latencyMs) - this.#meanLatency;

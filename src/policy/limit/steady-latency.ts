@@ -1,22 +1,25 @@
-const CALM_SAMPLES = 20;
-const CALM_ROUNDS = 20;
-const CALM_MS = 2000;
-const CALM_DRIFT = 1.3;
+const STEADY_SAMPLES = 20;
+const STEADY_ROUNDS = 20;
+const STEADY_MS = 2000;
+const STEADY_DRIFT = 1.3;
 
 /** Latency that holds steady while every call finds room is the node's own, whatever it used to be. */
-export class CalmSpell {
+export class SteadyLatency {
   #since = 0;
-  #levelMs = 0;
+  #smoothedRttMs = 0;
   #samples = 0;
 
-  /** Returns whether this answer completes a calm spell. */
+  /** Returns whether this answer completes a steady period. */
   note(steadyMs: number, isShort: boolean, now: number): boolean {
-    const isCalm = !isShort && steadyMs < this.#levelMs * CALM_DRIFT && steadyMs > this.#levelMs / CALM_DRIFT;
+    const isSteady =
+      !isShort && steadyMs < this.#smoothedRttMs * STEADY_DRIFT && steadyMs > this.#smoothedRttMs / STEADY_DRIFT;
     const isComplete =
-      isCalm && ++this.#samples >= CALM_SAMPLES && now - this.#since > Math.max(CALM_MS, CALM_ROUNDS * steadyMs);
-    if (isComplete || !isCalm) {
+      isSteady &&
+      ++this.#samples >= STEADY_SAMPLES &&
+      now - this.#since > Math.max(STEADY_MS, STEADY_ROUNDS * steadyMs);
+    if (isComplete || !isSteady) {
       this.#since = now;
-      this.#levelMs = steadyMs;
+      this.#smoothedRttMs = steadyMs;
       this.#samples = 0;
     }
     return isComplete;

@@ -33,7 +33,7 @@ type State =
 
 const CLEAR: State = { name: 'clear' };
 
-export class Backlog {
+export class OverloadDetector {
   readonly #onShedding: (active: boolean) => void;
   #state = CLEAR;
   /** The time between starts while requests were waiting: the inverse of the server's capacity. */

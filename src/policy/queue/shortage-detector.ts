@@ -2,7 +2,7 @@
  * Watches the queue of waiting calls, to tell a moment's wait from a real shortage of room. Spans are in multiples of
  * `roundMs`, the longest that an answer should take.
  */
-export class Shortage {
+export class ShortageDetector {
   #waitingSince = 0;
   #refusedAt = -Infinity;
   #shortSince: number | undefined;

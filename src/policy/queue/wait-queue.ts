@@ -1,16 +1,16 @@
 /** Calls that wait for room. They leave by criticality, and within one by age. Adding and removing cost O(1). */
 import { CRITICALITIES, type Criticality, perCriticality, rankOf } from '../criticality.js';
 
-export interface Place<T> {
+export interface QueueEntry<T> {
   readonly item: T;
   readonly criticality: Criticality;
-  older: Place<T> | undefined;
-  newer: Place<T> | undefined;
+  older: QueueEntry<T> | undefined;
+  newer: QueueEntry<T> | undefined;
 }
 
 interface Line<T> {
-  oldest: Place<T> | undefined;
-  newest: Place<T> | undefined;
+  oldest: QueueEntry<T> | undefined;
+  newest: QueueEntry<T> | undefined;
 }
 
 export class WaitQueue<T> {
@@ -21,9 +21,9 @@ export class WaitQueue<T> {
     return this.#length;
   }
 
-  add(item: T, criticality: Criticality): Place<T> {
+  add(item: T, criticality: Criticality): QueueEntry<T> {
     const line = this.#lines[criticality];
-    const place: Place<T> = { item, criticality, older: line.newest, newer: undefined };
+    const place: QueueEntry<T> = { item, criticality, older: line.newest, newer: undefined };
     if (line.newest === undefined) line.oldest = place;
     else line.newest.newer = place;
     line.newest = place;
@@ -32,7 +32,7 @@ export class WaitQueue<T> {
   }
 
   /** Call once for each place. */
-  remove(place: Place<T>): void {
+  remove(place: QueueEntry<T>): void {
     const { criticality, older, newer } = place;
     // Or one place that has outlived a collection would keep all that came after it, until the next full one.
     place.older = place.newer = undefined;
@@ -45,7 +45,7 @@ export class WaitQueue<T> {
   }
 
   /** The place that leaves next, or the one that leaves after `place`. */
-  next(first: 'newest' | 'oldest', place?: Place<T>): Place<T> | undefined {
+  next(first: 'newest' | 'oldest', place?: QueueEntry<T>): QueueEntry<T> | undefined {
     const neighbour = first === 'newest' ? place?.older : place?.newer;
     if (neighbour !== undefined) return neighbour;
     const from = place === undefined ? 0 : rankOf(place.criticality) + 1;
@@ -56,12 +56,12 @@ export class WaitQueue<T> {
     return undefined;
   }
 
-  oldestOf(criticality: Criticality): Place<T> | undefined {
+  oldestOf(criticality: Criticality): QueueEntry<T> | undefined {
     return this.#lines[criticality].oldest;
   }
 
   /** The oldest of the least critical. */
-  last(): Place<T> | undefined {
+  last(): QueueEntry<T> | undefined {
     const lowest = CRITICALITIES.findLast((criticality) => this.#lines[criticality].oldest !== undefined);
     return lowest === undefined ? undefined : this.#lines[lowest].oldest;
   }

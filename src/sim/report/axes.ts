@@ -6,7 +6,7 @@ export interface Axis {
   readonly ticks: readonly { readonly value: number; readonly label: string }[];
 }
 
-const MOST_TIME_TICKS = 7;
+const MAX_TIME_TICKS = 7;
 const TIME_UNITS = [
   { unit: 's', unitMs: 1000, steps: [0.2, 0.5, 1, 2, 5, 10, 20, 30] },
   { unit: 'm', unitMs: 60_000, steps: [1, 2, 5, 10, 15, 30] },
@@ -18,7 +18,7 @@ const multiples = (step: number, most: number): number[] =>
   Array.from({ length: Math.floor(most / step) + 1 }, (_, i) => i * step);
 
 export function timeAxis(durationMs: number): Axis {
-  const { unit, unitMs, stepMs } = TIME_UNITS.find((each) => durationMs / each.stepMs <= MOST_TIME_TICKS)!;
+  const { unit, unitMs, stepMs } = TIME_UNITS.find((each) => durationMs / each.stepMs <= MAX_TIME_TICKS)!;
   return {
     place: (ms) => ms / durationMs,
     ticks: multiples(stepMs, durationMs).map((value) => ({ value, label: `${value / unitMs}${unit}` })),

@@ -10,11 +10,11 @@ import { type Chart, emptyNote, JUDGED_KEY, type Key, linePath, plot, SIDE } fro
 
 /** Counts scatter by their square root, so this many calls in a step give a line that is good to about 5%. */
 const STEADY_CALLS = 400;
-const FEWEST_STEPS = 30;
+const MIN_STEPS = 30;
 /** Load or capacity further than this above what can be served would flatten the goodput, and goes off the scale. */
-const MOST_ON_SCALE = 2;
+const MAX_ON_SCALE = 2;
 /** While a queue builds, goodput can briefly be many times the ideal. That must not flatten the rest either. */
-const MOST_GOODPUT_ON_SCALE = 1.25;
+const MAX_GOODPUT_ON_SCALE = 1.25;
 const HEADROOM = 1.1;
 /** A line that is off the scale runs along the top, well clear of those that are on it. */
 const HEADROOM_OFF_SCALE = 1.3;
@@ -71,15 +71,15 @@ export function goodputChart(comparison: Comparison, shown: readonly Run[]): Cha
 
 /** Each argument is a peak. `bounds` are those of offered load and capacity. */
 function topOfScale(ideal: number, goodput: number, bounds: readonly number[]): number {
-  const servable = Math.max(ideal, Math.min(goodput, MOST_GOODPUT_ON_SCALE * ideal)) || Math.max(...bounds) || 1;
-  const onScale = bounds.filter((peak) => peak <= MOST_ON_SCALE * servable);
+  const servable = Math.max(ideal, Math.min(goodput, MAX_GOODPUT_ON_SCALE * ideal)) || Math.max(...bounds) || 1;
+  const onScale = bounds.filter((peak) => peak <= MAX_ON_SCALE * servable);
   return Math.max(servable, ...onScale) * (onScale.length < bounds.length ? HEADROOM_OFF_SCALE : HEADROOM);
 }
 
 function stepsToMerge(ideal: readonly number[], stepMs: number): number {
   const callsInStep = (sumOf(ideal, (rate) => rate) * stepMs) / 1000 / ideal.length;
   const isEnough = (steps: number): boolean =>
-    steps * callsInStep >= STEADY_CALLS || ideal.length / (2 * steps) < FEWEST_STEPS;
+    steps * callsInStep >= STEADY_CALLS || ideal.length / (2 * steps) < MIN_STEPS;
   return [1, 2, 4].find(isEnough) ?? 8;
 }
 

@@ -15,7 +15,7 @@ const MEANINGS: Readonly<Record<NodeView, string>> = {
   out: 'Out',
 };
 
-const MOST_LABELS = 8;
+const MAX_LABELS = 8;
 const ROW_FILLED = 0.84;
 
 export function nodesChart({ scenario }: Comparison, { policy, result: { series } }: Run): Chart {
@@ -25,11 +25,11 @@ export function nodesChart({ scenario }: Comparison, { policy, result: { series 
     place: (row) => 1 - (row + 0.5) / nodes.length,
     ticks: nodes
       .map(({ node }, row) => ({ value: row, label: `#${node}` }))
-      .filter(({ value }) => value % Math.ceil(nodes.length / MOST_LABELS) === 0),
+      .filter(({ value }) => value % Math.ceil(nodes.length / MAX_LABELS) === 0),
   };
   const rowHeight = SIDE / nodes.length;
   // Gaps between many thin rows would shimmer.
-  const height = Math.ceil(rowHeight * (nodes.length > 2 * MOST_LABELS ? 1 : ROW_FILLED));
+  const height = Math.ceil(rowHeight * (nodes.length > 2 * MAX_LABELS ? 1 : ROW_FILLED));
 
   // One path for each state keeps the page small, however often the states change.
   const paths = new Map<NodeView, string>();

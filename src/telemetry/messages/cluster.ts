@@ -4,8 +4,8 @@ import { ORDERLY } from '../../cluster/nodes/node-set.js';
 import type { FailureEvidence } from '../../policy/breaker/outlier-detector.js';
 import { counted, percent, timeSpan } from '../../text/numbers.js';
 import type { RegistryEvents } from '../../discovery/reconnect.js';
-import type { Level, Wordings } from '../event-log.js';
-import { COMMON_WORDINGS, onAndOff, THROTTLE_WORDING } from './common.js';
+import type { Level, Messages } from '../event-log.js';
+import { COMMON_MESSAGES, onAndOff, THROTTLE_MESSAGE } from './common.js';
 
 export type ClusterChanges = ControlEvents & RegistryEvents;
 
@@ -29,8 +29,8 @@ const CAUSES: Record<NodeEvent['cause'], string> = {
   listed: 'it has been listed',
 };
 
-export const CLUSTER_WORDINGS: Wordings<ClusterChanges> = {
-  ...COMMON_WORDINGS,
+export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
+  ...COMMON_MESSAGES,
   node: { states: NODE_STATES, tell: (event) => [event.to, levelOf(event), `${event.address} ${nodeChange(event)}`] },
   list: {
     states: ['believed', 'doubted'],
@@ -59,7 +59,7 @@ export const CLUSTER_WORDINGS: Wordings<ClusterChanges> = {
       return ['limited', 'info', `${address} is limited to ${Number(window.toFixed(1))} at once: ${why}`];
     },
   },
-  throttle: THROTTLE_WORDING,
+  throttle: THROTTLE_MESSAGE,
   recovery: onAndOff(
     ({ evidence: { enough } }) => `metered recovery began: no node is usable, and the load needs ${enough}`,
     ({ evidence: { usable, enough } }) => `metered recovery ended: ${usable} of ${counted(enough, 'node')} are back`,

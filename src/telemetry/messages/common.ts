@@ -4,20 +4,20 @@ import { counted, percent, timeSpan } from '../../text/numbers.js';
 import { messageOf } from '../../text/printable.js';
 import type { ThrottleEvent } from '../../policy/throttle.js';
 import type { RegistryEvents } from '../../discovery/reconnect.js';
-import type { Wording, Wordings } from '../event-log.js';
+import type { Message, Messages } from '../event-log.js';
 
 /** For something that begins, which is worth a warning, and ends. */
 export function onAndOff<Event extends { readonly active: boolean }>(
   began: (event: Event) => string,
   ended: (event: Event) => string,
-): Wording<Event> {
+): Message<Event> {
   return {
     states: ['on', 'off'],
     tell: (event) => (event.active ? ['on', 'warn', began(event)] : ['off', 'info', ended(event)]),
   };
 }
 
-export const COMMON_WORDINGS: Wordings<RegistryEvents & { observing: { readonly active: boolean } }> = {
+export const COMMON_MESSAGES: Messages<RegistryEvents & { observing: { readonly active: boolean } }> = {
   registry: {
     states: ['reachable', 'unreachable'],
     tell: ({ registry, reachable, error }) =>
@@ -38,13 +38,13 @@ export const COMMON_WORDINGS: Wordings<RegistryEvents & { observing: { readonly 
 const acceptance = ({ evidence: { accepted, calls } }: ThrottleEvent): string =>
   `${accepted} of the last ${calls} were accepted`;
 
-export const THROTTLE_WORDING = onAndOff<ThrottleEvent>(
+export const THROTTLE_MESSAGE = onAndOff<ThrottleEvent>(
   (event) =>
     `the throttle holds back ${percent(event.evidence.refusalRate)} of ${event.criticality} calls: ${acceptance(event)}`,
   (event) => `${event.criticality} calls pass again: ${acceptance(event)}`,
 );
 
-export const BREAKER_WORDING: Wording<BreakerEvent> = {
+export const BREAKER_MESSAGE: Message<BreakerEvent> = {
   states: BREAKER_STATES,
   tell(event) {
     const { to, openMs } = event;

@@ -7,8 +7,8 @@ import type { FeatureEvent, SignalEvidence } from '../../guard/features/feature-
 import type { Load } from '../../guard/gate.js';
 import type { OwnBreakerEvents } from '../../guard/breaker/gate.js';
 import { OWN_BREAKER_STATES, type OwnBreakerEvent } from '../../guard/breaker/server-breaker.js';
-import type { Wordings } from '../event-log.js';
-import { COMMON_WORDINGS, onAndOff } from './common.js';
+import type { Messages } from '../event-log.js';
+import { COMMON_MESSAGES, onAndOff } from './common.js';
 
 export interface GuardChanges extends OwnBreakerEvents, RegistryEvents {
   /** A switch or an operator turned observe-only mode on or off. */
@@ -21,8 +21,8 @@ export interface GuardChanges extends OwnBreakerEvents, RegistryEvents {
   feature: FeatureEvent;
 }
 
-export const GUARD_WORDINGS: Wordings<GuardChanges> = {
-  ...COMMON_WORDINGS,
+export const GUARD_MESSAGES: Messages<GuardChanges> = {
+  ...COMMON_MESSAGES,
   phase: {
     states: DRAIN_PHASES.filter((phase) => phase !== 'serving'),
     tell: (event) => [event.phase, 'info', phaseChange(event)],

@@ -34,7 +34,7 @@ export class Listed extends FakeCluster {
   }
 
   get inUse() {
-    return this.control.fleet.nodes.map(({ address }) => numberOf(address));
+    return this.control.nodeSet.nodes.map(({ address }) => numberOf(address));
   }
 
   indexOf({ address }) {
@@ -42,11 +42,11 @@ export class Listed extends FakeCluster {
   }
 
   list(...numbers) {
-    this.control.roster.noteList(entriesOf(numbers));
+    this.control.membership.noteList(entriesOf(numbers));
   }
 
   lose() {
-    this.control.roster.noteUnreachable(new Error('down'));
+    this.control.membership.noteUnreachable(new Error('down'));
   }
 
   after(ms) {

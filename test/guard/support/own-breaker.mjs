@@ -1,5 +1,5 @@
 // The server's own breaker on a simulated clock, in front of a handler that the test describes.
-import { createOwnBreaker, OWN_BREAKER_RULES } from '../../../src/api/guard/breaker.js';
+import { createServerBreaker, SERVER_BREAKER_RULES } from '../../../src/api/guard/breaker.js';
 import { section } from '../../../src/config/options.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 import { exponential, seededRandom } from '../../../src/sim/random.js';
@@ -23,8 +23,8 @@ export class FakeServer {
 
   constructor(options, seed = 1) {
     this.random = seededRandom(seed, 1);
-    this.gate = createOwnBreaker(
-      section(OWN_BREAKER_RULES).read(options, []),
+    this.gate = createServerBreaker(
+      section(SERVER_BREAKER_RULES).read(options, []),
       { clock: this.clock, random: seededRandom(seed) },
       (kind, event) => this.events.push({ kind, at: this.clock.now(), ...event }),
     );

@@ -1,4 +1,4 @@
-import { Protection } from '../../../src/guard/pipeline.js';
+import { Pipeline } from '../../../src/guard/pipeline.js';
 import { Visit } from '../../../src/guard/permit.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 
@@ -6,7 +6,7 @@ import { SimulatedClock } from '../../../src/sim/clock.js';
 export function steppedProtection({ observeOnly = false, canDegrade = false, timeoutMs = Infinity } = {}) {
   const clock = new SimulatedClock();
   const watcher = { onWork() {}, onShedding() {}, canDegradeFurther: () => canDegrade };
-  const protection = new Protection({ maxConcurrency: undefined, observeOnly }, clock, watcher);
+  const protection = new Pipeline({ maxConcurrency: undefined, observeOnly }, clock, watcher);
   const refusals = [];
   const refuse = ({ reason }) => refusals.push([reason, clock.now()]);
   const arrive = (criticality = 'critical') => {

@@ -30,7 +30,7 @@ export class ClusterChannel implements ChannelInterface {
 
   getConnectivityState(): connectivityState {
     const { READY, TRANSIENT_FAILURE } = grpc.connectivityState;
-    return this.#client.control.fleet.usable > 0 ? READY : TRANSIENT_FAILURE;
+    return this.#client.control.nodeSet.usable > 0 ? READY : TRANSIENT_FAILURE;
   }
 
   watchConnectivityState(state: connectivityState, deadline: Date | number, done: (error?: Error) => void): void {

@@ -13,7 +13,7 @@ export interface Limits {
   readonly cancelledBy: NonNullable<Asked[3]> | undefined;
 }
 
-const LONGEST_MS = 2 ** 31 - 1;
+const MAX_MS = 2 ** 31 - 1;
 
 /** The parent is not left to each attempt, since it also bounds the time in which a call waits and has none. */
 export function limitsOf([, ownDeadline, , parent, flags]: Asked, isStream: boolean, usualMs: number): Limits {
@@ -23,6 +23,6 @@ export function limitsOf([, ownDeadline, , parent, flags]: Asked, isStream: bool
   const own = Number(ownDeadline) || 0;
   const deadline = Math.min(own, Number(parentFor(DEADLINE)?.getDeadline() ?? Infinity));
   const now = Date.now();
-  const mostMs = isStream || own - now > LONGEST_MS ? usualMs : Infinity;
+  const mostMs = isStream || own - now > MAX_MS ? usualMs : Infinity;
   return { deadline, timeoutMs: Math.max(0, Math.min(deadline - now, mostMs)), cancelledBy: parentFor(CANCELLATION) };
 }

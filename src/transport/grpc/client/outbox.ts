@@ -13,7 +13,7 @@ interface Letter {
 /** Empty messages take memory too. */
 const BYTES_PER_LETTER = 64;
 /** What a plain call of grpc-js takes after its end. With no limit, an endless source would be read for ever. */
-const MOST_DISCARDED_BYTES = 2 ** 20;
+const MAX_DISCARDED_BYTES = 2 ** 20;
 
 export class Outbox {
   readonly #mostBytes: number;
@@ -36,7 +36,7 @@ export class Outbox {
   add({ callback, flags }: MessageContext, message: Buffer): void {
     if (this.#discardedBytes !== undefined) {
       this.#discardedBytes += message.length + BYTES_PER_LETTER;
-      if (callback !== undefined && this.#discardedBytes <= MOST_DISCARDED_BYTES) process.nextTick(callback);
+      if (callback !== undefined && this.#discardedBytes <= MAX_DISCARDED_BYTES) process.nextTick(callback);
       return;
     }
     // The newest is in memory anyway, so a call with one message is kept whatever its size.

@@ -48,7 +48,7 @@ export interface Method {
   readonly isIdempotent: boolean;
 }
 
-type Listener = Parameters<ChannelCall['start']>[1];
+type CallListener = Parameters<ChannelCall['start']>[1];
 
 interface Try {
   readonly call: ChannelCall;
@@ -77,7 +77,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
   readonly #scope = new AsyncResource('WeirgateCall');
   #metadata!: Metadata;
   #limits: Limits | undefined;
-  #listener: Listener | undefined;
+  #listener: CallListener | undefined;
   #call: Call | undefined;
   #credentials: CallCredentials | undefined;
   #current: Try | undefined;
@@ -98,7 +98,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
 
   // What the generated client asks of us.
 
-  start(metadata: Metadata, listener: Listener): void {
+  start(metadata: Metadata, listener: CallListener): void {
     this.#listener = listener;
     if (this.#ending !== undefined) return this.#tell(this.#ending);
     const { isStream, isIdempotent } = this.#method;
@@ -183,7 +183,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
 
   fail(reason: RefusalReason | 'timeout'): void {
     const { name: target, control } = this.#client;
-    const cause = reason === 'unavailable' ? (this.#dialError ?? control.roster.fault) : undefined;
+    const cause = reason === 'unavailable' ? (this.#dialError ?? control.membership.fault) : undefined;
     const error =
       reason === 'timeout'
         ? new TimeoutError(this.#call!.timeoutMs, { target })
@@ -316,7 +316,7 @@ export class GrpcExchange implements Exchange, ChannelCall {
     if (this.#listener !== undefined) afterPromises(() => this.#inContext((each) => each.onReceiveStatus(status)));
   }
 
-  #inContext(tell: (listener: Listener) => void): void {
+  #inContext(tell: (listener: CallListener) => void): void {
     this.#scope.runInAsyncScope(tell, undefined, this.#listener!);
   }
 }

@@ -1,11 +1,11 @@
-/** One gRPC call inside a guard: the drain, then the protection, and our fields on its answer. */
+/** One gRPC call inside a guard: the drain, then the pipeline, and our fields on its answer. */
 import { AsyncResource } from 'node:async_hooks';
 import type { Metadata, Responder, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
 import type { Criticality } from '../../../policy/criticality.js';
 import type { Route } from '../../../config/routes.js';
 import type { Drain } from '../../../guard/drain.js';
 import type { GuardRequest, Refusal } from '../../../guard/gate.js';
-import type { Protection } from '../../../guard/pipeline.js';
+import type { Pipeline } from '../../../guard/pipeline.js';
 import { type Deadline, Visit } from '../../../guard/permit.js';
 import { realClock } from '../../../runtime/clock.js';
 import { type RequestContext, runInContext } from '../../../runtime/context.js';
@@ -18,7 +18,7 @@ import { nextTurn } from '../../../runtime/timers.js';
 
 export interface GrpcGuarded {
   readonly drain: Drain;
-  readonly defences: { readonly protection: Protection; readonly observeOnly: boolean };
+  readonly core: { readonly pipeline: Pipeline; readonly observeOnly: boolean };
   readonly passesContext: boolean;
   /** How many calls have not ended. */
   open: number;
@@ -36,7 +36,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
     let isOpen = false;
     let isTrusted = false;
     const notice = (): Record<string, string> => {
-      const state = guarded.drain.phase === 'serving' ? guarded.defences.protection.notice : 'draining';
+      const state = guarded.drain.phase === 'serving' ? guarded.core.pipeline.notice : 'draining';
       return state === undefined ? {} : withToken({ [STATE]: state }, token);
     };
     const refuse = (reason: string, retryAfterMs?: number): void => {
@@ -53,12 +53,12 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
       const terms = {
         isStream: requestStream || responseStream,
         isComplete: !requestStream,
-        honoursDeadline: !isExempt && !guarded.defences.observeOnly,
+        honoursDeadline: !isExempt && !guarded.core.observeOnly,
       };
       const deadline = { timeLeftMs: Number(call.getDeadline()) - Date.now(), isTrusted };
       visit = new GrpcVisit(guarded, request, deadline, { ...terms, handle, refuse });
       if (isExempt) visit.start();
-      else guarded.defences.protection.arrive(visit);
+      else guarded.core.pipeline.arrive(visit);
     };
     const inContext = (work: () => void): void => (visit === undefined ? work() : visit.inContext(work));
 
@@ -113,7 +113,7 @@ class GrpcVisit extends Visit {
   readonly #guarded: GrpcGuarded;
   readonly #handover: Handover;
   readonly #context: RequestContext;
-  /** The handler starts from the pump, and must not inherit the async context of whichever call woke that. */
+  /** The handler starts from the scheduler, and must not inherit the async context of whichever call woke that. */
   readonly #arrival = new AsyncResource('WeirgateCall');
   #hasStarted = false;
   /** Set while its cancellation waits for it to start. */
@@ -134,7 +134,7 @@ class GrpcVisit extends Visit {
 
   start(): void {
     // Like an upload, a stream goes at its caller's pace.
-    if (this.#handover.isStream && this.stage === 'running') this.#guarded.defences.protection.noteUploading(this);
+    if (this.#handover.isStream && this.stage === 'running') this.#guarded.core.pipeline.noteUploading(this);
     this.#hasStarted = true;
     this.#closeSoonIfCancelled();
     this.#arrival.runInAsyncScope(() => this.inContext(this.#handover.handle));
@@ -152,21 +152,20 @@ class GrpcVisit extends Visit {
 
   /** With no code, it is a message. */
   noteAnswer(code: StatusObject['code'] | undefined): void {
-    const { protection } = this.#guarded.defences;
+    const { pipeline } = this.#guarded.core;
     if (this.#context.isAnswered) return;
     this.#context.isAnswered = true;
-    protection.noteAnswered(this, code !== undefined && outcomeOfCode(code) === 'failure');
+    pipeline.noteAnswered(this, code !== undefined && outcomeOfCode(code) === 'failure');
     if (!this.#context.isClosed) return;
-    protection.noteDone(this);
+    pipeline.noteDone(this);
     this.#letGoOfDrain?.();
   }
 
   /** grpc-js says this of every call that has ended. One that is complete and waits runs all the same. */
   noteCancelled(tell: () => void): void {
-    const { defences, drain } = this.#guarded;
+    const { core, drain } = this.#guarded;
     const { isComplete } = this.#handover;
-    if (this.stage !== 'waiting' || !isComplete || !defences.protection.keepsWithoutCaller(this))
-      return this.#close(tell);
+    if (this.stage !== 'waiting' || !isComplete || !core.pipeline.keepsWithoutCaller(this)) return this.#close(tell);
     const letGo = drain.awaitWork();
     this.#tellOfCancel = () => (this.#close(tell), letGo());
   }
@@ -176,9 +175,9 @@ class GrpcVisit extends Visit {
   }
 
   #close(tell: () => void): void {
-    const { defences, drain } = this.#guarded;
+    const { core, drain } = this.#guarded;
     this.#context.isClosed = true;
-    defences.protection.noteClosed(this);
+    core.pipeline.noteClosed(this);
     // A stream's handler seldom answers once its caller has left.
     if (this.#hasStarted && !this.#context.isAnswered && !this.#handover.isStream)
       this.#letGoOfDrain = drain.awaitOrphan();

@@ -1,7 +1,7 @@
 /** A grpc-js server that tells a guard what it serves and where, and that a drain can stop. */
 import type { AddressInfo } from 'node:net';
 import type { deserialize, serialize, Server, ServerCredentials } from '@grpc/grpc-js';
-import type { Cut, Listener } from '../../../guard/drain.js';
+import type { Cut, DrainTarget } from '../../../guard/drain.js';
 import { grpc } from '../peer.js';
 
 export class GuardedServer extends grpc.Server {
@@ -71,7 +71,7 @@ export class GuardedServer extends grpc.Server {
 }
 
 /** grpc-js sends GOAWAY, and a call that crosses it on the way is refused before the server reads it. */
-export function drainable(server: () => Server, openCalls: () => number): Listener {
+export function drainable(server: () => Server, openCalls: () => number): DrainTarget {
   let isShutDown = false;
   return {
     stopListening: () => server().tryShutdown(() => (isShutDown = true)),

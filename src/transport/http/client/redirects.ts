@@ -13,7 +13,7 @@ import type { DispatchOptions } from './undici.js';
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const NAMES_A_HOST = /^\s*([a-z]+:|[/\\]{2})/i;
-const MOST_REMEMBERED = 1000;
+const MAX_REMEMBERED = 1000;
 
 export class Redirects {
   readonly #control: Control;
@@ -25,7 +25,7 @@ export class Redirects {
 
   /** The path that a caller would use for this URL, if it lies under one of the nodes. */
   pathWithin(url: URL): string | undefined {
-    const node = this.#control.fleet.nodes.find(({ address: { http } }) => http !== undefined && holds(http, url));
+    const node = this.#control.nodeSet.nodes.find(({ address: { http } }) => http !== undefined && holds(http, url));
     return node && pathOn(node.address.http!, url);
   }
 
@@ -64,7 +64,7 @@ export class Redirects {
   #remember(key: string): void {
     this.#foreign.delete(key);
     this.#foreign.add(key);
-    if (this.#foreign.size > MOST_REMEMBERED) this.#foreign.delete(this.#foreign.values().next().value!);
+    if (this.#foreign.size > MAX_REMEMBERED) this.#foreign.delete(this.#foreign.values().next().value!);
   }
 }
 

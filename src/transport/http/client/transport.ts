@@ -123,7 +123,7 @@ export class HttpExchange implements Exchange, TransferOwner, UploadWatcher {
     if (reason === 'timeout') return this.#failWith(new TimeoutError(this.#call!.timeoutMs, { target }));
     const cause =
       reason === 'unavailable'
-        ? (this.#client.pools.lastDialError ?? this.#client.control.roster.fault)
+        ? (this.#client.pools.lastDialError ?? this.#client.control.membership.fault)
         : this.#shortage;
     this.#failWith(new RefusedError(reason, { target, cause }));
   }

@@ -7,7 +7,7 @@ import type { ServerResponse } from 'node:http';
 import { nextTurn } from '../../../runtime/timers.js';
 
 /** Past this, copying a body to join it to the head costs more than the write that it saves. */
-const MOST_HELD_BYTES = 8192;
+const MAX_HELD_BYTES = 8192;
 
 let due: AnswerWriter[] = [];
 
@@ -30,7 +30,7 @@ export class AnswerWriter {
 
   /** Returns whether the reader keeps up. */
   write(chunk: Buffer): boolean {
-    if (this.#held === undefined || this.#held.length + chunk.length > MOST_HELD_BYTES) {
+    if (this.#held === undefined || this.#held.length + chunk.length > MAX_HELD_BYTES) {
       this.flush();
       return this.#response.write(chunk);
     }

@@ -5,11 +5,11 @@
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
-import type { Cut, Listener } from '../../../guard/drain.js';
+import type { Cut, DrainTarget } from '../../../guard/drain.js';
 import { ServerConnection, SILENCE_MS } from './connection.js';
 import { socketsOf } from './sockets.js';
 
-export class ServerConnections implements Listener {
+export class ServerConnections implements DrainTarget {
   readonly #servers = new Set<Server>();
   readonly #now: () => number;
   readonly #open = new Map<Socket, ServerConnection>();

@@ -13,7 +13,7 @@ export function guardServer(server: Server, guarded: Guarded): void {
     if (drain.admits()) {
       // Only to take out the claims that the caller may not make, before a handler passes them on.
       if (CRITICALITY in request.headers) classifier.criticalityOf(request);
-      classifier.deadlineOf(request, guarded.defences.observeOnly);
+      classifier.deadlineOf(request, guarded.core.observeOnly);
       connections.of(request.socket).isUpgraded = true;
       return true;
     }

@@ -1,8 +1,8 @@
-/** One request's way from the parser to the application: heartbeats, the drain, and then the protection. */
+/** One request's way from the parser to the application: heartbeats, the drain, and then the pipeline. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Drain } from '../../../guard/drain.js';
 import type { Refusal } from '../../../guard/gate.js';
-import type { Protection } from '../../../guard/pipeline.js';
+import type { Pipeline } from '../../../guard/pipeline.js';
 import type { RequestContext } from '../../../runtime/context.js';
 import { ownAnswerHeaders, takeToken } from './answers.js';
 import { type Classifier, pathOf } from './classify.js';
@@ -15,7 +15,7 @@ import { LIVE_PATH, READY_PATH } from '../../wire.js';
 export interface Guarded {
   readonly drain: Drain;
   readonly connections: ServerConnections;
-  readonly defences: { readonly name: string; readonly protection: Protection; readonly observeOnly: boolean };
+  readonly core: { readonly name: string; readonly pipeline: Pipeline; readonly observeOnly: boolean };
   readonly classifier: Classifier;
   readonly passesContext: boolean;
   isStarting(): boolean;
@@ -41,7 +41,7 @@ export function receive(
   application: Application,
 ): void {
   const { drain, classifier, passesContext } = guarded;
-  const { protection, observeOnly } = guarded.defences;
+  const { pipeline, observeOnly } = guarded.core;
   const connection = guarded.connections.of(request.socket);
   // It was pipelined behind an answer that closes the connection, so its client will take it to have never run.
   if (connection.isClosing) return;
@@ -49,7 +49,7 @@ export function receive(
   const reply = new Reply(response, connection, token, drain);
   connection.noteRequest(response, token !== undefined);
   const heartbeat = heartbeatPath(request);
-  if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, guarded.defences.name, guarded.isStarting());
+  if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, guarded.core.name, guarded.isStarting());
   if (!drain.admits()) return reply.refuseForDrain();
 
   const deadline = classifier.deadlineOf(request, observeOnly);
@@ -59,7 +59,7 @@ export function receive(
   const handle = (context: RequestContext): void => {
     ownAnswerHeaders(response, (status) => {
       visit.noteHead(status >= 500 || reply.excuse !== undefined);
-      if (status !== SWITCHING_PROTOCOLS) return reply.notice(protection.notice, visit.skippedMs);
+      if (status !== SWITCHING_PROTOCOLS) return reply.notice(pipeline.notice, visit.skippedMs);
       connection.isUpgraded = true;
       return undefined;
     });
@@ -79,10 +79,10 @@ export function receive(
     passesContext,
     honoursDeadline,
   };
-  const visit = new HttpVisit(protection, route, deadline, handover);
+  const visit = new HttpVisit(pipeline, route, deadline, handover);
   visit.timeoutMs = application.timeoutMs ?? Infinity;
   if (isExempt) visit.start();
-  else protection.arrive(visit);
+  else pipeline.arrive(visit);
 }
 
 function heartbeatPath({ url = '', method }: IncomingMessage): string | undefined {

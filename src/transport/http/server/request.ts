@@ -1,9 +1,9 @@
-/** One HTTP request inside a guard: tells the protection what the handler and the caller do. */
+/** One HTTP request inside a guard: tells the pipeline what the handler and the caller do. */
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Drain } from '../../../guard/drain.js';
 import type { GuardRequest, Refusal } from '../../../guard/gate.js';
-import type { Protection } from '../../../guard/pipeline.js';
+import type { Pipeline } from '../../../guard/pipeline.js';
 import { type Deadline, Visit } from '../../../guard/permit.js';
 import { realClock } from '../../../runtime/clock.js';
 import { type RequestContext, runInContext } from '../../../runtime/context.js';
@@ -25,17 +25,17 @@ export interface Handover {
 }
 
 export class HttpVisit extends Visit implements ServedRequest {
-  readonly #protection: Protection;
+  readonly #pipeline: Pipeline;
   readonly #handover: Handover;
   readonly #context: RequestContext;
-  /** The handler starts from the pump, and must not inherit the async context of whichever request woke that. */
+  /** The handler starts from the scheduler, and must not inherit the async context of whichever request woke that. */
   readonly #arrival = new AsyncResource('WeirgateRequest', { requireManualDestroy: true });
   #upload: UploadWatch | undefined;
   #hasStarted = false;
 
-  constructor(protection: Protection, route: GuardRequest, deadline: Deadline, handover: Handover) {
+  constructor(pipeline: Pipeline, route: GuardRequest, deadline: Deadline, handover: Handover) {
     super(route, realClock.now(), deadline);
-    this.#protection = protection;
+    this.#pipeline = pipeline;
     this.#handover = handover;
     this.#context = {
       criticality: route.criticality,
@@ -76,19 +76,19 @@ export class HttpVisit extends Visit implements ServedRequest {
   noteHead(failed: boolean): void {
     this.#context.isAnswered = true;
     this.#handover.connection.hangUp.reconsider();
-    this.#protection.noteAnswered(this, failed);
+    this.#pipeline.noteAnswered(this, failed);
   }
 
   /** Its answer will say nothing about the server, so it is neither a failure nor a sample of latency. */
   discount(): void {
     this.startedAt = undefined;
-    this.#protection.noteDone(this);
+    this.#pipeline.noteDone(this);
   }
 
   outlastsCaller(): boolean {
     const { request, response, isPassingOn } = this.#handover;
     if (!request.complete || response.headersSent) return false;
-    if (this.stage === 'waiting') return this.#protection.keepsWithoutCaller(this);
+    if (this.stage === 'waiting') return this.#pipeline.keepsWithoutCaller(this);
     return this.#hasStarted && (this.#upload?.holdsEnd === true || isPassingOn());
   }
 
@@ -96,7 +96,7 @@ export class HttpVisit extends Visit implements ServedRequest {
     const { request, response, connection, drain } = this.#handover;
     this.#context.isClosed = true;
     this.#arrival.emitDestroy();
-    this.#protection.noteClosed(this);
+    this.#pipeline.noteClosed(this);
     if (!this.#hasStarted || response.writableEnded) return;
     // A stream that has begun is seldom ended once its reader has left, and a body that is cut short leaves no work.
     const isAtWork = connection.hangUp.hasHappened && request.complete && !Reflect.get(response, '_headerSent');
@@ -106,7 +106,7 @@ export class HttpVisit extends Visit implements ServedRequest {
     response.end = ((...args: unknown[]) => {
       letGo?.();
       this.noteHead(response.statusCode >= 500);
-      this.#protection.noteDone(this);
+      this.#pipeline.noteDone(this);
       return end(...args);
     }) as ServerResponse['end'];
     if (letGo === undefined) return;
@@ -121,11 +121,11 @@ export class HttpVisit extends Visit implements ServedRequest {
   }
 
   #watchUpload(request: IncomingMessage): void {
-    if (this.stage === 'running') this.#protection.noteUploading(this, () => this.#upload!.isSlow());
+    if (this.stage === 'running') this.#pipeline.noteUploading(this, () => this.#upload!.isSlow());
     this.#upload = new UploadWatch(request, {
       inContext: (work) => this.#inContext(work),
       onEnd: (goOn) =>
-        this.#protection.noteUploaded(this, () => {
+        this.#pipeline.noteUploaded(this, () => {
           goOn();
           this.#handover.connection.hangUp.reconsider();
         }),
