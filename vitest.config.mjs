@@ -33,7 +33,7 @@ const LISTED = [
     name: 'simulated',
     include: [
       'test/{config,policy}/**/*.test.mjs',
-      'test/cluster/{node-life,properties,recovery,resending,waiting,window}.test.mjs',
+      'test/cluster/{attempts,node-life,properties,recovery,resending,waiting,window}.test.mjs',
       'test/guard/{admission-model,dependency,out-of-order,own-breaker,queue-proof,swamped,timing}.test.mjs',
       'test/sim/{command,engine,leaps,reality,scenario-file,slowdown}.test.mjs',
     ],

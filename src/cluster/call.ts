@@ -1,25 +1,16 @@
-/** One call, from its start to its single ending: its deadline, its attempts, and whether it is sent again. */
-import type { Timer } from '../policy/clock.js';
+/** One call, from its start to its single ending. `#advance` is its whole path. */
+import type { Clock, Timer } from '../policy/clock.js';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../policy/outcomes.js';
 import type { QueueEntry } from '../policy/queue/wait-queue.js';
-import type { RequestContext } from '../runtime/context.js';
-import type { Attempt, Report } from './attempt.js';
-import type { Control } from './control.js';
-import type { Node } from './nodes/node.js';
-
-/** An edge's side of a call. The call ends with one `deliver` or one `fail`, unless the edge cancels it. */
-export interface Exchange {
-  /** Starts an attempt, to be answered with `call.report`. `fresh` asks for a connection that was not used before. */
-  send(node: Node, timeLeftMs: number, fresh: boolean): void;
-  /** Whether the request could be sent again, whole. */
-  canResend(): boolean;
-  /** Gives the caller the result of the last attempt that may have run. */
-  deliver(): void;
-  /** On a `timeout`, an attempt may still be under way, and must be stopped. */
-  fail(reason: RefusalReason | 'timeout'): void;
-}
+import { meansLeaving, type Report, type Transport } from './attempt.js';
+import type { CallQueue, QueuedCall } from './call-queue.js';
+import { CallDeadline, type Served } from './deadline.js';
+import { Node } from './nodes/node.js';
+import { type AttemptOwner, OpenAttempt } from './open-attempt.js';
+import type { ResendPolicy } from './resend-policy.js';
+import type { Slot } from './slots.js';
 
 export interface CallTerms {
   readonly timeoutMs?: number | undefined;
@@ -29,12 +20,29 @@ export interface CallTerms {
   readonly serves?: Served | undefined;
 }
 
-/** A proxy's request may have no criticality of its own, and then leaves that to the node. */
-interface Served extends Omit<RequestContext, 'criticality'> {
-  readonly criticality: Criticality | undefined;
-  /** The deadline is a stranger's. It ends this call, but the node, which may trust us, is not told of it. */
-  readonly hidesDeadline?: boolean;
+/** All that a call needs of its cluster. */
+export interface CallHost {
+  readonly clock: Clock;
+  readonly timeoutMs: number;
+  readonly queue: CallQueue;
+  readonly resends: ResendPolicy;
+  admit(criticality: Criticality, timeoutMs: number, now: number): RefusalReason | undefined;
+  /** `waitedMs` is given for a call's first attempt. */
+  takeSlot(node: Node, waitedMs: number | undefined, now: number): Slot;
+  releaseSlot(slot: Slot, criticality: Criticality, report: Report, now: number): void;
+  /** Every call ends with one of these two, once. A stream has no latency. */
+  noteOutcome(outcome: Outcome, latencyMs: number | undefined): void;
+  noteRefusal(reason: RefusalReason, criticality: Criticality): void;
 }
+
+type Step =
+  | { readonly to: 'admit' }
+  | { readonly to: 'pick' }
+  | { readonly to: 'send'; readonly node: Node }
+  | { readonly to: 'judge'; readonly node: Node; readonly report: Report };
+
+const ADMIT = { to: 'admit' } as const;
+const PICK = { to: 'pick' } as const;
 
 const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
   overloaded: 'overloaded',
@@ -44,230 +52,294 @@ const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
   cancelled: 'expired',
 };
 
-export class Call {
-  readonly criticality: Criticality;
-  readonly #ownTimeoutMs: number;
-  /** The nodes that this call has been to, and for each the earliest moment that it may go there again. */
-  tried: Map<Node, number> | undefined;
-  /** The node that has its caller's sign-in. While that is usable, the first attempt goes nowhere else. */
-  boundTo: Node | undefined;
-  /** Set while it waits in the queue. */
-  place: QueueEntry<Call> | undefined;
+/** A call waits while it has time for this many slow answers, but for at least a fifth of its timeout. */
+const ROUNDS_KEPT = 2;
+const MAX_SHARE_KEPT = 0.8;
 
-  readonly #control: Control;
-  readonly #exchange: Exchange;
-  readonly #idempotent: boolean;
-  readonly #serves: Served | undefined;
-  #ownDeadline = 0;
+export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
+  readonly criticality: Criticality;
+  readonly boundTo: Node | undefined;
+  readonly #host: CallHost;
+  readonly #transport: Transport<Result>;
+  readonly #isIdempotent: boolean;
+  readonly #deadline: CallDeadline;
+  #tried: Map<Node, number> | undefined;
+  #entry: QueueEntry<QueuedCall> | undefined;
   #timer: Timer | undefined;
-  #attempt: Attempt | undefined;
+  /** The attempts under way. There is a second only beside a first. */
+  #first: OpenAttempt<Result> | undefined;
+  #second: OpenAttempt<Result> | undefined;
+  /** Those that have been settled, and had made a connection. */
   #attempts = 0;
   #lastOutcome: Outcome | undefined;
-  /** The outcome of the last attempt that may have run. */
-  #ranOutcome: Outcome | undefined;
-  /** From its start to the end of its last attempt. A stream has none. */
+  /** Of the last attempt that may have run. */
+  #resultOutcome: Outcome | undefined;
+  #result: Result | undefined;
+  /** From its start to the end of its last attempt. */
   #latencyMs: number | undefined;
   #isOver = false;
 
-  constructor(control: Control, exchange: Exchange, terms: CallTerms) {
-    this.#control = control;
-    this.#exchange = exchange;
-    this.#serves = terms.serves?.isClosed === false ? terms.serves : undefined;
-    this.#idempotent = terms.idempotent === true;
+  constructor(host: CallHost, transport: Transport<Result>, terms: CallTerms, boundTo?: Node) {
+    this.#host = host;
+    this.#transport = transport;
+    this.#isIdempotent = terms.idempotent === true;
+    this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
-    this.#ownTimeoutMs = terms.timeoutMs ?? control.settings.timeoutMs;
+    this.boundTo = boundTo;
   }
+
+  /** The whole path. The call leaves it to wait for a node or an answer, and comes back at the step that follows. */
+  #advance(step: Step, now: number): void {
+    const host = this.#host;
+
+    // 1. The throttle and metered recovery may refuse it before it costs a node anything.
+    if (step.to === 'admit') {
+      const refusal = host.admit(this.criticality, this.timeoutMs, now);
+      if (refusal !== undefined) return this.#refuse(refusal);
+      step = PICK;
+    }
+
+    // 2. The picker finds it a node with room. If there is none, it waits in the queue.
+    if (step.to === 'pick') {
+      const found = host.queue.acquire(this, now);
+      if (typeof found === 'string') return this.turnAway(found);
+      if (!(found instanceof Node)) return this.#wait(found, now);
+      step = { to: 'send', node: found };
+    }
+
+    // 3. The transport sends an attempt, and settles it. That teaches the node's limit and its health.
+    if (step.to === 'send') return this.#send(step.node, now);
+
+    // 4. An attempt has been settled. Unless it succeeded, another that is still under way may do better.
+    const { node, report } = step;
+    if (this.#first !== undefined && report.outcome !== 'success') return;
+
+    // 5. It is sent again, where that is safe, of use and within the budget.
+    const resendAt = this.#planResend(node, report, now);
+    if (resendAt !== undefined) return resendAt <= now ? this.#advance(PICK, now) : this.#backOff(resendAt, now);
+
+    // 6. The caller gets the last result. Only a call that never ran is refused.
+    if (this.#resultOutcome !== undefined) this.#deliver(this.#resultOutcome, now);
+    else this.#refuse(report.refusal ?? REFUSAL_FOR[report.outcome] ?? 'unavailable');
+  }
+
+  // For its transport.
 
   /** The time that it has in all: its own timeout, or what the request that it serves had left. */
   get timeoutMs(): number {
-    return Math.max(0, this.#ownTimeoutMs - (this.#ownDeadline - this.#deadline));
-  }
-
-  /** An inherited deadline lapses once the request has been answered, also for a call that is under way. */
-  get #deadline(): number {
-    const serves = this.#serves;
-    return serves === undefined || serves.isAnswered ? this.#ownDeadline : Math.min(this.#ownDeadline, serves.deadline);
+    return this.#deadline.timeoutMs;
   }
 
   start(): void {
-    const now = this.#control.clock.now();
-    this.#ownDeadline = now + this.#ownTimeoutMs;
-    const refusal = this.#control.admit(this, now);
-    if (refusal === undefined) this.#control.waiting.place(this, now);
-    else this.refuse(refusal);
+    const now = this.#host.clock.now();
+    this.#deadline.start(now);
+    this.#advance(ADMIT, now);
   }
 
-  /** The edge tells what the current attempt showed. */
-  report(report: Report): void {
-    const attempt = this.#attempt;
-    if (attempt === undefined) return;
-    const now = this.#control.clock.now();
-    if (!attempt.holdsPlace) this.#restartClock(attempt, now);
-    this.#settle(attempt, report, now);
-    // Settling can refuse other calls, whose callers may have cancelled this one in turn.
-    if (this.#isOver) return this.#control.waiting.serve(now);
-    const wasPaidRetry = this.#lastOutcome !== undefined && EFFECTS[this.#lastOutcome].resend === 'from-budget';
-    if (wasPaidRetry && report.outcome !== 'success') this.#control.budget.noteRetryInVain(now);
-    this.#lastOutcome = report.outcome;
-    if (report.mayHaveRun) this.#ranOutcome = report.outcome;
-    if (!this.#resend(attempt.node, report, now))
-      this.refuse(report.refusal ?? REFUSAL_FOR[report.outcome] ?? 'unavailable');
-    this.#control.waiting.serve(now);
+  /** Sends a second attempt beside the one under way, if that is safe and another node has room. Returns whether it did. */
+  hedge(): boolean {
+    const first = this.#first;
+    if (first === undefined || this.#second !== undefined) return false;
+    if (!this.#isIdempotent || !this.#transport.canOverlap) return false;
+    const now = this.#host.clock.now();
+    const node = this.#host.queue.spare(this, first.node, now);
+    if (node === undefined) return false;
+    (this.#tried ??= new Map()).set(first.node, now).set(node, now);
+    this.#advance({ to: 'send', node }, now);
+    return true;
   }
 
-  /** The caller gave up, or its request turned out to be unusable. The edge tells the caller itself. */
+  /** The caller gave up, or its request turned out to be unusable. The transport tells the caller itself. */
   cancel(): void {
-    if (!this.#isOver) this.#abandon('cancelled', this.#control.clock.now());
-  }
-
-  /** The attempt is waiting for the caller's upload: no latency, no timeout and no place in the window. */
-  pause(): void {
-    const attempt = this.#attempt;
-    if (attempt === undefined || !attempt.holdsPlace) return;
-    this.#clearTimer();
-    this.#control.attempts.setHoldsPlace(attempt, false);
-    this.#control.waiting.serve(this.#control.clock.now());
-  }
-
-  /** The attempt is a stream, which goes at its own pace for good. Its report will teach the window no latency. */
-  detach(): void {
-    if (this.#attempt !== undefined) this.#control.attempts.untime(this.#attempt);
-    this.pause();
+    this.#abandon('cancelled');
   }
 
   /** Its deadline has passed, by our own timer or by a node's. */
   timeOut(): void {
-    this.#abandon('timeout', this.#control.clock.now());
-    this.#exchange.fail('timeout');
+    this.#abandon('timeout');
   }
 
-  /** More of the upload has come. The node gets the whole time anew for each piece, so a long upload is not cut. */
-  resume(): void {
-    if (this.#attempt === undefined) return;
-    const now = this.#control.clock.now();
-    this.#restartClock(this.#attempt, now);
+  // For its attempts.
+
+  onSettled(attempt: OpenAttempt<Result>, report: Report, result: Result | undefined): void {
+    const { clock, queue, resends } = this.#host;
+    const now = clock.now();
+    const { outcome } = report;
+    if (report.mayHaveRun) this.#keep(outcome, result);
+    this.#restartIfPaused(attempt.slot, now);
+    this.#release(attempt, report, now);
+    // That can turn other calls away, whose callers may have cancelled this one in turn.
+    if (!this.#isOver) {
+      if (this.#lastOutcome !== undefined) resends.noteResent(this.#lastOutcome, outcome, now);
+      this.#lastOutcome = outcome;
+      if (outcome !== 'unsent') this.#attempts++;
+      this.#advance({ to: 'judge', node: attempt.node, report }, now);
+    }
+    queue.serve(now);
+  }
+
+  onPaused(slot: Slot): void {
+    this.#clearTimer();
+    slot.setHeld(false);
+    this.#host.queue.serve(this.#host.clock.now());
+  }
+
+  onResumed(slot: Slot): void {
+    const now = this.#host.clock.now();
+    this.#deadline.extend(slot.restart(now));
     this.#clearTimer();
     this.#armDeadline(now);
   }
 
-  // The rest is for the queue.
+  // For the queue.
 
-  /** When to stop waiting: while there is still time for an attempt to succeed. */
-  get waitsUntil(): number {
-    return this.#deadline - Math.min(0.8 * this.timeoutMs, 2 * this.#control.attempts.roundMs);
+  get tried(): ReadonlyMap<Node, number> | undefined {
+    return this.#tried;
   }
 
-  wait(place: QueueEntry<Call>, now: number): void {
-    this.place = place;
-    this.#clearTimer();
-    const { clock, waiting } = this.#control;
-    const deadline = this.#deadline;
-    this.#timer = clock.setTimer(this.waitsUntil - now, () => {
-      if (this.#deadline > deadline) this.wait(place, clock.now());
-      else waiting.turnAway(this, 'busy', clock.now());
-    });
+  get isWaiting(): boolean {
+    return this.#entry !== undefined;
+  }
+
+  get waitsUntil(): number {
+    return this.#deadline.at - Math.min(MAX_SHARE_KEPT * this.timeoutMs, ROUNDS_KEPT * this.#host.queue.roundMs);
   }
 
   sendTo(node: Node, now: number): void {
+    this.#advance({ to: 'send', node }, now);
+  }
+
+  /** It gets no further attempt. If an earlier one ran, the caller gets that result. */
+  turnAway(reason: RefusalReason): void {
+    if (this.#resultOutcome === undefined) this.#refuse(reason);
+    else this.#deliver(this.#resultOutcome, this.#host.clock.now());
+  }
+
+  #wait(entry: QueueEntry<QueuedCall>, now: number): void {
+    const { clock, queue } = this.#host;
+    const { at } = this.#deadline;
+    this.#entry = entry;
+    this.#clearTimer();
+    this.#timer = clock.setTimer(this.waitsUntil - now, () => {
+      if (this.#deadline.at > at) this.#wait(entry, clock.now());
+      else queue.expire(this, clock.now());
+    });
+  }
+
+  #send(node: Node, now: number): void {
     this.#leaveQueue();
-    if (this.#lastOutcome === undefined) this.#control.timings.wait.add(this.#elapsedMs(now));
-    this.#attempt = this.#control.attempts.begin(node, now);
+    const waitedMs = this.#tried === undefined ? this.#deadline.elapsedMs(now) : undefined;
+    const slot = this.#host.takeSlot(node, waitedMs, now);
+    const needsNewConnection = meansLeaving(this.#lastOutcome) && this.#tried?.has(node) === true;
+    const attempt = new OpenAttempt(this, slot, this.#deadline.toldToNode - now, needsNewConnection);
+    if (this.#first === undefined) this.#first = attempt;
+    else this.#second = attempt;
     this.#armDeadline(now);
-    const processLeft = this.#lastOutcome === 'draining' || this.#lastOutcome === 'tripped';
-    const deadline = this.#serves?.hidesDeadline === true ? this.#ownDeadline : this.#deadline;
-    this.#exchange.send(node, deadline - now, processLeft && this.tried?.has(node) === true);
+    this.#transport.send(attempt);
   }
 
-  /** Ends a call that has no attempt under way. If an earlier attempt ran, the caller gets its result instead. */
-  refuse(reason: RefusalReason): void {
-    this.#end(this.#ranOutcome, reason);
-    if (this.#ranOutcome === undefined) this.#exchange.fail(reason);
-    else this.#exchange.deliver();
-  }
-
-  #resend(node: Node, report: Report, now: number): boolean {
+  /** Returns when to send it again, if at all. */
+  #planResend(node: Node, report: Report, now: number): number | undefined {
     const { outcome } = report;
-    const { resend } = EFFECTS[outcome];
-    const { settings, budget, waiting, clock } = this.#control;
-    if (resend === 'never' || settings.retry === false || report.isFinal === true) return false;
-    if (report.mayHaveRun && !this.#idempotent) return false;
-    if (outcome !== 'unsent' && ++this.#attempts >= settings.retry.attempts) return false;
+    const { resends, queue } = this.#host;
+    if (!resends.allows(report, this.#isIdempotent, this.#attempts)) return undefined;
     // An attempt with less time than the node usually needs would only turn a known result into a timeout.
-    if (this.#deadline - now <= (resend === 'free' ? 0 : node.limit.latencyMs) || !this.#exchange.canResend()) {
-      return false;
-    }
-    // A process that is draining or tripped does not speak for the others behind its address.
-    const delayMs = outcome === 'draining' || outcome === 'tripped' ? 0 : (report.retryAfterMs ?? 0);
-    (this.tried ??= new Map()).set(node, outcome === 'unsent' ? Infinity : now + delayMs);
-
-    const readyAt = waiting.earliestChance(this, now);
-    if (readyAt > Math.max(now, this.waitsUntil) || (resend === 'from-budget' && !budget.trySpend(now))) return false;
-    if (readyAt <= now) waiting.place(this, now);
-    else {
-      this.#clearTimer();
-      this.#timer = clock.setTimer(readyAt - now, () => {
-        this.#timer = undefined;
-        // A timer can fire a fraction early.
-        for (const [each, at] of this.tried!) if (at <= readyAt) this.tried!.set(each, 0);
-        waiting.place(this, clock.now());
-      });
-    }
-    return true;
+    const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : node.limit.latencyMs;
+    if (this.#deadline.at - now <= neededMs || !this.#transport.canResend()) return undefined;
+    const delayMs = meansLeaving(outcome) ? 0 : (report.retryAfterMs ?? 0);
+    (this.#tried ??= new Map()).set(node, outcome === 'unsent' ? Infinity : now + delayMs);
+    const readyAt = queue.earliestChance(this, now);
+    return readyAt <= Math.max(now, this.waitsUntil) && resends.pay(outcome, now) ? readyAt : undefined;
   }
 
-  /** Less the time spent waiting for its upload. */
-  #elapsedMs(now: number): number {
-    return Math.max(0, now - (this.#ownDeadline - this.#ownTimeoutMs));
-  }
-
-  #restartClock(attempt: Attempt, now: number): void {
-    this.#ownDeadline += now - attempt.sample.sentAt;
-    attempt.sample.sentAt = now;
-    this.#control.attempts.setHoldsPlace(attempt, true);
-  }
-
-  #armDeadline(now: number): void {
-    const deadline = this.#deadline;
-    const onDue = (): void => {
+  #backOff(until: number, now: number): void {
+    const { clock } = this.#host;
+    this.#clearTimer();
+    this.#timer = clock.setTimer(until - now, () => {
       this.#timer = undefined;
-      if (this.#deadline > deadline) return this.#armDeadline(this.#control.clock.now());
-      this.timeOut();
-    };
-    this.#timer ??= this.#control.clock.setTimer(deadline - now, onDue, now);
+      // A timer can fire a fraction early.
+      for (const [node, at] of this.#tried!) if (at <= until) this.#tried!.set(node, 0);
+      this.#advance(PICK, clock.now());
+    });
   }
 
-  /** A deadline shorter than the cluster's, like a caller that gives up early, says little about the node. */
-  #abandon(ending: 'timeout' | 'cancelled', now: number): void {
-    const attempt = this.#attempt;
-    if (attempt !== undefined) {
-      if (!attempt.holdsPlace) this.#restartClock(attempt, now);
-      const timedOut =
-        this.#elapsedMs(now) >= NEARLY_TIMED_OUT * Math.max(this.#ownTimeoutMs, this.#control.settings.timeoutMs);
-      this.#settle(attempt, { outcome: timedOut ? 'timeout' : 'cancelled', mayHaveRun: true }, now);
+  #deliver(outcome: Outcome, now: number): void {
+    const loser = this.#first;
+    this.#end();
+    if (loser !== undefined) this.#release(loser, { outcome: 'cancelled', mayHaveRun: true }, now);
+    this.#host.noteOutcome(outcome, this.#latencyMs);
+    loser?.stop();
+    this.#transport.deliver(this.#result!);
+  }
+
+  #refuse(reason: RefusalReason): void {
+    this.#end();
+    this.#host.noteRefusal(reason, this.criticality);
+    this.#transport.fail(reason);
+  }
+
+  #abandon(ending: 'timeout' | 'cancelled'): void {
+    if (this.#isOver) return;
+    const host = this.#host;
+    const now = host.clock.now();
+    const open = [this.#first, this.#second].filter((attempt) => attempt !== undefined);
+    this.#end();
+    for (const attempt of open) {
+      this.#restartIfPaused(attempt.slot, now);
+      // A deadline shorter than the cluster's, like a caller that gives up early, says little about the node.
+      const fullMs = Math.max(this.#deadline.ownTimeoutMs, host.timeoutMs);
+      const outcome = this.#deadline.elapsedMs(now) >= NEARLY_TIMED_OUT * fullMs ? 'timeout' : 'cancelled';
+      this.#release(attempt, { outcome, mayHaveRun: true }, now);
     }
-    if (!this.#isOver) this.#end(ending);
-    this.#control.waiting.serve(now);
+    this.#keep(undefined, undefined);
+    host.noteOutcome(ending, this.#latencyMs);
+    host.queue.serve(now);
+    try {
+      if (ending === 'timeout') this.#transport.fail(ending);
+    } finally {
+      for (const attempt of open) attempt.stop();
+    }
   }
 
-  #settle(attempt: Attempt, report: Report, now: number): void {
-    this.#attempt = undefined;
-    this.#latencyMs = attempt.isTimed ? this.#elapsedMs(now) : undefined;
-    this.#control.settle(this, attempt, report, now);
-  }
-
-  #end(outcome: Outcome | undefined, refusal?: RefusalReason): void {
+  #end(): void {
     this.#isOver = true;
     this.#leaveQueue();
     this.#clearTimer();
-    if (outcome !== undefined && outcome !== 'cancelled' && this.#latencyMs !== undefined)
-      this.#control.timings.latency.add(this.#latencyMs);
-    this.#control.noteEnd(this, outcome, refusal);
+  }
+
+  #keep(outcome: Outcome | undefined, result: Result | undefined): void {
+    if (this.#resultOutcome !== undefined) this.#transport.discard?.(this.#result!);
+    this.#resultOutcome = outcome;
+    this.#result = result;
+  }
+
+  #release(attempt: OpenAttempt<Result>, report: Report, now: number): void {
+    const { slot } = attempt;
+    attempt.close();
+    if (attempt === this.#first) this.#first = this.#second;
+    this.#second = undefined;
+    this.#latencyMs = slot.isTimed ? this.#deadline.elapsedMs(now) : undefined;
+    this.#host.releaseSlot(slot, this.criticality, report, now);
+  }
+
+  #restartIfPaused(slot: Slot, now: number): void {
+    if (!slot.isHeld) this.#deadline.extend(slot.restart(now));
+  }
+
+  #armDeadline(now: number): void {
+    const { at } = this.#deadline;
+    const onDue = (): void => {
+      this.#timer = undefined;
+      if (this.#deadline.at > at) this.#armDeadline(this.#host.clock.now());
+      else this.timeOut();
+    };
+    this.#timer ??= this.#host.clock.setTimer(at - now, onDue, now);
   }
 
   #leaveQueue(): void {
-    if (this.place === undefined) return;
-    this.#control.waiting.remove(this.place);
-    this.place = undefined;
+    if (this.#entry === undefined) return;
+    this.#host.queue.remove(this.#entry);
+    this.#entry = undefined;
     this.#clearTimer();
   }
 

@@ -1,17 +1,22 @@
-/** One cluster's control, with no sockets and no status codes. Edges make a `Call` on it for each request. */
+/** One cluster's control, with no sockets and no status codes. Transports make a `Call` on it for each request. */
 import type { Address } from '../config/address.js';
 import type { Clock, Random } from '../policy/clock.js';
 import type { RefusalReason } from '../policy/errors.js';
 import type { NodeHold } from '../policy/hold.js';
 import { MeteredRecovery } from '../policy/metered-recovery.js';
-import { EFFECTS, type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
+import { type Effects, EFFECTS, type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
 import { RefusalCounts } from '../policy/stats/refusal-counts.js';
-import { RetryBudget } from '../policy/retry-budget.js';
 import { RollingCounts } from '../policy/stats/rolling-counts.js';
 import { AdaptiveThrottle } from '../policy/throttle.js';
 import { Timings } from '../policy/stats/timings.js';
-import { type Attempt, Attempts, type Report } from './attempt.js';
-import type { Call } from './call.js';
+import type { Criticality } from '../policy/criticality.js';
+import type { Report } from './attempt.js';
+import { LeastRequestPicker } from './balancer/least-request.js';
+import type { Picker } from './balancer/picker.js';
+import type { CallQueue } from './call-queue.js';
+import type { CallHost } from './call.js';
+import { ResendPolicy } from './resend-policy.js';
+import { type Slot, Slots } from './slots.js';
 import type { Emit } from './events.js';
 import { NodeSet } from './nodes/node-set.js';
 import { Heartbeats, type Prober } from './nodes/heartbeats.js';
@@ -26,6 +31,8 @@ export interface World {
   readonly clock: Clock;
   readonly random: Random;
   readonly emit: Emit;
+  /** By default, the less busy of two random choices. */
+  readonly picker?: Picker | undefined;
   readonly prober?: Prober | undefined;
   readonly tcpCheck?: TcpCheck | undefined;
   /** Lets an edge close its idle connections to a node that has gone out, or off the list. */
@@ -37,14 +44,13 @@ const PRESSED_SHARE = 0.1;
 const CALLS = 0;
 const SIGNS = 1;
 
-export class Control {
+export class Control implements CallHost {
   readonly settings: ControlSettings;
   readonly clock: Clock;
   readonly membership: Membership;
   readonly nodeSet: NodeSet;
-  readonly attempts: Attempts;
-  readonly waiting: PendingQueue;
-  budget!: RetryBudget;
+  readonly queue: CallQueue;
+  resends!: ResendPolicy;
   throttle: AdaptiveThrottle | undefined;
   recovery: MeteredRecovery | undefined;
   readonly counts = {
@@ -61,20 +67,21 @@ export class Control {
   readonly #emit: Emit;
   readonly #pressure = new RollingCounts(PRESSURE_WINDOW_MS, 2);
   readonly #heartbeats: Heartbeats;
+  readonly #slots: Slots;
   /** Set once `close` has been called. */
   #onClosed: (() => void) | undefined;
 
   /** With no `addresses`, calls wait for the membership's first list. */
   constructor(addresses: readonly Address[] | undefined, given: ControlSettings, world: World) {
-    const { clock, emit, prober } = world;
-    const serve = (): void => this.waiting.serve(clock.now());
+    const { clock, emit, prober, picker = new LeastRequestPicker(world.random) } = world;
+    const serve = (): void => this.queue.serve(clock.now());
     // Every part reads this one copy, which `reconfigure` changes in place.
     const settings = (this.settings = { ...given });
     this.#emit = emit;
     this.clock = clock;
     this.#random = world.random;
     this.membership = new Membership(addresses, settings, world, () => this.nodeSet);
-    this.nodeSet = new NodeSet(this.membership.members, settings, world, {
+    this.nodeSet = new NodeSet(this.membership.members, settings, world, picker, {
       hasHeartbeat: (node) => this.#heartbeats.covers(node),
       isRegistryHeard: () => this.membership.fault === undefined,
       onRested: (node) => this.#heartbeats.ask(node),
@@ -90,7 +97,7 @@ export class Control {
       onUsableChange: (now) => {
         this.membership.noteUsableChange();
         this.recovery?.setUsable(this.membership.usableOfAll, now);
-        if (this.nodeSet.usable === 0 && this.waiting.length > 0) this.#heartbeats.askAllNow(now);
+        if (this.nodeSet.usable === 0 && this.queue.length > 0) this.#heartbeats.askAllNow(now);
         serve();
       },
       onRoom: serve,
@@ -101,8 +108,8 @@ export class Control {
     this.#heartbeats.start(prober, settings.timeoutMs);
     for (const node of this.nodeSet.nodes)
       if (this.#heartbeats.watch(node, false)) this.nodeSet.holdUntilVerified(node);
-    this.attempts = new Attempts(this.nodeSet, settings);
-    this.waiting = new PendingQueue(this.membership, this.nodeSet, this.attempts, this.#heartbeats, settings, (what) =>
+    this.#slots = new Slots(this.nodeSet, settings);
+    this.queue = new PendingQueue(this.membership, this.nodeSet, this.#slots, this.#heartbeats, settings, (what) =>
       count(this.counts.observed, what),
     );
     this.#renewPolicies(() => true);
@@ -119,14 +126,14 @@ export class Control {
     this.#heartbeats.start(prober, settings.timeoutMs);
     this.nodeSet.reconfigure(hasChanged, now);
     if (hasChanged('subsetSize')) this.membership.relist();
-    this.waiting.serve(now);
+    this.queue.serve(now);
   }
 
   setObserveOnly(observeOnly: boolean): void {
     if (observeOnly === this.settings.observeOnly) return;
     Object.assign(this.settings, { observeOnly });
     this.#emit('observing', { active: observeOnly });
-    this.waiting.serve(this.clock.now());
+    this.queue.serve(this.clock.now());
   }
 
   /** Returns whether it has such a node. */
@@ -136,18 +143,22 @@ export class Control {
     return node !== undefined;
   }
 
+  get timeoutMs(): number {
+    return this.settings.timeoutMs;
+  }
+
   get isClosed(): boolean {
     return this.#onClosed !== undefined;
   }
 
   get isPressed(): boolean {
     const now = this.clock.now();
-    if (this.waiting.shortForMs(now) > 0) return true;
+    if (this.queue.shortForMs(now) > 0) return true;
     return this.#pressure.total(SIGNS, now) > PRESSED_SHARE * this.#pressure.total(CALLS, now);
   }
 
   /** The gates before the nodes. The throttle comes first so that its counts see all the demand. */
-  admit({ criticality, timeoutMs }: Call, now: number): RefusalReason | undefined {
+  admit(criticality: Criticality, timeoutMs: number, now: number): RefusalReason | undefined {
     const { observeOnly } = this.settings;
     this.counts.calls++;
     this.counts.pending++;
@@ -166,30 +177,34 @@ export class Control {
     }
     if (refusal !== undefined && !observeOnly) return refusal;
     if (refusal !== undefined) count(this.counts.observed, refusal);
-    this.budget.noteCall(now);
+    this.resends.noteCall(now);
     return undefined;
   }
 
-  settle(call: Call, attempt: Attempt, report: Report, now: number): void {
-    // One client's quota must not hold back the others.
-    const isOwnQuota = report.outcome === 'over-quota' && this.settings.isShared;
-    const throttle = isOwnQuota ? 'uncounted' : EFFECTS[report.outcome].throttle;
-    if (report.notice === 'degraded') this.#pressure.add(SIGNS, now);
-    const timeoutCounts =
-      report.outcome === 'timeout' && this.settings.throttle && this.settings.throttle.countsTimeouts;
-    if (throttle !== 'uncounted' || timeoutCounts)
-      this.throttle?.record(call.criticality, throttle === 'accepted', now);
-    if (report.outcome === 'success') this.membership.noteSuccess(now - attempt.sample.sentAt);
-    this.attempts.settle(attempt, report, this.waiting.shortForMs(now), now);
+  takeSlot(node: Node, waitedMs: number | undefined, now: number): Slot {
+    if (waitedMs !== undefined) this.timings.wait.add(waitedMs);
+    return this.#slots.take(node, now);
   }
 
-  /** Every call ends here once, with an outcome or else a refusal. */
-  noteEnd({ criticality }: Call, outcome: Outcome | undefined, refusal: RefusalReason | undefined): void {
-    if (outcome !== undefined) this.counts.outcomes[outcome]++;
-    else if (refusal !== undefined) this.counts.refused.add(refusal, criticality);
-    if (outcome === undefined && refusal !== 'expired') this.#pressure.add(SIGNS, this.clock.now());
-    this.counts.pending--;
-    this.#stopIfClosed();
+  releaseSlot(slot: Slot, criticality: Criticality, report: Report, now: number): void {
+    const { outcome } = report;
+    const effect = this.#throttleEffectOf(outcome);
+    if (report.notice === 'degraded') this.#pressure.add(SIGNS, now);
+    if (effect !== 'uncounted') this.throttle?.record(criticality, effect === 'accepted', now);
+    if (outcome === 'success') this.membership.noteSuccess(now - slot.sample.sentAt);
+    this.#slots.release(slot, report, this.queue.shortForMs(now), now);
+  }
+
+  noteOutcome(outcome: Outcome, latencyMs: number | undefined): void {
+    this.counts.outcomes[outcome]++;
+    if (outcome !== 'cancelled' && latencyMs !== undefined) this.timings.latency.add(latencyMs);
+    this.#noteEnd();
+  }
+
+  noteRefusal(reason: RefusalReason, criticality: Criticality): void {
+    this.counts.refused.add(reason, criticality);
+    if (reason !== 'expired') this.#pressure.add(SIGNS, this.clock.now());
+    this.#noteEnd();
   }
 
   /** Refuses new calls at once, and calls `done` when the pending ones have ended. */
@@ -198,9 +213,20 @@ export class Control {
     this.#stopIfClosed();
   }
 
+  #throttleEffectOf(outcome: Outcome): Effects['throttle'] {
+    const { throttle, throttlesOverQuota } = this.settings;
+    if (outcome === 'timeout' && throttle && throttle.countsTimeouts) return 'rejected';
+    return outcome === 'over-quota' && !throttlesOverQuota ? 'uncounted' : EFFECTS[outcome].throttle;
+  }
+
+  #noteEnd(): void {
+    this.counts.pending--;
+    this.#stopIfClosed();
+  }
+
   #renewPolicies(hasChanged: HasChanged): void {
     const { retry, throttle, recovery } = this.settings;
-    if (hasChanged('retry')) this.budget = new RetryBudget(retry || {});
+    if (hasChanged('retry')) this.resends = new ResendPolicy(retry);
     if (hasChanged('throttle')) {
       this.throttle = throttle ? new AdaptiveThrottle(throttle, (event) => this.#emit('throttle', event)) : undefined;
     }

@@ -1,4 +1,4 @@
-import type { FailureEvidence } from '../policy/breaker/outlier-detector.js';
+import type { FailureEvidence } from '../policy/breaker/failure-detector.js';
 import type { RecoveryEvent } from '../policy/metered-recovery.js';
 import type { ThrottleEvent } from '../policy/throttle.js';
 

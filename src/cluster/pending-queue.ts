@@ -3,8 +3,9 @@ import { rankOf } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import { ShortageDetector } from '../policy/queue/shortage-detector.js';
 import { type QueueEntry, WaitQueue } from '../policy/queue/wait-queue.js';
-import type { Attempts } from './attempt.js';
-import type { Call } from './call.js';
+import { type PickedCall, requiredNode } from './balancer/picker.js';
+import type { CallQueue, QueuedCall } from './call-queue.js';
+import type { Slots } from './slots.js';
 import type { OutCause } from './events.js';
 import type { NodeSet } from './nodes/node-set.js';
 import type { Heartbeats } from './nodes/heartbeats.js';
@@ -15,12 +16,12 @@ import type { ControlSettings } from './settings.js';
 /** Even in observe-only mode. */
 const NEVER_CALLED: ReadonlySet<OutCause> = new Set(['other-service', 'held']);
 
-export class PendingQueue {
-  readonly #queue = new WaitQueue<Call>();
+export class PendingQueue implements CallQueue {
+  readonly #queue = new WaitQueue<QueuedCall>();
   readonly #shortage = new ShortageDetector();
   readonly #membership: Membership;
   readonly #nodeSet: NodeSet;
-  readonly #attempts: Attempts;
+  readonly #slots: Slots;
   readonly #heartbeats: Heartbeats;
   readonly #settings: ControlSettings;
   readonly #observe: (what: 'waiting' | RefusalReason) => void;
@@ -29,14 +30,14 @@ export class PendingQueue {
   constructor(
     membership: Membership,
     nodeSet: NodeSet,
-    attempts: Attempts,
+    slots: Slots,
     heartbeats: Heartbeats,
     settings: ControlSettings,
     observe: (what: 'waiting' | RefusalReason) => void,
   ) {
     this.#membership = membership;
     this.#nodeSet = nodeSet;
-    this.#attempts = attempts;
+    this.#slots = slots;
     this.#heartbeats = heartbeats;
     this.#settings = settings;
     this.#observe = observe;
@@ -46,67 +47,69 @@ export class PendingQueue {
     return this.#queue.length;
   }
 
-  /** How long calls have been finding no room, or 0 if they find it. */
+  get roundMs(): number {
+    return this.#slots.roundMs;
+  }
+
   shortForMs(now: number): number {
-    return this.#shortage.forMs(this.#queue.length > 0, this.#attempts.roundMs, now);
+    return this.#shortage.forMs(this.#queue.length > 0, this.roundMs, now);
   }
 
-  /** Refuses a call for which there is no room. */
-  turnAway(call: Call, reason: 'busy' | 'queue-full', now: number): void {
-    this.#shortage.noteRefused(now);
-    call.refuse(this.#nodeSet.usable === 0 ? 'unavailable' : reason);
-  }
-
-  /** Sends the call, queues it or refuses it. */
-  place(call: Call, now: number): void {
+  acquire(call: QueuedCall, now: number): Node | QueueEntry<QueuedCall> | RefusalReason {
     const node = this.#pick(call, now);
-    if (node !== undefined) return call.sendTo(node, now);
+    if (node !== undefined) return node;
     this.#heartbeats.noteShortage();
-    if (this.#holdsNothingBack) return this.#sendRegardless(call, now);
+    if (this.#holdsNothingBack) return this.#pickRegardless(call, now) ?? 'unavailable';
     if (this.#nodeSet.usable === 0) this.#heartbeats.askAllNow(now);
-    if (this.#isHopeless(call, now)) return call.refuse('unavailable');
-    if (call.waitsUntil <= now) return this.turnAway(call, 'busy', now);
+    if (this.#isHopeless(call, now)) return 'unavailable';
+    if (call.waitsUntil <= now) return this.#noteNoRoom('busy', now);
     if (this.#queue.length >= this.#settings.maxWaiting) {
       const last = this.#queue.last();
-      const outranked = last === undefined || rankOf(last.criticality) < rankOf(call.criticality);
-      if (outranked) return this.turnAway(call, 'queue-full', now);
-      this.turnAway(last.item, 'queue-full', now);
+      const refusal = this.#noteNoRoom('queue-full', now);
+      if (last === undefined || rankOf(last.criticality) < rankOf(call.criticality)) return refusal;
+      last.item.turnAway(refusal);
     }
     this.#shortage.noteJoined(this.#queue.length === 0, now);
-    call.wait(this.#queue.add(call, call.criticality), now);
+    return this.#queue.add(call, call.criticality);
   }
 
-  remove(place: QueueEntry<Call>): void {
-    this.#queue.remove(place);
+  spare(call: PickedCall, except: Node, now: number): Node | undefined {
+    if (this.#queue.length > 0) return undefined;
+    return this.#nodeSet.picker.pick(call, now, [except, ...(call.tried?.keys() ?? [])]);
   }
 
-  /** Hands out whatever room there is, and refuses the calls that have nothing left to wait for. */
+  remove(entry: QueueEntry<QueuedCall>): void {
+    this.#queue.remove(entry);
+  }
+
+  expire(call: QueuedCall, now: number): void {
+    call.turnAway(this.#noteNoRoom('busy', now));
+  }
+
   serve(now: number): void {
     if (this.#queue.length === 0 || this.#isServing) return;
     this.#isServing = true;
     // When some must be refused, the newest has the most time left to succeed.
-    const first = this.#shortage.canServeAll(this.#attempts.roundMs, now) ? 'oldest' : 'newest';
+    const first = this.#shortage.canServeAll(this.#slots.roundMs, now) ? 'oldest' : 'newest';
     try {
-      for (let place = this.#queue.next(first); place !== undefined;) {
-        const call = place.item;
-        const node = this.#pick(call, now);
-        if (node !== undefined) {
-          this.#shortage.noteServed();
-          call.sendTo(node, now);
-        } else if (this.#holdsNothingBack) this.#sendRegardless(call, now);
-        else if (this.#isHopeless(call, now)) call.refuse('unavailable');
+      for (let entry = this.#queue.next(first); entry !== undefined;) {
+        const call = entry.item;
+        let node = this.#pick(call, now);
+        if (node !== undefined) this.#shortage.noteServed();
+        else if (this.#holdsNothingBack) node = this.#pickRegardless(call, now);
+        if (node !== undefined) call.sendTo(node, now);
+        else if (this.#holdsNothingBack || this.#isHopeless(call, now)) call.turnAway('unavailable');
         // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
-        else if ((call.tried ?? call.boundTo) === undefined || !this.#nodeSet.balancer.hasRoom) break;
-        // Sending or refusing runs the edge's code, which may have changed the queue.
-        place = call.place === undefined ? this.#queue.next(first) : this.#queue.next(first, place);
+        else if ((call.tried ?? call.boundTo) === undefined || !this.#nodeSet.picker.hasRoom) break;
+        // Sending or refusing runs the transport's code, which may have changed the queue.
+        entry = call.isWaiting ? this.#queue.next(first, entry) : this.#queue.next(first);
       }
     } finally {
       this.#isServing = false;
     }
   }
 
-  /** When a call that has been to some nodes could go to one again. `Infinity` if it has nowhere left to go. */
-  earliestChance({ tried }: Call, now: number): number {
+  earliestChance({ tried }: PickedCall, now: number): number {
     const { usable, nodes } = this.#nodeSet;
     if (tried === undefined || this.#hasUntried(tried)) return now;
     if (usable === 0 && nodes.some((node) => !tried.has(node))) return now;
@@ -120,18 +123,21 @@ export class PendingQueue {
     return this.#settings.observeOnly && !this.#membership.isAwaited;
   }
 
-  #isHopeless(call: Call, now: number): boolean {
+  #isHopeless(call: QueuedCall, now: number): boolean {
     if (this.#nodeSet.usable === 0) return !this.#heartbeats.isAwaited && !this.#membership.isAwaited;
     return this.earliestChance(call, now) > now;
   }
 
+  #noteNoRoom(reason: 'busy' | 'queue-full', now: number): RefusalReason {
+    this.#shortage.noteRefused(now);
+    return this.#nodeSet.usable === 0 ? 'unavailable' : reason;
+  }
+
   /** A call goes back to a node only where there is no other. */
-  #pick({ tried, boundTo }: Call, now: number): Node | undefined {
-    const { balancer } = this.#nodeSet;
-    if (tried === undefined && boundTo?.isUsable === true)
-      return boundTo.hasRoom || this.#holdsNothingBack ? boundTo : undefined;
-    if (tried === undefined) return balancer.pick(now);
-    return balancer.pick(now, this.#hasUntried(tried) ? [...tried.keys()] : barred(tried, now));
+  #pick(call: PickedCall, now: number): Node | undefined {
+    const { tried } = call;
+    const avoid = tried && (this.#hasUntried(tried) ? [...tried.keys()] : barred(tried, now));
+    return this.#nodeSet.picker.pick(call, now, avoid) ?? (this.#holdsNothingBack ? requiredNode(call) : undefined);
   }
 
   #hasUntried(tried: ReadonlyMap<Node, number>): boolean {
@@ -140,18 +146,17 @@ export class PendingQueue {
     return untried > 0;
   }
 
-  #sendRegardless(call: Call, now: number): void {
-    const { balancer, nodes, usable } = this.#nodeSet;
-    const { tried } = call;
+  #pickRegardless({ tried }: PickedCall, now: number): Node | undefined {
+    const { picker, nodes, usable } = this.#nodeSet;
     const mayCall = ({ life, isLost }: Node): boolean =>
       life.state !== 'out' || (usable === 0 && !isLost && !NEVER_CALLED.has(life.cause));
     const node =
-      balancer.drawWhere(nodes, (each) => mayCall(each) && tried?.has(each) !== true) ??
-      balancer.drawWhere(nodes, (each) => mayCall(each) && tried!.get(each)! <= now);
-    if (node === undefined) return call.refuse('unavailable');
+      picker.pickAny(nodes, (each) => mayCall(each) && tried?.has(each) !== true) ??
+      picker.pickAny(nodes, (each) => mayCall(each) && tried!.get(each)! <= now);
+    if (node === undefined) return undefined;
     this.#shortage.noteRefused(now);
     this.#observe(usable === 0 ? 'unavailable' : 'waiting');
-    call.sendTo(node, now);
+    return node;
   }
 }
 

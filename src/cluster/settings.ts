@@ -60,8 +60,11 @@ export const CONTROL_RULES: Rules<ControlOptions> = {
 export interface ControlSettings {
   readonly timeoutMs: number;
   readonly maxWaiting: number;
-  /** What takes a failing node out: its peers' record, fixed thresholds, or nothing. */
-  readonly trip: 'peers' | Required<TripSettings> | false;
+  /**
+   * What takes a failing node out: its peers' record, fixed thresholds, or nothing. With `serving-peers`, a run of
+   * failures counts only while another node succeeds.
+   */
+  readonly trip: 'peers' | 'serving-peers' | Required<TripSettings> | false;
   readonly backoff: Required<BackoffSettings>;
   readonly ramp: Required<RampSettings> | false;
   readonly windows: boolean;
@@ -70,8 +73,8 @@ export interface ControlSettings {
   readonly throttle: ClusterThrottleSettings | false;
   readonly retry: (RetryBudgetSettings & { readonly attempts: number }) | false;
   readonly observeOnly: boolean;
-  /** Whether the calls come from clients that know nothing of each other, so that none may cost the others anything. */
-  readonly isShared: boolean;
+  /** Whether one call's `over-quota` speaks for the others, so that the throttle counts it. */
+  readonly throttlesOverQuota: boolean;
 }
 
 /** Whether new settings differ from the old in this key. */
@@ -94,6 +97,6 @@ export function resolveControl(options: ControlOptions, path: OptionPath = []): 
     throttle: options.throttle ?? {},
     retry: retry && { attempts: 3, ...retry },
     observeOnly: options.observeOnly ?? false,
-    isShared: false,
+    throttlesOverQuota: true,
   };
 }

@@ -10,6 +10,9 @@ export interface Address {
   readonly id: string;
   /** Absent for another protocol, such as `redis://`. */
   readonly http: HttpAddress | undefined;
+  /** For a picker, from a list that gives them. */
+  readonly weight?: number;
+  readonly zone?: string;
 }
 
 export interface HttpAddress {

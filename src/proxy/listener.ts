@@ -171,7 +171,7 @@ export class Listener implements Guarded, RelayHost {
       this.core = new ListenerCore(plan, {
         emit: this.#events.emit,
         drain: this.drain,
-        isPressed: (cluster) => this.upstreams.get(cluster)!.engine.control.isPressed,
+        isPressed: (cluster) => this.upstreams.get(cluster)!.isPressed,
       });
       // In this order, the watch on the switches goes on. The former still start or refuse the requests that wait in them.
       this.core.start(former);

@@ -81,7 +81,7 @@ export class Proxy {
   parts(): Named[] {
     return [
       ...Array.from(this.#listeners.values(), ({ part, plan }) => ({ ...part, name: plan.key })),
-      ...Array.from(this.#upstreams, ([name, { engine }]) => ({ ...engine.part, name })),
+      ...Array.from(this.#upstreams, ([name, { engine }]) => ({ ...engine.component, name })),
     ];
   }
 

@@ -111,7 +111,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     if (route === undefined) return this.#reject(404, 'no route');
     if (route === 'ambiguous') return this.#reject(400, 'the path is ambiguous');
     const upstream = this.#host.upstreams.get(route.cluster)!;
-    if (upstream.engine.http.hasBasePath && PARENT_SEGMENT.test(pathOf(request)))
+    if (upstream.http.hasBasePath && PARENT_SEGMENT.test(pathOf(request)))
       return this.#reject(400, 'the path is ambiguous');
 
     this.#route = route;
@@ -132,7 +132,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
 
   dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void {
     const { idempotent } = this.#route;
-    const { engine, preserveHost } = this.#upstream;
+    const { http, preserveHost } = this.#upstream;
     options.headers = headersForNode(options.headers, this.#request, this.#host.plan);
     if (preserveHost) options.hostHeader = this.#request.headers.host;
     // To claim the default would cap a route that the node itself holds to be more critical.
@@ -146,7 +146,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
       isAnswered: false,
       isClosed: false,
     };
-    engine.http.dispatch(options, handler, {
+    http.dispatch(options, handler, {
       timeoutMs: this.#timeLeftMs,
       idempotent,
       serves,
@@ -159,7 +159,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   isPassingOn(): boolean {
     if (!this.#isUnsent) return false;
     const hasGivenUp = realClock.now() - this.#visit.arrivedAt >= MIN_PATIENCE_MS && !this.#visit.isWithoutCaller;
-    return !hasGivenUp || !this.#upstream.engine.control.isPressed;
+    return !hasGivenUp || !this.#upstream.isPressed;
   }
 
   onSent(): void {
@@ -206,7 +206,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   #timeoutMsOf({ timeoutMs, cluster }: ProxyRoute): number {
-    return timeoutMs ?? this.#host.upstreams.get(cluster)!.engine.control.settings.timeoutMs;
+    return timeoutMs ?? this.#host.upstreams.get(cluster)!.timeoutMs;
   }
 
   #onRefused(error: RefusedError): void {

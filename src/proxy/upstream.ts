@@ -1,5 +1,8 @@
 /** One of the proxy's clusters. It lives for as long as the config, a draining listener or a request needs it. */
 import { ClusterEngine } from '../api/cluster/engine.js';
+import { HttpProtocol } from '../api/cluster/http-protocol.js';
+import type { HttpClient } from '../transport/http/client/client.js';
+import { RelayedRedirects } from './redirects.js';
 import type { NodeEvent } from '../cluster/events.js';
 import { BLAMED } from '../cluster/nodes/node-set.js';
 import type { Change } from '../telemetry/event-log.js';
@@ -9,11 +12,13 @@ import type { UpstreamPlan } from './plan.js';
 export class Upstream {
   readonly engine: ClusterEngine;
   preserveHost: boolean;
+  readonly #protocol: HttpProtocol;
   #holders = 1;
 
   /** Its maker holds it. */
   constructor(name: string, plan: UpstreamPlan, log: Log) {
-    this.engine = new ClusterEngine(plan.cluster);
+    this.#protocol = new HttpProtocol(plan.cluster, RelayedRedirects);
+    this.engine = new ClusterEngine(plan.cluster, this.#protocol);
     this.preserveHost = plan.preserveHost;
     // An application usually starts after its proxy, and that is no alarm.
     let isAwaited = plan.isApplication;
@@ -26,6 +31,18 @@ export class Upstream {
         log.writeChange({ cluster: name }, { ...change, level: 'info', message });
       }
     };
+  }
+
+  get http(): HttpClient {
+    return this.#protocol.client;
+  }
+
+  get timeoutMs(): number {
+    return this.engine.control.timeoutMs;
+  }
+
+  get isPressed(): boolean {
+    return this.engine.control.isPressed;
   }
 
   /** Whether a node is there to be called. Failed calls do not count, or one blip would unready a whole fleet. */
@@ -43,6 +60,6 @@ export class Upstream {
   }
 
   readonly release = (): void => {
-    if (--this.#holders === 0) this.engine.retire();
+    if (--this.#holders === 0) void this.engine.close().then(() => this.#protocol.retire());
   };
 }

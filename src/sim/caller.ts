@@ -1,10 +1,9 @@
 /** A simulated caller: the production control, with a network of timers in place of sockets. */
-import type { Report } from '../cluster/attempt.js';
-import { Call, type Exchange } from '../cluster/call.js';
+import type { Attempt, Report, Transport } from '../cluster/attempt.js';
+import { Call } from '../cluster/call.js';
 import { Control } from '../cluster/control.js';
 import type { Emit } from '../cluster/events.js';
 import type { Prober } from '../cluster/nodes/heartbeats.js';
-import type { Node } from '../cluster/nodes/node.js';
 import type { ControlSettings } from '../cluster/settings.js';
 import type { Address } from '../config/address.js';
 import type { Random } from '../policy/clock.js';
@@ -64,7 +63,7 @@ export class Caller {
   }
 
   make(offer: Offer): void {
-    new SimulatedExchange(this.#network, this, offer).call.start();
+    new SimulatedTransport(this.#network, this, offer).call.start();
   }
 }
 
@@ -87,15 +86,15 @@ function proberOn({ clock, hosts }: Network): Prober {
   };
 }
 
-class SimulatedExchange implements Exchange {
-  readonly call: Call;
+class SimulatedTransport implements Transport<void> {
+  readonly canOverlap = true;
+  readonly call: Call<void>;
   readonly network: Network;
   readonly offer: Offer;
   isOver = false;
   runs = 0;
   #lastOutcome: Outcome | undefined;
   readonly #books: Caller['books'];
-  #attempt: SimulatedAttempt | undefined;
 
   constructor(network: Network, caller: Caller, offer: Offer) {
     this.#books = caller.books;
@@ -104,19 +103,23 @@ class SimulatedExchange implements Exchange {
     this.call = new Call(caller.control, this, offer.kind);
   }
 
-  send(node: Node, timeLeftMs: number): void {
+  send(attempt: Attempt<void>): void {
     this.#books.openAttempts++;
     if (this.#lastOutcome === 'failure' || this.#lastOutcome === 'overloaded') this.#books.repeats++;
-    const host = this.network.hosts.get(node.address)!;
-    const attempt = (this.#attempt = new SimulatedAttempt(this, host.backend, timeLeftMs));
-    this.network.clock.setTimer(host.backend.spec.roundTripMs / 2, () => host.receive(attempt));
+    const host = this.network.hosts.get(attempt.node.address)!;
+    const sent = new SimulatedAttempt(this, host.backend, attempt);
+    attempt.whenStopped(() => {
+      this.#books.openAttempts--;
+      sent.onAbandoned?.();
+    });
+    this.network.clock.setTimer(host.backend.spec.roundTripMs / 2, () => host.receive(sent));
   }
 
-  hear(report: Report): void {
-    if (this.isOver) return;
-    this.#closeAttempt();
+  hear(attempt: Attempt<void>, report: Report): void {
+    if (!attempt.isOpen) return;
+    this.#books.openAttempts--;
     this.#lastOutcome = report.outcome;
-    this.call.report({ carriesNotices: true, ...report });
+    attempt.settle({ carriesNotices: true, ...report });
   }
 
   canResend(): boolean {
@@ -128,14 +131,7 @@ class SimulatedExchange implements Exchange {
   }
 
   fail(reason: RefusalReason | 'timeout'): void {
-    this.#attempt?.onAbandoned?.();
-    this.#closeAttempt();
     this.#end(reason === 'timeout' ? 'timed-out' : 'refused');
-  }
-
-  #closeAttempt(): void {
-    if (this.#attempt !== undefined) this.#books.openAttempts--;
-    this.#attempt = undefined;
   }
 
   #end(ending: Ending): void {
@@ -146,50 +142,54 @@ class SimulatedExchange implements Exchange {
 
 class SimulatedAttempt implements Arrival, Job {
   readonly workMs: number;
-  readonly timeLeftMs: number;
   onAbandoned: (() => void) | undefined;
   finish: (outcome: 'success' | 'failure') => void = () => {};
-  readonly #exchange: SimulatedExchange;
+  readonly #transport: SimulatedTransport;
+  readonly #attempt: Attempt<void>;
   readonly #backend: Backend;
   readonly #luck: number;
 
-  constructor(exchange: SimulatedExchange, backend: Backend, timeLeftMs: number) {
-    const { network, offer, runs } = exchange;
+  constructor(transport: SimulatedTransport, backend: Backend, attempt: Attempt<void>) {
+    const { network, offer, runs } = transport;
     const { size, luck } = runs === 0 ? offer : { size: normal(network.random), luck: network.random() };
     const { serviceMs, spread } = backend.spec;
-    this.#exchange = exchange;
+    this.#transport = transport;
     this.#backend = backend;
     this.#luck = luck;
     this.workMs = serviceMs * offer.kind.cost * Math.exp(spread * size - spread ** 2 / 2);
-    this.timeLeftMs = timeLeftMs;
+    this.#attempt = attempt;
+  }
+
+  get timeLeftMs(): number {
+    return this.#attempt.timeLeftMs;
   }
 
   get criticality(): Criticality {
-    return this.#exchange.offer.kind.criticality;
+    return this.#transport.offer.kind.criticality;
   }
 
   get path(): string {
-    return this.#exchange.network.paths.get(this.#exchange.offer.kind)!;
+    return this.#transport.network.paths.get(this.#transport.offer.kind)!;
   }
 
   /** A guard must hear when each of its jobs ends, so only a bare node may forget whose they were. */
   get isAbandoned(): boolean {
-    return this.#exchange.isOver && this.onAbandoned === undefined;
+    return this.#transport.isOver && this.onAbandoned === undefined;
   }
 
   handle(onAnswer: (outcome: 'success' | 'failure') => void): void {
     const backend = this.#backend;
-    const { network, offer } = this.#exchange;
+    const { network, offer } = this.#transport;
     this.finish = onAnswer;
-    network.onRun(offer, ++this.#exchange.runs);
+    network.onRun(offer, ++this.#transport.runs);
     if (offer.kind.answer === 'never') return;
     if (offer.kind.answer === 'normal' && this.#luck >= backend.failureRate) backend.accept(this);
     else if (backend.state === 'up') onAnswer('failure');
   }
 
   reply(report: Report): void {
-    const exchange = this.#exchange;
-    if (exchange.isOver) return;
-    exchange.network.clock.setTimer(this.#backend.spec.roundTripMs / 2, () => exchange.hear(report));
+    const transport = this.#transport;
+    if (transport.isOver) return;
+    transport.network.clock.setTimer(this.#backend.spec.roundTripMs / 2, () => transport.hear(this.#attempt, report));
   }
 }

@@ -81,10 +81,10 @@ describe('a new list of nodes', () => {
 describe('new settings', () => {
   test('renew only the policies that changed', () => {
     const cluster = withSecondNodeOut(LONG_REST);
-    const { throttle, budget } = cluster.control;
+    const { throttle, resends } = cluster.control;
     reconfigure(cluster, { ...LONG_REST, retry: { attempts: 2 } });
     expect(cluster.control.throttle).toBe(throttle);
-    expect(cluster.control.budget).not.toBe(budget);
+    expect(cluster.control.resends).not.toBe(resends);
     expect(cluster.states).toEqual(['in-service', 'out']);
   });
 
@@ -116,11 +116,14 @@ describe('new settings', () => {
   });
 });
 
-describe.for([true, false])('with isShared %s', (isShared) => {
+describe.for([true, false])('with the settings for many clients %s', (isShared) => {
   function clusterWith(options) {
     const cluster = new FakeCluster({ ...options, breaker: false });
     // Nodes get their judges only when the breaker's settings change.
-    cluster.control.reconfigure({ ...resolveControl(options), isShared }, undefined);
+    cluster.control.reconfigure(
+      { ...resolveControl(options), ...(isShared && { trip: 'serving-peers', throttlesOverQuota: false }) },
+      undefined,
+    );
     return cluster;
   }
 

@@ -88,23 +88,23 @@ describe("a node's long run of failures, among calls from many clients", () => {
   function verdictsAfter(round) {
     const fleet = new PeerRecord();
     const judges = [0, 1, 2].map(() => new OutlierDetector(fleet, true));
-    for (let i = 0; i < 100; i++) judges[i % 3].noteSuccess(0);
+    for (let i = 0; i < 100; i++) tell(judges[i % 3], 'success', 0);
     return new Set(Array.from({ length: 300 }, (_, i) => round(judges, 10 * i)));
   }
-  const fail = (judge, now) => judge.noteFailure('in-service', 2000, now);
+  const tell = (judge, result, now) => judge.record(result, 'in-service', 1, 1, now);
 
   test('is not held against it when its peers fail as well, but for a rare success', () => {
     const verdicts = verdictsAfter((judges, now) => {
-      if (now === 2500) judges[0].noteSuccess(now);
-      return judges.map((judge) => fail(judge, now)).at(-1);
+      if (now === 2500) tell(judges[0], 'success', now);
+      return judges.map((judge) => tell(judge, 'failure', now)).at(-1);
     });
     expect([...verdicts]).toEqual([undefined]);
   });
 
   test('takes it out when its peers succeed, also if the run is mostly timeouts', () => {
     const verdicts = verdictsAfter(([peer, , judge], now) => {
-      peer.noteSuccess(now);
-      return now === 2500 ? fail(judge, now) : judge.noteNoSuccess(now);
+      tell(peer, 'success', now);
+      return tell(judge, now === 2500 ? 'failure' : 'excused', now);
     });
     expect(verdicts).toContain('no-success');
   });

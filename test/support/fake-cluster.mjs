@@ -20,7 +20,7 @@ export class FakeCluster {
   /** What each node's heartbeat says. `undefined` is no answer. */
   pulses;
 
-  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, tcpCheck, ...options } = {}) {
+  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, tcpCheck, picker, ...options } = {}) {
     const listed = Array.from({ length: nodes }, (_, i) => `node-${i}:80`);
     this.pulses = listed.map(() => 'ready');
     const prober = {
@@ -41,6 +41,7 @@ export class FakeCluster {
       emit: (name, event) => this.events.push({ name, at: this.clock.now(), ...event }),
       prober: heartbeats ? prober : undefined,
       tcpCheck,
+      picker,
     });
   }
 
@@ -63,9 +64,7 @@ export class FakeCluster {
   /** Returns a record of the call. Its `ending` is an outcome, `timeout`, `gave-up` or `refused:REASON`. */
   call(terms = {}) {
     const record = { terms, attempts: [], endings: [], ending: undefined, startedAt: this.clock.now() };
-    let result;
     const end = (ending) => {
-      this.open.delete(record.attempts.at(-1));
       record.endings.push((record.ending = ending));
       record.endedAt = this.clock.now();
       record.onEnd?.();
@@ -73,14 +72,16 @@ export class FakeCluster {
     const call = new Call(
       this.control,
       {
-        send: (node, timeLeftMs, fresh) => {
-          const attempt = { node: this.indexOf(node), at: this.clock.now(), timeLeftMs, fresh, record };
+        canOverlap: true,
+        send: (sent) => {
+          const { node, timeLeftMs, needsNewConnection: fresh } = sent;
+          const attempt = { node: this.indexOf(node), at: this.clock.now(), timeLeftMs, fresh, record, sent };
+          sent.whenStopped(() => (this.open.delete(attempt), (attempt.wasStopped = true)));
           attempt.answer = (outcome, extras) => {
             if (!this.open.delete(attempt)) return;
             const report = { outcome, mayHaveRun: !NEVER_RAN.includes(outcome), carriesNotices: true, ...extras };
             attempt.report = report;
-            if (report.mayHaveRun) result = outcome;
-            call.report(report);
+            sent.settle(report, outcome);
           };
           record.attempts.push(attempt);
           this.open.add(attempt);
@@ -88,13 +89,14 @@ export class FakeCluster {
           if (outcome) this.clock.setTimer(afterMs, () => attempt.answer(outcome, extras));
         },
         canResend: () => true,
-        deliver: () => end(result),
+        deliver: end,
         fail: (reason) => end(reason === 'timeout' ? reason : `refused:${reason}`),
       },
       terms,
     );
-    record.pause = () => call.pause();
-    record.resume = () => call.resume();
+    record.pause = () => record.attempts.at(-1)?.sent.pause();
+    record.resume = () => record.attempts.at(-1)?.sent.resume();
+    record.hedge = () => call.hedge();
     record.cancel = () => {
       if (record.ending === undefined) end('gave-up');
       call.cancel();

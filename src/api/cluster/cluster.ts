@@ -10,6 +10,7 @@ import { currentContext } from '../../runtime/context.js';
 import type { Listenable } from '../../runtime/emitter.js';
 import { ClusterEngine, type ClusterEvents, type ClusterSnapshot } from './engine.js';
 import { HEARTBEAT_RULES } from './heartbeat.js';
+import { HttpProtocol } from './http-protocol.js';
 import { ENGINE_RULES, type EngineOptions, planCluster } from './plan.js';
 import { type NodeWork, runOnCluster } from './run.js';
 import { withComponent } from '../component.js';
@@ -84,8 +85,11 @@ function termsOf({ timeoutMs, criticality, idempotent, inherit }: CallOptions<un
 export function createCluster<Default = never>(options: ClusterOptions<Default>): Cluster<Default> {
   const given = OPTIONS.read(options, []);
   const { name, outcomeOf } = given;
-  const engine = new ClusterEngine(planCluster(given, false));
-  const { control, http, events } = engine;
+  const plan = planCluster(given);
+  const protocol = new HttpProtocol(plan);
+  const engine = new ClusterEngine(plan, protocol);
+  const { control, events } = engine;
+  const http = protocol.client;
   const fetchThrough = createFetch(http);
   const runner = { control, name, outcomeOf };
   const fallbackFor = <Other>(own?: Fallback<Other>): Fallback<Other> | undefined =>
@@ -95,7 +99,10 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
   let closing: Promise<void> | undefined;
   // An HTTP call that was made just before reaches the control only once its body has been read. So closing waits a
   // turn, and the calls that come after it wait a turn too, to be refused.
-  const close = (): Promise<void> => (closing ??= turn().then(() => engine.close()));
+  const close = (): Promise<void> =>
+    (closing ??= turn()
+      .then(() => engine.close())
+      .then(() => protocol.close()));
 
   const cluster = events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
@@ -132,5 +139,5 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
     snapshot: () => engine.snapshot(),
     close,
   });
-  return withComponent(cluster, engine.part);
+  return withComponent(cluster, engine.component);
 }

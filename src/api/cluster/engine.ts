@@ -1,5 +1,4 @@
-/** The working parts of a cluster, which `createCluster` and the proxy each put their own face on. */
-import { isDeepStrictEqual } from 'node:util';
+/** The working parts of a cluster, in any protocol. The factories and the proxy each put their own face on it. */
 import { Control } from '../../cluster/control.js';
 import type { Prober } from '../../cluster/nodes/heartbeats.js';
 import type { Node } from '../../cluster/nodes/node.js';
@@ -10,11 +9,8 @@ import { withoutUrlSecrets } from '../../text/printable.js';
 import type { RegistryEvent } from '../../discovery/reconnect.js';
 import { followNodes } from '../../discovery/node-lists.js';
 import { SwitchView } from '../../discovery/switches/switches.js';
-import { HttpClient } from '../../transport/http/client/client.js';
-import { Pools } from '../../transport/http/client/pools.js';
 import { realClock } from '../../runtime/clock.js';
 import { type Explained, EventLog } from '../../telemetry/event-log.js';
-import { createProber } from './heartbeat.js';
 import { checkBy } from './own-check.js';
 import type { ClusterPlan } from './plan.js';
 import { checkTcp } from './tcp-check.js';
@@ -29,17 +25,21 @@ export interface ClusterSnapshot extends ControlSnapshot {
   readonly registry: { readonly name: string | null; readonly reachable: boolean } | null;
 }
 
-/** The connections and heartbeats of a protocol other than HTTP, whose addresses are spelled as HTTP's are. */
-export interface OtherProtocol {
-  readonly prober: Prober | undefined;
+/** The connections and the heartbeats of one protocol. */
+export interface Protocol {
+  prober(): Prober | undefined;
+  /** The node has gone out, or off the list, so its idle connections can go. */
   onOut(node: Node): void;
+  attach?(control: Control): void;
+  follow?(plan: ClusterPlan): void;
+  /** `undefined` while a source's list is still to come. */
+  noteAddresses?(addresses: readonly Address[] | undefined): void;
 }
 
 export class ClusterEngine {
   readonly events = new EventLog('cluster', () => this.#plan.http.name, CLUSTER_MESSAGES);
   readonly control: Control;
-  readonly http: HttpClient;
-  readonly part: ClusterComponent = {
+  readonly component: ClusterComponent = {
     kind: 'cluster',
     history: this.events,
     snapshot: () => this.snapshot(),
@@ -52,19 +52,17 @@ export class ClusterEngine {
       this.control.setObserveOnly(this.#observesOnly);
     },
   };
-  readonly #pools: Pools;
+  readonly #protocol: Protocol;
   readonly #switches = new SwitchView(this.events.emit, () => this.control.setObserveOnly(this.#observesOnly));
-  readonly #isOtherProtocol: boolean;
   #plan: ClusterPlan;
   #stopFollowing: (() => void) | undefined;
   #isReachable = true;
   /** The nodes in use came from another list or source. They will not register with this one, so no doubt is due. */
   #hasForeignNodes = false;
 
-  constructor(plan: ClusterPlan, other?: OtherProtocol) {
-    this.#isOtherProtocol = other !== undefined;
+  constructor(plan: ClusterPlan, protocol: Protocol) {
     this.#plan = plan;
-    this.#pools = new Pools(plan.dial);
+    this.#protocol = protocol;
     this.#switches.use(plan.switches);
     this.control = new Control(
       plan.nodes.addresses,
@@ -73,12 +71,12 @@ export class ClusterEngine {
         clock: realClock,
         random: Math.random,
         emit: (name, event) => this.events.emit(name, event as never),
-        prober: other === undefined ? this.#prober() : other.prober,
+        prober: protocol.prober(),
         tcpCheck: (address, done) => this.#checkUnlisted(address, done),
-        onOut: (node) => (other === undefined ? this.#pools.closeIdle(node) : other.onOut(node)),
+        onOut: (node) => protocol.onOut(node),
       },
     );
-    this.http = new HttpClient(this.control, this.#pools, plan.http);
+    protocol.attach?.(this.control);
     this.#followNodes();
   }
 
@@ -88,12 +86,11 @@ export class ClusterEngine {
 
   /** No call is lost, and what was learned about the nodes that stay is kept. */
   follow(plan: ClusterPlan): void {
-    if (!isDeepStrictEqual(plan.dialing, this.#plan.dialing)) this.#pools.setDial(plan.dial);
+    this.#protocol.follow?.(plan);
     const [before, after] = [this.#plan.nodes, plan.nodes];
     this.#plan = plan;
     this.#switches.use(plan.switches);
-    this.http.settings = plan.http;
-    this.control.reconfigure({ ...plan.control, observeOnly: this.#observesOnly }, this.#prober());
+    this.control.reconfigure({ ...plan.control, observeOnly: this.#observesOnly }, this.#protocol.prober());
     if (after.addresses !== undefined) this.control.membership.setAddresses(after.addresses);
     if (before.source?.name !== after.source?.name) {
       this.#hasForeignNodes = true;
@@ -110,27 +107,19 @@ export class ClusterEngine {
     return { name: http.name ?? null, registry: registry ?? null, ...snapshotOf(this.control) };
   }
 
-  async close(): Promise<void> {
-    await new Promise<void>((done) => this.#closeControl(done));
-    await this.#pools.close(this.#plan.control.timeoutMs);
-  }
-
-  /** As `close`, but every body may run to its end. */
-  retire(): void {
-    this.#closeControl(() => this.#pools.retireAll());
+  /** Refuses new calls, and resolves when the pending ones have ended. One of those may be waiting for the first list. */
+  close(): Promise<void> {
+    return new Promise((done) =>
+      this.control.close(() => {
+        this.#stopFollowing?.();
+        this.#switches.use(false);
+        done();
+      }),
+    );
   }
 
   get #observesOnly(): boolean {
     return this.#switches.observesOnly(this.#plan.http.name) ?? this.#plan.control.observeOnly;
-  }
-
-  /** A pending call may still be waiting for the first list. */
-  #closeControl(done: () => void): void {
-    this.control.close(() => {
-      this.#stopFollowing?.();
-      this.#switches.use(false);
-      done();
-    });
   }
 
   #followNodes(): void {
@@ -140,22 +129,17 @@ export class ClusterEngine {
     this.#stopFollowing = undefined;
     this.#isReachable = true;
     membership.fault = undefined;
-    if (source === undefined) return this.http.noteAddresses(addresses);
-    // A call that waits for the list may go to a node with a base path, which its own path must not climb out of.
-    this.http.hasBasePath = true;
+    this.#protocol.noteAddresses?.(addresses);
+    if (source === undefined) return;
     this.#stopFollowing = followNodes(source, {
       needsHttp: () => {
-        const { control, heartbeat } = this.#plan;
-        return (
-          control.isShared ||
-          this.#isOtherProtocol ||
-          (heartbeat !== false && (heartbeat.path ?? heartbeat.service) !== undefined)
-        );
+        const { onlyHttp, heartbeat } = this.#plan;
+        return onlyHttp || (heartbeat !== false && (heartbeat.path ?? heartbeat.service) !== undefined);
       },
       onList: (listed, existing) => {
         if (listed.length === 0) return membership.noteList(listed, this.#hasForeignNodes ? undefined : existing);
         // First, since the list sends the calls that have waited for it.
-        this.http.noteAddresses(listed);
+        this.#protocol.noteAddresses?.(listed);
         if (this.#hasForeignNodes) membership.setAddresses(listed);
         else membership.noteList(listed, existing);
         this.#hasForeignNodes = false;
@@ -175,14 +159,6 @@ export class ClusterEngine {
   #checkUnlisted(address: Address, done: (result: TcpResult) => void): () => void {
     const { heartbeat, dial, control } = this.#plan;
     if (heartbeat === false || heartbeat.check === undefined) return checkTcp(dial, address, done);
-    return checkBy(this.#prober()!, control)(address, done);
-  }
-
-  #prober(): Prober | undefined {
-    const { heartbeat, verifiesFirst, http, control } = this.#plan;
-    if (heartbeat === false) return undefined;
-    // A proxy's nodes speak HTTP, however their addresses are spelled.
-    const isUsed = (): boolean => control.isShared || this.http?.isUsed === true;
-    return createProber(heartbeat, verifiesFirst, { pools: this.#pools, sendHeaders: http.sendHeaders, isUsed });
+    return checkBy(this.#protocol.prober()!, control)(address, done);
   }
 }

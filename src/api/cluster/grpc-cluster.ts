@@ -69,7 +69,7 @@ const OPTIONS = section<GrpcClusterOptions>(
 /** The calling side, for gRPC. */
 export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
   const { credentials, channelOptions = {}, idempotent, ...given } = OPTIONS.read(options, []);
-  const plan = planCluster(given, false);
+  const plan = { ...planCluster(given), onlyHttp: true };
   const stray = plan.nodes.addresses?.find(
     ({ http }) => http === undefined || http.basePath !== '' || http.credentials,
   );
@@ -86,7 +86,7 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
         ask: (node, done) => detached(() => askHealth(channels, node, heartbeat.service, done)),
       }
     : undefined;
-  const engine = new ClusterEngine(plan, { prober, onOut: (node) => channels.retire(node) });
+  const engine = new ClusterEngine(plan, { prober: () => prober, onOut: (node) => channels.retire(node) });
   const { control } = engine;
   const client: GrpcClient = { ...plan.http, control, channels, open: new Set() };
   const isListed = idempotent === undefined ? undefined : matcherOf(idempotent);
@@ -130,5 +130,5 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
     snapshot: () => engine.snapshot(),
     close: () => (closing ??= close()),
   });
-  return withComponent(cluster, engine.part);
+  return withComponent(cluster, engine.component);
 }

@@ -7,7 +7,7 @@ import { MAX_NODES } from '../../discovery/node-lists.js';
 import type { NodeSource } from '../../discovery/registry.js';
 import { isNodeSource, openNodeSource, requireNoMistypedSource } from '../../discovery/targets.js';
 import { resolveSwitches, SWITCHES_RULE } from '../../discovery/switches/switches.js';
-import type { HttpSettings } from '../../transport/http/client/client.js';
+import type { HttpSettings } from '../../transport/http/client/shared.js';
 import { createDial, type Dial } from '../../transport/http/client/dialer.js';
 import type { HttpOptions } from '../../transport/http/client/options.js';
 import { observeOnlyByEnvironment } from '../../runtime/environment.js';
@@ -42,6 +42,8 @@ export interface ClusterPlan {
   readonly switches: string | false;
   readonly control: ControlSettings;
   readonly http: HttpSettings;
+  /** Whether every node must have an HTTP address, as for gRPC too. Otherwise a bare `host:port` may be a database. */
+  readonly onlyHttp: boolean;
   readonly heartbeat: HeartbeatOptions | false;
   /** Whether a node gets no call until it has passed a heartbeat. */
   readonly verifiesFirst: boolean;
@@ -77,7 +79,7 @@ export function readNodes(given: EngineOptions['nodes']): Nodes {
 }
 
 /** Finds every mistake in options that have passed their rules, and starts nothing. */
-export function planCluster(given: EngineOptions, isShared: boolean): ClusterPlan {
+export function planCluster(given: EngineOptions): ClusterPlan {
   const { name, outcomeOf, heartbeat = {}, sendHeaders = true, bodyIdleMs = 300_000, replayBytes = 2 ** 20 } = given;
   const nodes = readNodes(given.nodes);
   const control = resolveControl({ ...given, observeOnly: observeOnlyByEnvironment() || given.observeOnly });
@@ -88,7 +90,8 @@ export function planCluster(given: EngineOptions, isShared: boolean): ClusterPla
   return {
     nodes,
     switches: resolveSwitches(given.switches),
-    control: { ...control, isShared },
+    control,
+    onlyHttp: false,
     http: { name, outcomeOf, sendHeaders, bodyIdleMs, replayBytes },
     heartbeat,
     verifiesFirst: heartbeat !== false && heartbeat.service !== undefined,

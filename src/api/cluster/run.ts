@@ -1,6 +1,7 @@
 /** `cluster.run`: a call whose attempts are made by the user's own function, in any protocol. */
 import { AsyncResource } from 'node:async_hooks';
-import { Call, type CallTerms, type Exchange } from '../../cluster/call.js';
+import type { Attempt, Transport } from '../../cluster/attempt.js';
+import { Call, type CallTerms } from '../../cluster/call.js';
 import type { Control } from '../../cluster/control.js';
 import type { Node } from '../../cluster/nodes/node.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../../policy/errors.js';
@@ -36,22 +37,26 @@ export function runOnCluster<Result>(
   terms: CallTerms,
   signal: AbortSignal | null | undefined,
 ): Promise<Result> {
-  return new Promise((resolve, reject) => new RunExchange(runner, work, terms, resolve, reject).start(signal));
+  return new Promise((resolve, reject) => new RunTransport(runner, work, terms, resolve, reject).start(signal));
 }
 
-class RunExchange<Result> implements Exchange {
+interface Settled {
+  readonly threw: boolean;
+  readonly value: unknown;
+}
+
+class RunTransport<Result> implements Transport<Settled> {
+  readonly canOverlap = true;
   readonly #runner: Runner;
   readonly #work: NodeWork<Result>;
   readonly #resolve: (value: Result) => void;
   readonly #reject: (error: unknown) => void;
-  readonly #call: Call;
-  /** Of the attempt under way. */
-  #context: LazyNodeContext | undefined;
+  readonly #call: Call<Settled>;
   /** A call that waits is sent on from another call's async context, and its work must run in its own. */
   #scope: AsyncResource | undefined;
   #signal: AbortSignal | null | undefined;
-  #threw = false;
-  #result: unknown;
+  /** Why the call failed, which its attempts' signals give as their reason. */
+  #error: unknown;
   #stopWatching: (() => void) | undefined;
 
   constructor(
@@ -72,37 +77,29 @@ class RunExchange<Result> implements Exchange {
     this.#signal = signal;
     if (signal) {
       this.#stopWatching = watchAbort(signal, () => {
-        this.#call.cancel();
         this.#failWith(signal.reason);
+        this.#call.cancel();
       });
     }
     this.#call.start();
     this.#keepScopeIfWaiting();
   }
 
-  send(node: Node): void {
+  send(attempt: Attempt<Settled>): void {
     // Another call on the same signal was cancelled first and freed its place. This one's turn to hear is still to come.
     if (this.#signal?.aborted === true) return;
-    if (this.#scope === undefined) this.#attemptOn(node);
-    else this.#scope.runInAsyncScope(() => this.#attemptOn(node));
-  }
-
-  #attemptOn(node: Node): void {
-    const context = (this.#context = new LazyNodeContext(node));
-    start(this.#work, context).then(
-      (value) => this.#settle(context, false, value),
-      (error: unknown) => this.#settle(context, true, error),
-    );
+    if (this.#scope === undefined) this.#run(attempt);
+    else this.#scope.runInAsyncScope(() => this.#run(attempt));
   }
 
   canResend(): boolean {
     return true;
   }
 
-  deliver(): void {
+  deliver({ threw, value }: Settled): void {
     this.#stopWatching?.();
-    if (this.#threw) this.#reject(this.#result);
-    else this.#resolve(this.#result as Result);
+    if (threw) this.#reject(value);
+    else this.#resolve(value as Result);
   }
 
   fail(reason: RefusalReason | 'timeout'): void {
@@ -113,29 +110,33 @@ class RunExchange<Result> implements Exchange {
     );
   }
 
-  #settle(context: LazyNodeContext, threw: boolean, result: unknown): void {
-    if (context !== this.#context) return;
+  #run(attempt: Attempt<Settled>): void {
+    const context = new LazyNodeContext(attempt.node);
+    attempt.whenStopped(() => LazyContext.abort(context, this.#error));
+    start(this.#work, context).then(
+      (value) => this.#settle(attempt, false, value),
+      (error: unknown) => this.#settle(attempt, true, error),
+    );
+  }
+
+  #settle(attempt: Attempt<Settled>, threw: boolean, value: unknown): void {
+    if (!attempt.isOpen) return;
     const { outcomeOf } = this.#runner;
-    this.#context = undefined;
-    this.#threw = threw;
-    this.#result = result;
     const outcome = threw
-      ? outcomeOfError(outcomeOf, result, saysShortage(result) ? 'cancelled' : 'failure')
-      : outcomeOfValue(outcomeOf, result);
+      ? outcomeOfError(outcomeOf, value, saysShortage(value) ? 'cancelled' : 'failure')
+      : outcomeOfValue(outcomeOf, value);
     // The function may have done anything before it ended, whatever its result says.
-    this.#call.report({ outcome, mayHaveRun: true });
+    attempt.settle({ outcome, mayHaveRun: true }, { threw, value });
     this.#keepScopeIfWaiting();
   }
 
   #keepScopeIfWaiting(): void {
-    if (this.#call.place !== undefined) this.#scope ??= new AsyncResource('WeirgateCall');
+    if (this.#call.isWaiting) this.#scope ??= new AsyncResource('WeirgateCall');
   }
 
   #failWith(error: unknown): void {
-    const context = this.#context;
-    this.#context = undefined;
+    this.#error = error;
     this.#stopWatching?.();
     this.#reject(error);
-    if (context !== undefined) LazyContext.abort(context, error);
   }
 }

@@ -156,7 +156,7 @@ export class Membership {
   /** For once the fleet has been made. */
   start(): void {
     const { applies } = this.#subset;
-    this.#nodeSet().balancer.weighsLatency = applies;
+    this.#nodeSet().picker.noteSubset(applies);
     const needsReview = applies || this.#list.hasUnlisted || this.#backups.areInUse;
     if (!this.#list.hasUnlisted) this.#checks?.stop();
     if (this.#timer !== undefined || this.#isStopped || !needsReview) return;

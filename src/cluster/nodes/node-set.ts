@@ -9,7 +9,7 @@ import type { Clock, Random } from '../../policy/clock.js';
 import { PeerRecord } from '../../policy/breaker/outlier-detector.js';
 import type { NodeHold } from '../../policy/hold.js';
 import { SlowStart } from '../../policy/breaker/slow-start.js';
-import { Balancer } from '../balancer/balancer.js';
+import type { Picker } from '../balancer/picker.js';
 import type { Emit, NodeEvent, OutCause } from '../events.js';
 import { type Life, Node } from './node.js';
 import type { ControlSettings, HasChanged } from '../settings.js';
@@ -43,7 +43,7 @@ const SPEAKS_FOR_ONE_PROCESS: ReadonlySet<OutCause> = new Set(['starting', 'drai
 const MAX_NOTICE_GAP_MS = 2000;
 
 export class NodeSet {
-  readonly balancer: Balancer;
+  readonly picker: Picker;
   readonly #record = new PeerRecord();
   readonly #settings: ControlSettings;
   readonly #clock: Clock;
@@ -58,17 +58,18 @@ export class NodeSet {
     addresses: readonly Address[],
     settings: ControlSettings,
     world: { readonly clock: Clock; readonly random: Random; readonly emit: Emit },
+    picker: Picker,
     watcher: NodeSetWatcher,
   ) {
     this.#nodes = addresses.map((address) => new Node(address, settings, this.#record, world.emit));
-    this.balancer = new Balancer(world.random);
+    this.picker = picker;
     this.#settings = settings;
     this.#clock = world.clock;
     this.#random = world.random;
     this.#emit = world.emit;
     this.#watcher = watcher;
     this.#usable = this.nodes.length;
-    for (const node of this.nodes) this.balancer.refresh(node);
+    for (const node of this.nodes) this.picker.refresh(node);
   }
 
   get nodes(): readonly Node[] {
@@ -134,7 +135,7 @@ export class NodeSet {
       node.joinsPeers = mayRamp;
       const mustShow = isDoubted(node.address.id);
       if (this.#watcher.onListed(node, mustShow)) continue;
-      if (mustShow && node.judge !== undefined) this.#enter(node, { state: 'trial' }, { cause: 'listed' });
+      if (mustShow && node.detector !== undefined) this.#enter(node, { state: 'trial' }, { cause: 'listed' });
       else this.#serve(node, node.joinsPeers ? this.#afterTrial(now) : { state: 'in-service' }, 'listed');
     }
     this.#changeUsable(this.#nodes.filter((node) => node.isUsable).length - this.#usable, now);
@@ -144,7 +145,7 @@ export class NodeSet {
   reconfigure(hasChanged: HasChanged, now: number): void {
     for (const node of this.#nodes) {
       node.configure(this.#settings, this.#record, hasChanged);
-      this.balancer.refresh(node);
+      this.picker.refresh(node);
       // It may be waiting for a heartbeat that will no longer come.
       if (!this.#watcher.hasHeartbeat(node)) this.bringBack(node, 'open-time-over', now);
     }
@@ -154,7 +155,7 @@ export class NodeSet {
   holdUntilVerified(node: Node): void {
     node.life = { state: 'out', cause: 'unverified', rest: undefined };
     this.#usable--;
-    this.balancer.refresh(node);
+    this.picker.refresh(node);
   }
 
   takeOut(node: Node, cause: OutCause, now: number): void {
@@ -185,7 +186,7 @@ export class NodeSet {
     if (hold === 'out')
       return this.#putOut(node, { state: 'out', cause: 'held', rest: undefined }, { cause: 'held' }, now);
     const cause = life.state === 'out' && !node.isHeld ? life.cause : 'unverified';
-    node.trialAtPick = 0;
+    this.picker.deferTrial(node, 0);
     node.joinsPeers = this.#usable > 0;
     this.#enter(node, { state: 'out', cause, rest: undefined }, { cause: 'released' });
     this.#afterRest(node);
@@ -200,7 +201,7 @@ export class NodeSet {
       this.#serve(node, node.joinsPeers ? this.#afterTrial(now) : { state: 'in-service' }, cause);
     } else {
       if (this.#settings.windows && life.cause !== 'draining') this.#restartWindow(node, now);
-      if (node.judge === undefined) this.#serve(node, this.#afterTrial(now), cause);
+      if (node.detector === undefined) this.#serve(node, this.#afterTrial(now), cause);
       else this.#enter(node, { state: 'trial' }, { cause });
     }
     this.#changeUsable(1, now);
@@ -222,7 +223,7 @@ export class NodeSet {
     // Jitter keeps many callers from falling into step.
     node.pause = this.#clock.setBackgroundTimer(pauseMs * (0.5 + this.#random()), () => {
       node.pause = undefined;
-      this.balancer.refresh(node);
+      this.picker.refresh(node);
       this.#watcher.onRoom();
     });
   }
@@ -258,7 +259,7 @@ export class NodeSet {
   #putOut(node: Node, out: Life, why: Why, now: number): void {
     const wasUsable = node.isUsable;
     node.generation++;
-    node.judge?.clear();
+    node.detector?.clear();
     this.#enter(node, out, why);
     this.#watcher.onOut(node);
     this.#changeUsable(wasUsable ? -1 : 0, now);
@@ -283,7 +284,7 @@ export class NodeSet {
     const heartbeatMisled = cause === 'unreachable' && node.life.state === 'trial';
     if (hasHeartbeat && !BLAMED.has(cause) && !heartbeatMisled) return 0;
     const restMs = node.backoff.goOut(now, 1 + JITTER * this.#random());
-    this.balancer.deferTrial(node, node.backoff.inARow - 1);
+    this.picker.deferTrial(node, node.backoff.inARow - 1);
     return restMs;
   }
 
@@ -315,7 +316,7 @@ export class NodeSet {
   #enter(node: Node, life: Life, why: Why): void {
     const from = node.life.state;
     node.life = life;
-    this.balancer.refresh(node);
+    this.picker.refresh(node);
     const share = life.state === 'ramping' ? { share: life.ramp.share } : {};
     this.#emit('node', { address: node.address.id, from, to: life.state, ...why, ...share });
   }

@@ -2,6 +2,8 @@
 import type { Address } from '../../config/address.js';
 import { Backoff } from '../../policy/breaker/backoff.js';
 import type { Timer } from '../../policy/clock.js';
+import { byThresholds, type FailureDetector, type Standing } from '../../policy/breaker/failure-detector.js';
+import type { ConcurrencyLimit } from '../../policy/limit/limit.js';
 import { OutlierDetector, type PeerRecord } from '../../policy/breaker/outlier-detector.js';
 import { zeroPerOutcome } from '../../policy/outcomes.js';
 import type { SlowStart } from '../../policy/breaker/slow-start.js';
@@ -22,8 +24,8 @@ export const TRIALS_AT_ONCE = 2;
 export class Node {
   /** Its `id` never changes, but its credentials may. */
   address: Address;
-  readonly limit: AdaptiveLimit;
-  judge: OutlierDetector | TripRule | undefined;
+  readonly limit: ConcurrencyLimit;
+  detector: FailureDetector | undefined;
   backoff!: Backoff;
   #maxTrials = TRIALS_AT_ONCE;
   readonly outcomes = zeroPerOutcome();
@@ -53,11 +55,6 @@ export class Node {
   /** When its last heartbeat was sent. */
   askedAt = 0;
 
-  /** The balancer's own: the list that holds this node, its index there, and the pick at which a trial is due. */
-  shelf: Node[] | undefined;
-  slot = 0;
-  trialAtPick = 0;
-
   constructor(address: Address, settings: ControlSettings, record: PeerRecord, emit: Emit) {
     this.address = address;
     this.limit = new AdaptiveLimit(settings.timeoutMs, (size) => {
@@ -69,15 +66,29 @@ export class Node {
   }
 
   configure(settings: ControlSettings, record: PeerRecord, hasChanged: HasChanged): void {
-    const { trip, isShared } = settings;
+    const { trip } = settings;
     // Metered recovery counts a node on trial as a whole node, and admits calls for it.
     this.#maxTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
     this.limit.setTimeoutMs(settings.timeoutMs);
     if (!settings.windows) this.limit.lift();
     if (hasChanged('backoff')) this.backoff = new Backoff(settings.backoff);
     if (!hasChanged('trip')) return;
-    this.judge =
-      trip === 'peers' ? new OutlierDetector(record, isShared) : trip === false ? undefined : new TripRule(trip);
+    if (typeof trip === 'object') this.detector = byThresholds(new TripRule(trip));
+    else this.detector = trip === false ? undefined : new OutlierDetector(record, trip === 'serving-peers');
+  }
+
+  /** Its share of the calls, beside the other nodes' weights. */
+  get weight(): number {
+    return this.address.weight ?? 1;
+  }
+
+  get zone(): string | undefined {
+    return this.address.zone;
+  }
+
+  /** For a node that is usable. */
+  get standing(): Standing {
+    return this.life.state as Standing;
   }
 
   get isUsable(): boolean {
@@ -102,15 +113,12 @@ export class Node {
     return this.notice !== undefined;
   }
 
-  /** The numbers behind its going out. Ask before its judge is cleared. */
+  /** The numbers behind its going out. Ask before its detector is cleared. */
   groundsFor(cause: OutCause, now: number): Pick<NodeEvent, 'evidence' | 'silentMs'> {
-    const { judge, owesAnswerSince } = this;
+    const { detector, owesAnswerSince } = this;
     if (cause === 'silent') return { silentMs: now - Math.min(owesAnswerSince, this.askedAt) };
-    if (judge === undefined || (cause !== 'failing' && cause !== 'no-success')) return {};
-    if (judge instanceof OutlierDetector) return { evidence: judge.evidence(now) };
-    // Fixed thresholds fail a trial at once, and do not count it.
-    const tally = this.life.state === 'trial' ? { calls: 1, failures: 1 } : judge.evidence(now);
-    return { evidence: { ...tally, peerFailureRate: null } };
+    if (detector === undefined || (cause !== 'failing' && cause !== 'no-success')) return {};
+    return { evidence: detector.evidence(this.standing, now) };
   }
 
   get hasRoom(): boolean {

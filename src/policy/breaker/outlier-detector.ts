@@ -3,7 +3,10 @@
  * how unlikely is this evidence if the node is as good as the others? Evidence is in nats, so 12 means odds of about
  * e^-12, or 6 in a million.
  */
+import type { FailureCause, FailureDetector, FailureEvidence, Result, Standing } from './failure-detector.js';
 
+/** A node in service must be without any success for this long, or for two of its answers, before that alone takes it out. */
+const NO_SUCCESS_MS = 2000;
 const AGAINST_PEERS_NATS = 12;
 const AGAINST_PEERS_MIN_FAILURES = 5;
 /** A node is suspected only while its failure rate exceeds its peers' by this share of what they get right. */
@@ -15,8 +18,6 @@ const RUNS = {
   ramping: { nats: 9, failures: 3 },
   'in-service': { nats: 12, failures: 10 },
 } as const;
-
-export type Standing = keyof typeof RUNS;
 
 /** The usual length of a run of failures is averaged over about this many successes. */
 const USUAL_RUN_SAMPLES = 100;
@@ -53,19 +54,7 @@ interface Suspicion {
   readonly fleetFailures: number;
 }
 
-/** A node's results since it began to fail. */
-export interface FailureEvidence {
-  readonly calls: number;
-  readonly failures: number;
-  /** Of the other nodes over the same time, or `null` if they had no call or were not compared. */
-  readonly peerFailureRate: number | null;
-  /** With a `slowMs`, how many calls were slower. */
-  readonly slow?: number;
-  /** If none of those calls succeeded, for how long. */
-  readonly withoutSuccessMs?: number;
-}
-
-export class OutlierDetector {
+export class OutlierDetector implements FailureDetector {
   readonly #fleet: PeerRecord;
   readonly #needsServingPeer: boolean;
   #suspicion: Suspicion | undefined;
@@ -83,7 +72,14 @@ export class OutlierDetector {
     this.#needsServingPeer = needsServingPeer;
   }
 
-  noteSuccess(now: number): void {
+  record(result: Result, standing: Standing, _: number, usualMs: number, now: number): FailureCause | undefined {
+    if (result === 'failure') return this.#noteFailure(standing, Math.max(NO_SUCCESS_MS, 2 * usualMs), now);
+    if (result === 'success') this.#noteSuccess(now);
+    else this.#noteNoSuccess(now);
+    return undefined;
+  }
+
+  #noteSuccess(now: number): void {
     this.#fleet.lastServer = this;
     this.#fleet.lastServedAt = now;
     this.#fleet.calls++;
@@ -95,7 +91,7 @@ export class OutlierDetector {
   }
 
   /** Counts a failure. A node in service goes out for a run of them only once the run has lasted `patienceMs`. */
-  noteFailure(standing: Standing, patienceMs: number, now: number): 'failing' | 'no-success' | undefined {
+  #noteFailure(standing: Standing, patienceMs: number, now: number): FailureCause | undefined {
     const fleet = this.#fleet;
     const suspicion = (this.#suspicion ??= {
       calls: 0,
@@ -103,7 +99,7 @@ export class OutlierDetector {
       fleetCalls: fleet.calls,
       fleetFailures: fleet.failures,
     });
-    this.noteNoSuccess(now);
+    this.#noteNoSuccess(now);
     for (const counts of [fleet, suspicion, this.#notPeers]) {
       counts.calls++;
       counts.failures++;
@@ -122,14 +118,14 @@ export class OutlierDetector {
   }
 
   /** Lengthens the run without blaming the node, as for a timeout that overload can explain. */
-  noteNoSuccess(now: number): void {
+  #noteNoSuccess(now: number): void {
     if (this.#run++ > 0) return;
     this.#runSince = now;
     this.#notPeers = { calls: this.#fleet.calls, failures: this.#fleet.failures };
   }
 
   /** What speaks against the node now: its suspicion where that goes back further than its run of failures. */
-  evidence(now: number): FailureEvidence {
+  evidence(_: Standing, now: number): FailureEvidence {
     const suspicion = this.#suspicion;
     if (suspicion === undefined || suspicion.failures <= this.#run) {
       const peerFailureRate = this.#peerRateSince(this.#notPeers.calls, this.#notPeers.failures);

@@ -1,11 +1,12 @@
 /**
- * How many attempts one caller lets one node have at once. docs/how-it-works/control.md gives the reasons.
+ * How many attempts one caller lets one node have at once.
  *
  * It is unlimited until there is evidence of queueing, and then starts with room for the usual traffic. From there
  * each round of answers multiplies it by a power of target / latency. Below 1 it paces: one attempt, then a pause.
  */
 import { Cliff } from './cliff.js';
 import { type Sample, Samples } from './samples.js';
+import type { ConcurrencyLimit } from './limit.js';
 import { Latency } from './latency.js';
 import { QueueDetector } from './queue-detector.js';
 import { BaselineEstimator, type LimitState } from './baseline-estimator.js';
@@ -24,7 +25,7 @@ const RESTART_SIZE = 2;
 const LIFT_AFTER_MS = 5000;
 const MAX_PAUSE_MS = 5000;
 
-export class AdaptiveLimit {
+export class AdaptiveLimit implements ConcurrencyLimit {
   readonly #onLimit: (size: number) => void;
   readonly #latency: Latency;
   readonly #baseline: BaselineEstimator;
@@ -62,12 +63,10 @@ export class AdaptiveLimit {
     return this.#latency.smoothedRttMs;
   }
 
-  /** The lowest that latency has steadily been, or `Infinity` before any answer. */
   get lowestMs(): number {
     return this.#latency.lowestMs;
   }
 
-  /** Latency above this is evidence of queueing. */
   get queueingMs(): number {
     return this.#latency.queueingMs;
   }
@@ -77,7 +76,6 @@ export class AdaptiveLimit {
     this.#baseline.timeoutMs = timeoutMs;
   }
 
-  /** For a server: a caller waits no longer than this. */
   notePatience(patienceMs: number): void {
     this.#baseline.patienceMs = patienceMs;
   }
@@ -90,7 +88,6 @@ export class AdaptiveLimit {
     return this.#samples.isOvertaken(sample);
   }
 
-  /** How long to wait after an attempt that took `latencyMs`. */
   pauseMs(latencyMs: number): number {
     if (this.#size >= 1) return 0;
     // At this size one answer sets the smoothed latency, so one that met a freeze must not stop the calls for minutes.
@@ -98,7 +95,7 @@ export class AdaptiveLimit {
     return Math.min(Math.max(MAX_PAUSE_MS, 20 * smoothedRttMs), latencyMs * (1 / this.#size - 1));
   }
 
-  /** For a node that has come back. A caller starts from its own old share, or many would bury the node together. */
+  /** A caller starts from its own old share, or many would bury the node together. */
   restart(now: number): void {
     const usualSize = this.#latency.trust === 'confirmed' ? this.#baseline.usualRate * this.queueingMs : Infinity;
     this.#cut(Math.min(RESTART_SIZE, usualSize), now);
@@ -109,19 +106,16 @@ export class AdaptiveLimit {
     this.#samples.forgetUnanswered();
   }
 
-  /** Here and below, `running` includes the attempt in question. */
   noteSent(running: number, now: number): Sample {
     const watchesForStall = this.#size === Infinity && this.#queueDetector === undefined && this.#latency.hasBaseline;
     if (watchesForStall && this.#samples.stalledForMs(now) > this.queueingMs) this.#beginLimiting(running, now);
     return this.#samples.send(this.#size < 1 ? this.#size : running, now);
   }
 
-  /** For every attempt, however it ended. */
   noteEnded(sample: Sample): void {
     this.#samples.noteEnded(sample);
   }
 
-  /** `shortForMs` is how long this caller's calls have been finding no room on any node, or 0. */
   noteAnswer(sample: Sample, running: number, shortForMs: number, now: number): void {
     const latency = this.#latency;
     const latencyMs = now - sample.sentAt;

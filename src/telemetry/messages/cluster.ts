@@ -1,7 +1,7 @@
 /** The sentences for a cluster's events. */
 import { type ControlEvents, NODE_STATES, type NodeEvent } from '../../cluster/events.js';
 import { ORDERLY } from '../../cluster/nodes/node-set.js';
-import type { FailureEvidence } from '../../policy/breaker/outlier-detector.js';
+import type { FailureEvidence } from '../../policy/breaker/failure-detector.js';
 import { counted, percent, timeSpan } from '../../text/numbers.js';
 import type { RegistryEvents } from '../../discovery/reconnect.js';
 import type { Level, Messages } from '../event-log.js';

@@ -1,7 +1,7 @@
 /** What a generated client is given in place of its own channel. */
 import type { Channel, ChannelInterface, connectivityState } from '@grpc/grpc-js';
 import type { ChannelCall } from './channels.js';
-import { type GrpcClient, GrpcExchange, type Method } from './transport.js';
+import { type GrpcClient, GrpcTransport, type Method } from './transport.js';
 import { grpc } from '../peer.js';
 
 const POLL_MS = 50;
@@ -17,7 +17,7 @@ export class ClusterChannel implements ChannelInterface {
 
   createCall(...asked: Parameters<Channel['createCall']>): ChannelCall {
     // A method that the client's service does not list may be a stream, and treating it as one is safe for any.
-    return new GrpcExchange(
+    return new GrpcTransport(
       this.#client,
       this.#methods.get(asked[0]) ?? { isStream: true, isIdempotent: false },
       asked,

@@ -1,10 +1,9 @@
-/** One gRPC call. To the generated client it is a channel's call, and to the control an exchange. */
+/** One gRPC call. To the generated client it is a channel's call, and to the control a transport. */
 import { AsyncResource } from 'node:async_hooks';
 import type { CallCredentials, Metadata, StatusObject } from '@grpc/grpc-js';
-import { OWN_SHORTAGE, type Report } from '../../../cluster/attempt.js';
-import { Call, type Exchange } from '../../../cluster/call.js';
+import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, type Transport } from '../../../cluster/attempt.js';
+import { Call } from '../../../cluster/call.js';
 import type { Control } from '../../../cluster/control.js';
-import type { Node } from '../../../cluster/nodes/node.js';
 import type { Timer } from '../../../policy/clock.js';
 import { type Criticality, isCriticality } from '../../../policy/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/errors.js';
@@ -40,7 +39,7 @@ export interface GrpcClient {
   readonly sendHeaders: boolean;
   readonly outcomeOf: OutcomeOf | undefined;
   /** The calls that have not ended. */
-  readonly open: Set<GrpcExchange>;
+  readonly open: Set<GrpcTransport>;
 }
 
 export interface Method {
@@ -50,7 +49,9 @@ export interface Method {
 
 type CallListener = Parameters<ChannelCall['start']>[1];
 
-interface Try {
+/** An attempt that grpc-js has been given, and what has come of it so far. */
+interface GrpcAttempt {
+  readonly attempt: Attempt<GrpcAttempt>;
   readonly call: ChannelCall;
   readonly link: Link;
   readonly token: string | undefined;
@@ -67,7 +68,9 @@ const RECONNECT_POLL_MS = 10;
 /** Longer than any connection may take, and short enough for a timer. */
 const MAX_DIAL_MS = 60_000;
 
-export class GrpcExchange implements Exchange, ChannelCall {
+export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
+  /** The outbox writes to one attempt at a time. */
+  readonly canOverlap = false;
   readonly #client: GrpcClient;
   readonly #method: Method;
   readonly #asked: Asked;
@@ -78,11 +81,11 @@ export class GrpcExchange implements Exchange, ChannelCall {
   #metadata!: Metadata;
   #limits: Limits | undefined;
   #listener: CallListener | undefined;
-  #call: Call | undefined;
+  #call: Call<GrpcAttempt> | undefined;
   #credentials: CallCredentials | undefined;
-  #current: Try | undefined;
-  /** The last that may have run. A stream's is passed on as it comes. */
-  #result: Try | undefined;
+  #current: GrpcAttempt | undefined;
+  /** The one whose answer the caller gets. A stream's is passed on as it comes. */
+  #result: GrpcAttempt | undefined;
   #dialError: Error | undefined;
   #dialTimer: Timer | undefined;
   #wantsMessage = false;
@@ -153,11 +156,11 @@ export class GrpcExchange implements Exchange, ChannelCall {
 
   // What the call asks of us.
 
-  send(node: Node, timeLeftMs: number, fresh: boolean): void {
+  send(attempt: Attempt<GrpcAttempt>): void {
     const { isStream } = this.#method;
-    const link = this.#client.channels.take(node, fresh);
-    const deadline = isStream ? this.#limits!.deadline : Date.now() + Math.ceil(timeLeftMs);
-    if (isStream) this.#call!.detach();
+    const link = this.#client.channels.take(attempt.node, attempt.needsNewConnection);
+    const deadline = isStream ? this.#limits!.deadline : Date.now() + Math.ceil(attempt.timeLeftMs);
+    if (isStream) attempt.detach();
     // Until grpc-js has the stream, nothing else keeps its deadline, or keeps the process alive.
     if (isStream && !link.isConnected) {
       const giveUp = (): void => this.cancelWithStatus(grpc.status.DEADLINE_EXCEEDED, 'No connection was made in time');
@@ -165,15 +168,15 @@ export class GrpcExchange implements Exchange, ChannelCall {
     }
     // Before that, grpc-js would ask for the call's credentials in the context of whoever connects, and take messages
     // that could have been kept for another node.
-    link.whenDialed(() => this.#scope.runInAsyncScope(() => this.#begin(link, deadline)));
+    link.whenDialed(() => this.#scope.runInAsyncScope(() => this.#begin(attempt, link, deadline)));
   }
 
   canResend(): boolean {
     return this.#mayResend && this.#outbox.canReplay;
   }
 
-  deliver(): void {
-    const { head, messages, status } = this.#result!;
+  deliver(result: GrpcAttempt): void {
+    const { head, messages, status } = (this.#result = result);
     this.#inContext((listener) => {
       if (head !== undefined) listener.onReceiveMetadata(withOwnFields(head));
       for (const message of messages) listener.onReceiveMessage(message);
@@ -198,88 +201,87 @@ export class GrpcExchange implements Exchange, ChannelCall {
 
   // What an attempt tells us.
 
-  #onHead(attempt: Try, head: Metadata): void {
-    if (attempt !== this.#current) return;
-    attempt.head = head;
+  #onHead(sent: GrpcAttempt, head: Metadata): void {
+    if (sent !== this.#current) return;
+    sent.head = head;
     if (!this.#method.isStream) return;
     // The handler has it. A refusal comes with no head.
     this.#outbox.stopKeeping();
-    this.#result = attempt;
-    this.#report(attempt, { outcome: 'success', mayHaveRun: true, notice: noticesIn(head, attempt).notice });
+    this.#report(sent, { outcome: 'success', mayHaveRun: true, notice: noticesIn(head, sent).notice });
   }
 
-  #onMessage(attempt: Try, message: Buffer): void {
-    if (attempt !== this.#current) return;
+  #onMessage(sent: GrpcAttempt, message: Buffer): void {
+    if (sent !== this.#current) return;
     if (this.#method.isStream) {
       this.#wantsMessage = false;
       return this.#inContext((listener) => listener.onReceiveMessage(message));
     }
     // The client reports a second message as the fault that it is, and needs no third.
-    if (attempt.messages.length < 2) attempt.messages.push(message);
-    attempt.call.startRead();
+    if (sent.messages.length < 2) sent.messages.push(message);
+    sent.call.startRead();
   }
 
-  #onStatus(attempt: Try, status: StatusObject): void {
-    const { call, link } = attempt;
+  #onStatus(sent: GrpcAttempt, status: StatusObject): void {
+    const { call, link } = sent;
     link.release();
-    if (attempt !== this.#current) return;
+    if (sent !== this.#current) return;
     this.#current = undefined;
     this.#outbox.sendTo(undefined);
-    if (this.#result === attempt) return this.#end({ ...status, metadata: withOwnFields(status.metadata) });
-    if (link.wasUnsent(call, status)) return this.#noteUnsent(link, status.details);
-    const isLate = status.code === grpc.status.DEADLINE_EXCEEDED && Date.now() >= attempt.deadline - DEADLINE_SLACK_MS;
+    if (this.#result === sent) return this.#end({ ...status, metadata: withOwnFields(status.metadata) });
+    if (link.wasUnsent(call, status)) return this.#noteUnsent(sent.attempt, link, status.details);
+    const isLate = status.code === grpc.status.DEADLINE_EXCEEDED && Date.now() >= sent.deadline - DEADLINE_SLACK_MS;
     if (isLate && !this.#method.isStream) return this.#call!.timeOut();
     // Such as credentials that could not be made. The node had no part in it.
     if (isLate || link.hadNoStream(call)) return this.cancelWithStatus(status.code, status.details);
 
-    const { refusal: claimed, notice } = noticesIn(status.metadata, attempt);
-    const refusal = status.code === grpc.status.OK || attempt.head !== undefined ? undefined : claimed;
+    const { refusal: claimed, notice } = noticesIn(status.metadata, sent);
+    const refusal = status.code === grpc.status.OK || sent.head !== undefined ? undefined : claimed;
     const retryAfterMs = pushbackMsIn(status.metadata);
     this.#mayResend = retryAfterMs !== Infinity;
-    const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(attempt, status.metadata);
-    if (mayHaveRun) this.#result = Object.assign(attempt, { status });
+    const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
+    sent.status = status;
     const outcome = refusal === undefined ? this.#outcomeOf(status) : outcomeOfRefusal(refusal);
-    this.#report(attempt, { outcome, mayHaveRun, notice, retryAfterMs });
+    this.#report(sent, { outcome, mayHaveRun, notice, retryAfterMs });
   }
 
-  #begin(link: Link, deadline: number): void {
+  #begin(attempt: Attempt<GrpcAttempt>, link: Link, deadline: number): void {
     this.#dialTimer?.cancel();
     if (this.#ending !== undefined || link.isClosed) {
       link.release();
-      return this.#noteUnsent(link, 'The channel was closed');
+      return this.#noteUnsent(attempt, link, 'The channel was closed');
     }
     const [path, , host] = this.#asked;
     const call = link.channel.createCall(path, deadline, host, null, null);
     const token = this.#client.sendHeaders ? freshToken() : undefined;
-    const attempt: Try = (this.#current = { call, link, token, deadline, messages: [] });
+    const sent: GrpcAttempt = (this.#current = { attempt, call, link, token, deadline, messages: [] });
     const metadata = this.#metadata.clone();
     if (token !== undefined) metadata.set(ATTEMPT, token);
     if (this.#credentials !== undefined) call.setCredentials(this.#credentials);
     call.start(metadata, {
-      onReceiveMetadata: (head) => this.#onHead(attempt, head),
-      onReceiveMessage: (message: Buffer) => this.#onMessage(attempt, message),
-      onReceiveStatus: (status) => this.#scope.runInAsyncScope(() => this.#onStatus(attempt, status)),
+      onReceiveMetadata: (head) => this.#onHead(sent, head),
+      onReceiveMessage: (message: Buffer) => this.#onMessage(sent, message),
+      onReceiveStatus: (status) => this.#scope.runInAsyncScope(() => this.#onStatus(sent, status)),
     });
     if (!this.#method.isStream || this.#wantsMessage) call.startRead();
-    this.#writeOnceConnected(attempt);
+    this.#writeOnceConnected(sent);
   }
 
   /** On a channel that has failed, the call most likely ends as unsent first. */
-  #writeOnceConnected(attempt: Try): void {
-    if (attempt !== this.#current) return;
-    if (attempt.link.isConnected) this.#outbox.sendTo(attempt.call);
-    else realClock.setBackgroundTimer(RECONNECT_POLL_MS, () => this.#writeOnceConnected(attempt));
+  #writeOnceConnected(sent: GrpcAttempt): void {
+    if (sent !== this.#current) return;
+    if (sent.link.isConnected) this.#outbox.sendTo(sent.call);
+    else realClock.setBackgroundTimer(RECONNECT_POLL_MS, () => this.#writeOnceConnected(sent));
   }
 
-  #noteUnsent(link: Link, details: string): void {
+  #noteUnsent(attempt: Attempt<GrpcAttempt>, link: Link, details: string): void {
     if (this.#ending !== undefined) return;
     link.retire();
     this.#dialError = link.faultOf(details);
-    this.#call!.report(isOwnShortage(this.#dialError) ? OWN_SHORTAGE : { outcome: 'unsent', mayHaveRun: false });
+    attempt.settle(isOwnShortage(this.#dialError) ? OWN_SHORTAGE : { outcome: 'unsent', mayHaveRun: false });
   }
 
   /** A service with no guard may have done its work, passed our metadata on, and relayed the refusal of another. */
-  #isOwnRefusal({ link }: Try, metadata: Metadata): boolean {
+  #isOwnRefusal({ link }: GrpcAttempt, metadata: Metadata): boolean {
     const [path, , host] = this.#asked;
     const seen = readSeen(textIn(metadata, SEEN));
     return seen === undefined || seen.target === targetDigest(host ?? link.authority, path);
@@ -292,9 +294,9 @@ export class GrpcExchange implements Exchange, ChannelCall {
     return (outcomeOf && askOutcomeOf(outcomeOf, { code, headers: headersOf(metadata) })) ?? outcomeOfCode(code);
   }
 
-  #report({ link, token }: Try, report: Report): void {
-    if ([report.notice, report.outcome].some((word) => word === 'draining' || word === 'tripped')) link.retire();
-    this.#call!.report({ ...report, carriesNotices: token !== undefined });
+  #report(sent: GrpcAttempt, report: Report): void {
+    if (meansLeaving(report.notice) || meansLeaving(report.outcome)) sent.link.retire();
+    sent.attempt.settle({ ...report, carriesNotices: sent.token !== undefined }, sent);
   }
 
   #end(status: StatusObject): void {
@@ -303,10 +305,10 @@ export class GrpcExchange implements Exchange, ChannelCall {
     this.#dialTimer?.cancel();
     this.#client.open.delete(this);
     this.#limits?.cancelledBy?.off('cancelled', this.#onParentCancelled);
-    const attempt = this.#current;
+    const sent = this.#current;
     this.#current = undefined;
     // grpc-js misses a cancellation in the turn in which the call began, and the node's handler would wait for good.
-    if (attempt !== undefined) nextTurn(() => attempt.call.cancelWithStatus(status.code, status.details));
+    if (sent !== undefined) nextTurn(() => sent.call.cancelWithStatus(status.code, status.details));
     this.#tell(status);
     this.#outbox.discard();
   }
@@ -321,6 +323,6 @@ export class GrpcExchange implements Exchange, ChannelCall {
   }
 }
 
-function noticesIn(metadata: Metadata, { token }: Try): ReturnType<typeof believedIn> {
+function noticesIn(metadata: Metadata, { token }: GrpcAttempt): ReturnType<typeof believedIn> {
   return believedIn((name) => textIn(metadata, name), token);
 }

@@ -1,24 +1,16 @@
 /** The one way in for every HTTP entry point: `fetch`, the dispatcher and the agent. */
 import type { Control } from '../../../cluster/control.js';
 import type { Address } from '../../../config/address.js';
-import type { OutcomeOf } from '../../../policy/outcomes.js';
-import { HttpExchange } from './transport.js';
+import { HttpTransport } from './transport.js';
 import { GuardProof } from './guard-proof.js';
 import type { Pools } from './pools.js';
-import { Redirects } from './redirects.js';
+import type { Redirects } from './redirects.js';
 import { type HttpTerms, notHttp, readRequest } from './request.js';
+import type { HttpSettings, HttpShared } from './shared.js';
 import { SignIns } from './sign-in.js';
 import type { DispatchOptions, Handler } from './undici.js';
 
-export interface HttpSettings {
-  readonly name: string | undefined;
-  readonly bodyIdleMs: number;
-  readonly replayBytes: number;
-  readonly sendHeaders: boolean;
-  readonly outcomeOf: OutcomeOf | undefined;
-}
-
-export class HttpClient {
+export class HttpClient implements HttpShared {
   readonly control: Control;
   readonly pools: Pools;
   settings: HttpSettings;
@@ -30,11 +22,11 @@ export class HttpClient {
   #otherProtocol: string | undefined;
   #isUsed = false;
 
-  constructor(control: Control, pools: Pools, settings: HttpSettings) {
+  constructor(control: Control, pools: Pools, settings: HttpSettings, redirects: Redirects) {
     this.control = control;
     this.pools = pools;
     this.settings = settings;
-    this.redirects = new Redirects(control);
+    this.redirects = redirects;
     this.guardProof = new GuardProof(pools);
   }
 
@@ -50,15 +42,15 @@ export class HttpClient {
 
   /** Never throws: as with undici, every error goes to the handler. */
   dispatch(options: DispatchOptions, handler: Handler, terms: HttpTerms): void {
-    let exchange: HttpExchange;
+    let transport: HttpTransport;
     try {
       if (this.#otherProtocol !== undefined) throw notHttp(this.#otherProtocol);
       this.redirects.checkRequest(options);
-      exchange = new HttpExchange(this, readRequest(options, terms, this.control.settings.timeoutMs), handler);
+      transport = new HttpTransport(this, readRequest(options, terms, this.control.timeoutMs), handler);
     } catch (error) {
       return handler.onError(error as Error);
     }
     this.#isUsed = true;
-    exchange.start();
+    transport.start();
   }
 }

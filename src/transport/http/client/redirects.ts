@@ -36,15 +36,13 @@ export class Redirects {
     const requested = node.origin + node.basePath + request.path;
     if (!URL.canParse(location, requested)) return;
     const target = new URL(location, requested);
-    // Told that its client speaks TLS, a plain node puts that scheme before its own host and port.
-    const isBehindTls =
-      this.#control.settings.isShared && target.port !== '' && node.origin === `http://${target.host}`;
-    const path = holds(node, isBehindTls ? new URL(target.href.replace('https', 'http')) : target)
-      ? pathOn(node, target)
-      : this.pathWithin(target);
-    // Only a redirect is followed, and a proxy's clients do that by themselves. There it is enough to hide the node.
-    const isFollowedHere = REDIRECTS.has(head.status) && !this.#control.settings.isShared;
-    if (!isFollowedHere && (path === undefined || (node.basePath === '' && !NAMES_A_HOST.test(location)))) return;
+    const path = this.leadsTo(node, target) ? pathOn(node, target) : this.pathWithin(target);
+    // Where it will not be followed through the cluster, it is enough to hide the node.
+    if (
+      !this.isFollowedHere(head.status) &&
+      (path === undefined || (node.basePath === '' && !NAMES_A_HOST.test(location)))
+    )
+      return;
     const namesTheCluster = target.host === hostOf(request) && target.host !== new URL(node.origin).host;
     if (path === undefined && namesTheCluster) return;
     if (path === undefined) this.#remember(keyOf(target.host, target.pathname + target.search));
@@ -59,6 +57,14 @@ export class Redirects {
       `A node redirected to ${hostOf(request)}, outside the cluster's addresses. ` +
         `To follow it yourself, turn off the client's redirects (for fetch, redirect: 'manual')`,
     );
+  }
+
+  protected leadsTo(node: HttpAddress, target: URL): boolean {
+    return holds(node, target);
+  }
+
+  protected isFollowedHere(status: number): boolean {
+    return REDIRECTS.has(status);
   }
 
   #remember(key: string): void {

@@ -4,6 +4,7 @@
  */
 import type { Random } from '../../policy/clock.js';
 import { type Node, TRIALS_AT_ONCE } from '../nodes/node.js';
+import { type PickedCall, type Picker, requiredNode } from './picker.js';
 
 /** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
 const MAX_CALLS_BETWEEN_TRIALS = 100;
@@ -16,12 +17,21 @@ const MAX_RATIO = 1.4;
 
 const LOTS = 8;
 
-export class Balancer {
+interface Position {
+  /** The list that holds the node, and its index there. */
+  list: Node[] | undefined;
+  index: number;
+  /** The pick at which its next trial is due. */
+  trialAtPick: number;
+}
+
+export class LeastRequestPicker implements Picker {
   /**
    * For a subset. Chance gives some nodes more callers than others, and a caller's own few attempts cannot show that.
    * The queue on such a node does.
    */
-  weighsLatency = false;
+  #weighsLatency = false;
+  readonly #positions = new WeakMap<Node, Position>();
   readonly #random: Random;
   readonly #inService: Node[] = [];
   /** On trial or ramping. */
@@ -36,27 +46,33 @@ export class Balancer {
     return this.#inService.length + this.#returning.length > 0;
   }
 
-  /** To be called after anything that may change a node's room or state. */
+  noteSubset(isSubset: boolean): void {
+    this.#weighsLatency = isSubset;
+  }
+
   refresh(node: Node): void {
-    const shelf = node.hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined;
-    if (shelf === node.shelf) return;
-    if (node.shelf !== undefined) {
-      const last = node.shelf.pop()!;
+    const list = node.hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined;
+    const position = this.#positionOf(node);
+    if (list === position.list) return;
+    if (position.list !== undefined) {
+      const last = position.list.pop()!;
       if (last !== node) {
-        node.shelf[node.slot] = last;
-        last.slot = node.slot;
+        position.list[position.index] = last;
+        this.#positionOf(last).index = position.index;
       }
     }
-    node.shelf = shelf;
-    if (shelf !== undefined) node.slot = shelf.push(node) - 1;
+    position.list = list;
+    if (list !== undefined) position.index = list.push(node) - 1;
   }
 
-  /** While other nodes have room, each relapse doubles the calls that they take before this node's next trial. */
+  /** While other nodes have room, each relapse doubles the calls that they take first. */
   deferTrial(node: Node, relapses: number): void {
-    node.trialAtPick = this.#picks + Math.min(MAX_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
+    this.#positionOf(node).trialAtPick = this.#picks + Math.min(MAX_CALLS_BETWEEN_TRIALS, 2 ** relapses - 1);
   }
 
-  pick(now: number, avoid?: readonly Node[]): Node | undefined {
+  pick(call: PickedCall, now: number, avoid?: readonly Node[]): Node | undefined {
+    const required = requiredNode(call);
+    if (required !== undefined) return required.hasRoom && avoid?.includes(required) !== true ? required : undefined;
     const node =
       this.#returningNodeDue(now, avoid) ??
       this.#lessBusyOfTwo(this.#inService, avoid) ??
@@ -65,8 +81,8 @@ export class Balancer {
     return node;
   }
 
-  /** Any of `nodes` that fits, with or without room. Most do as a rule, so a few lots spare a look at all of them. */
-  drawWhere(nodes: readonly Node[], fits: (node: Node) => boolean): Node | undefined {
+  /** Most fit as a rule, so a few lots spare a look at all of them. */
+  pickAny(nodes: readonly Node[], fits: (node: Node) => boolean): Node | undefined {
     for (let lot = 0; lot < LOTS; lot++) {
       const node = this.#draw(nodes, undefined);
       if (node === undefined || fits(node)) return node;
@@ -74,11 +90,17 @@ export class Balancer {
     return this.#draw(nodes.filter(fits), undefined);
   }
 
+  #positionOf(node: Node): Position {
+    let position = this.#positions.get(node);
+    if (position === undefined) this.#positions.set(node, (position = { list: undefined, index: 0, trialAtPick: 0 }));
+    return position;
+  }
+
   #draw(nodes: readonly Node[], avoid: readonly Node[] | undefined, except?: Node): Node | undefined {
     const { length } = nodes;
     let index = Math.floor(this.#random() * length);
     // Drawing among the others keeps the choice even. Stepping past `except` would favour its neighbour.
-    if (except !== undefined) index = except.slot + 1 + Math.floor(this.#random() * (length - 1));
+    if (except !== undefined) index = this.#positionOf(except).index + 1 + Math.floor(this.#random() * (length - 1));
     for (let step = 0; step < length; step++) {
       const node = nodes[(index + step) % length]!;
       if (node !== except && avoid?.includes(node) !== true) return node;
@@ -92,7 +114,7 @@ export class Balancer {
     const node = this.#draw(this.#returning, avoid);
     if (node === undefined) return undefined;
     if (node.life.state !== 'ramping') {
-      if (this.#picks < node.trialAtPick) return undefined;
+      if (this.#picks < this.#positionOf(node).trialAtPick) return undefined;
       const fairShare = returning / (returning + this.#inService.length);
       return node.running < TRIALS_AT_ONCE || this.#random() < fairShare ? node : undefined;
     }
@@ -101,18 +123,18 @@ export class Balancer {
     return this.#random() < chance || ramp.isStarved(node.limit.lastSentAt, now) ? node : undefined;
   }
 
-  #lessBusyOfTwo(shelf: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
-    const first = this.#draw(shelf, avoid);
+  #lessBusyOfTwo(list: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
+    const first = this.#draw(list, avoid);
     if (first === undefined) return undefined;
-    if (this.weighsLatency) return this.#quicker(this.#quicker(first, shelf, avoid), shelf, avoid);
+    if (this.#weighsLatency) return this.#quicker(this.#quicker(first, list, avoid), list, avoid);
     if (first.running === 0) return first;
-    const second = this.#draw(shelf, avoid, first);
+    const second = this.#draw(list, avoid, first);
     return second !== undefined && second.running < first.running ? second : first;
   }
 
   /** The less busy of this node and another, and between equals most likely the one that has been quicker. */
-  #quicker(node: Node, shelf: readonly Node[], avoid: readonly Node[] | undefined): Node {
-    const rival = this.#draw(shelf, avoid, node) ?? node;
+  #quicker(node: Node, list: readonly Node[], avoid: readonly Node[] | undefined): Node {
+    const rival = this.#draw(list, avoid, node) ?? node;
     if (rival.running !== node.running) return rival.running < node.running ? rival : node;
     // A millisecond more on each side keeps noise among very quick nodes from counting.
     const ratio = Math.min(

@@ -1,0 +1,65 @@
+/** The call's end of an `Attempt`. It lets each be settled once, and holds its slot on the node until then. */
+import type { Attempt, Report } from './attempt.js';
+import type { Node } from './nodes/node.js';
+import type { Slot } from './slots.js';
+
+export interface AttemptOwner<Result> {
+  onSettled(attempt: OpenAttempt<Result>, report: Report, result: Result | undefined): void;
+  onPaused(slot: Slot): void;
+  onResumed(slot: Slot): void;
+}
+
+export class OpenAttempt<Result> implements Attempt<Result> {
+  readonly slot: Slot;
+  readonly timeLeftMs: number;
+  readonly needsNewConnection: boolean;
+  #owner: AttemptOwner<Result> | undefined;
+  #stop: (() => void) | undefined;
+
+  constructor(owner: AttemptOwner<Result>, slot: Slot, timeLeftMs: number, needsNewConnection: boolean) {
+    this.#owner = owner;
+    this.slot = slot;
+    this.timeLeftMs = timeLeftMs;
+    this.needsNewConnection = needsNewConnection;
+  }
+
+  get node(): Node {
+    return this.slot.node;
+  }
+
+  get isOpen(): boolean {
+    return this.#owner !== undefined;
+  }
+
+  settle(report: Report, result?: Result): void {
+    const owner = this.#owner;
+    this.close();
+    owner?.onSettled(this, report, result);
+  }
+
+  whenStopped(stop: () => void): void {
+    this.#stop = stop;
+  }
+
+  pause(): void {
+    if (this.slot.isHeld) this.#owner?.onPaused(this.slot);
+  }
+
+  resume(): void {
+    this.#owner?.onResumed(this.slot);
+  }
+
+  detach(): void {
+    if (this.isOpen) this.slot.untime();
+    this.pause();
+  }
+
+  /** From here on, the call hears nothing more of it. */
+  close(): void {
+    this.#owner = undefined;
+  }
+
+  stop(): void {
+    this.#stop?.();
+  }
+}
