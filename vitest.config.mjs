@@ -34,7 +34,7 @@ const LISTED = [
     include: [
       'test/{config,policy}/**/*.test.mjs',
       'test/cluster/{attempts,node-life,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/guard/{admission-model,dependency,out-of-order,own-breaker,queue-proof,swamped,timing}.test.mjs',
+      'test/guard/{admission-model,dependency,out-of-order,own-breaker,permit,queue-proof,swamped,timing}.test.mjs',
       'test/sim/{command,engine,leaps,reality,scenario-file,slowdown}.test.mjs',
     ],
     ...BUSY_STAGE,

@@ -1,17 +1,18 @@
 /**
  * Decides which waiting request runs next, and which are refused. Every request passes through the queue. If the event
- * loop is the limit, the queue grows because the edge takes requests only as fast as they run. If something behind the
- * server is, the partitions' windows hold requests back. Either way the overload shows here, where it can be refused.
+ * loop is the limit, the queue grows because the scheduler takes requests only as fast as they run. If something behind the
+ * server is, the partitions' limits hold requests back. Either way the overload shows here, where it can be refused.
  */
 import { OverloadDetector } from '../policy/queue/overload-detector.js';
 import type { Clock } from '../policy/clock.js';
 import { CRITICALITIES, rankOf } from '../policy/criticality.js';
-import type { Load, Pressure, Refusal } from './gate.js';
-import { type Partition, Partitions } from './partition.js';
-import type { Visit } from './permit.js';
+import type { ConcurrencyLimit } from '../policy/limit/limit.js';
+import type { Load, Refusal } from './gate.js';
+import { type Partition, Partitions, PartitionTicket } from './partition.js';
+import type { QueuedRequest, RequestQueue } from './request-queue.js';
 
 export interface AdmissionSettings {
-  /** Replaces the windows. */
+  /** Replaces the limits. */
   readonly maxConcurrency: number | undefined;
   readonly observeOnly: boolean;
 }
@@ -20,12 +21,10 @@ export interface AdmissionWatcher {
   /** There may be a request to `take`. */
   onWork(): void;
   onShedding(active: boolean, load: Load): void;
-  /** Refuses the visit, or in observe-only mode counts it. */
-  turnDown(visit: Visit, refusal: Refusal): void;
   canDegradeFurther(): boolean;
-  /** Whether the edge has spent all of the last `ms` fetching requests that had gathered out of the queue's sight. */
+  /** Whether the scheduler has spent all of the last `ms` fetching requests that had gathered out of the queue's sight. */
   hasBeenCatchingUpFor?(ms: number): boolean;
-  /** In observe-only mode nothing waits here. This is what the edge can tell of the queue in front of it. */
+  /** In observe-only mode nothing waits here. This is what can be told of the queue in front of it. */
   unreadLoad?(): Omit<Load, 'running'>;
 }
 
@@ -50,8 +49,8 @@ const CHECKS_FOR_DEGRADING = 4;
 /** Less than this is not worth a header. */
 const MIN_SKIPPED_MS = 10;
 
-export class Admission implements Pressure {
-  readonly partitions = new Partitions();
+export class Admission implements RequestQueue {
+  readonly #partitions: Partitions;
   readonly #settings: AdmissionSettings;
   readonly #clock: Clock;
   readonly #watcher: AdmissionWatcher;
@@ -60,14 +59,15 @@ export class Admission implements Pressure {
   readonly #busyPartitions = new Set<Partition>();
   readonly #rankSeenAt = CRITICALITIES.map(() => -Infinity);
   /** Slow uploads that have come to their end, and wait for a place under `maxConcurrency`, oldest first. */
-  readonly #returning = new Map<Visit, () => void>();
+  readonly #returning = new Map<PartitionTicket, () => void>();
   #standingAside = 0;
   #waiting = 0;
   #running = 0;
   #isSweepSet = false;
   #refusedAtLimitAt = -Infinity;
 
-  constructor(settings: AdmissionSettings, clock: Clock, watcher: AdmissionWatcher) {
+  constructor(settings: AdmissionSettings, clock: Clock, watcher: AdmissionWatcher, newLimit?: () => ConcurrencyLimit) {
+    this.#partitions = new Partitions(newLimit);
     this.#settings = settings;
     this.#clock = clock;
     this.#watcher = watcher;
@@ -86,6 +86,12 @@ export class Admission implements Pressure {
     return this.#overload.isShedding;
   }
 
+  get limits(): RequestQueue['limits'] {
+    return this.#partitions.all.flatMap(({ name, limit, isLimited }) =>
+      isLimited ? { route: name, limit: limit.size } : [],
+    );
+  }
+
   load(now: number): Load {
     const unread = this.#settings.observeOnly && this.#waiting === 0 ? this.#watcher.unreadLoad?.() : undefined;
     if (unread !== undefined) return { ...unread, running: this.#running };
@@ -98,60 +104,71 @@ export class Admission implements Pressure {
     return this.#overload.isPressed(now) || now - this.#refusedAtLimitAt < 300;
   }
 
-  enqueue(visit: Visit, now: number): void {
-    const partition = (visit.partition = this.partitions.for(visit, now));
-    this.#rankSeenAt[rankOf(visit.criticality)] = now;
+  ticketFor(request: QueuedRequest, isObserved: boolean): PartitionTicket {
+    return new PartitionTicket(request, this.#partitions.for(request, request.arrivedAt), isObserved);
+  }
+
+  enqueue(ticket: PartitionTicket, now: number): void {
+    const { partition } = ticket;
+    this.#rankSeenAt[rankOf(ticket.criticality)] = now;
     this.#overload.noteArrival(now);
     partition.noteArrival(now);
-    visit.stage = 'waiting';
-    visit.place = partition.queue.add(visit, visit.criticality);
+    ticket.entry = partition.queue.add(ticket, ticket.criticality);
     this.#busyPartitions.add(partition);
     if (++this.#waiting > MAX_WAITING) this.#refuseLeastCritical(now);
     this.#sweepSoon();
     this.#watcher.onWork();
   }
 
-  /** The next request to run, if one may run now. It counts as running from here on. */
-  take(now: number): Visit | undefined {
+  take(now: number): QueuedRequest | undefined {
     const { observeOnly } = this.#settings;
     while (this.#waiting > 0 && (observeOnly || !this.#isAtFixedLimit)) {
-      const visit = this.#choose(now);
-      if (visit === undefined) return undefined;
+      const ticket = this.#choose(now);
+      if (ticket === undefined) return undefined;
       const refusal =
-        refusalIfLate(visit, visit.timeoutMs, now) ??
-        (observeOnly && this.#wouldHold(visit, now) ? OVERLOADED : undefined);
-      if (refusal !== undefined && this.#refuse(visit, refusal, now)) continue;
-      this.#dequeue(visit);
+        refusalIfLate(ticket, ticket.request.timeoutMs, now) ??
+        (observeOnly && this.#wouldHold(ticket, now) ? OVERLOADED : undefined);
+      if (refusal !== undefined && this.#refuse(ticket, refusal, now)) continue;
+      this.#dequeue(ticket);
       this.#overload.noteStart(this.#waiting > 0, now);
-      visit.partition.noteStart(now);
-      visit.skippedMs = this.#skippedMs(visit);
+      ticket.partition.noteStart(now);
+      ticket.skippedMs = this.#skippedMs(ticket);
       this.#running++;
-      visit.stage = 'running';
-      this.occupy(visit, now);
-      return visit;
+      this.occupy(ticket, now);
+      ticket.request.noteAdmitted(now);
+      return ticket.request;
     }
     return undefined;
   }
 
-  /**
-   * Its caller has left while it waits. Returns whether it is to run all the same, as it would on a bare server. One
-   * that left at once never meant to wait, and is no sign of overload.
-   */
-  keepsWithoutCaller(visit: Visit, now: number): boolean {
+  /** A caller that left at once never meant to wait, and is no sign of overload. */
+  keepsWithoutCaller(ticket: PartitionTicket, now: number): boolean {
     if (this.isShedding && !this.#settings.observeOnly) return false;
-    if (!visit.isWithoutCaller && now - visit.arrivedAt >= this.#overload.waitMs) this.#overload.noteLost(now);
-    visit.isWithoutCaller = true;
+    if (!ticket.isWithoutCaller && now - ticket.arrivedAt >= this.#overload.waitMs) this.#overload.noteLost(now);
+    ticket.isWithoutCaller = true;
     return true;
   }
 
-  /** It will not run, since its caller has left. */
-  withdraw(visit: Visit, now: number): void {
-    this.#dequeue(visit);
+  withdraw(ticket: PartitionTicket, now: number): void {
+    this.#dequeue(ticket);
     this.#overload.noteLost(now);
   }
 
-  /** Its caller left while it ran. */
-  noteGivenUp({ partition, sample, arrivedAt, isWithoutCaller }: Visit, now: number): void {
+  noteForwarded(ticket: PartitionTicket, isOnNewConnection: boolean): void {
+    ticket.partition.noteForwarded(ticket, isOnNewConnection);
+  }
+
+  noteSkipped(ticket: PartitionTicket, skippedMs: number): void {
+    ticket.partition.noteSkipped(ticket, skippedMs);
+  }
+
+  noteHandled({ partition }: PartitionTicket, handlerMs: number): void {
+    partition.noteAnswer(handlerMs);
+  }
+
+  noteGivenUp(ticket: PartitionTicket, isOutOfSight: boolean, now: number): void {
+    const { partition, sample, arrivedAt, isWithoutCaller } = ticket;
+    ticket.isOutOfSight = isOutOfSight;
     if (sample === undefined || isWithoutCaller) return;
     if (sample.sentAt - arrivedAt >= this.#overload.waitMs) this.#overload.noteLost(now);
     // Once there is a limit, the answers steer it. Callers that hang up on purpose must not be able to shrink it.
@@ -159,62 +176,59 @@ export class Admission implements Pressure {
     partition.limit.notePatience(now - arrivedAt);
   }
 
-  /** Counts a running request against its partition's window, with its latency measured from now. */
-  occupy(visit: Visit, now: number): void {
+  occupy(ticket: PartitionTicket, now: number): void {
     if (this.#settings.maxConcurrency !== undefined) return;
-    const { partition } = visit;
-    partition.seat(visit);
-    visit.sample = partition.limit.noteSent(partition.running, now);
+    const { partition } = ticket;
+    partition.occupy(ticket);
+    ticket.sample = partition.limit.noteSent(partition.running, now);
   }
 
-  /** Takes it out of its partition's window. With `isSample`, its latency teaches the window. */
-  vacate(visit: Visit, isSample: boolean, now: number): void {
-    const { partition, sample } = visit;
+  vacate(ticket: PartitionTicket, isSample: boolean, now: number): void {
+    const { partition, sample } = ticket;
     const { limit, running } = partition;
     if (sample !== undefined && isSample) {
-      const patienceMs = Math.min(visit.timeoutMs, visit.trustedDeadline - visit.arrivedAt);
+      const patienceMs = Math.min(ticket.request.timeoutMs, ticket.request.trustedDeadline - ticket.arrivedAt);
       if (patienceMs < Infinity) limit.notePatience(patienceMs);
       const shortForMs = partition.shortage.forMs(partition.queue.length > 0, limit.queueingMs, now);
       limit.noteAnswer(sample, Math.max(1, running), shortForMs, now);
     }
-    if (partition.unseat(visit) && partition.queue.length > 0) this.#watcher.onWork();
+    if (partition.vacate(ticket) && partition.queue.length > 0) this.#watcher.onWork();
   }
 
-  /** The handler is done with it. */
-  finish(visit: Visit): void {
+  finish(ticket: PartitionTicket): void {
     this.#running--;
-    if (visit.standsAside) this.#bringBack(visit, this.#returning.get(visit));
+    if (ticket.standsAside) this.#bringBack(ticket, this.#returning.get(ticket));
     this.#fillPlaces();
   }
 
   /** A few slow uploads must not take all places under a fixed limit, while the server has nothing to do. */
-  putAside(visit: Visit): void {
-    visit.standsAside = true;
+  putAside(ticket: PartitionTicket): void {
+    ticket.standsAside = true;
     this.#standingAside++;
     this.#fillPlaces();
   }
 
-  /** Calls `goOn` once it has a place again. It has begun, so it goes before all that wait and is never refused. */
-  takeBack(visit: Visit, goOn: () => void): void {
-    if (!visit.standsAside) return goOn();
-    this.#returning.set(visit, goOn);
+  /** It has begun, so it goes before all that wait and is never refused. */
+  takeBack(ticket: PartitionTicket, goOn: () => void): void {
+    if (!ticket.standsAside) return goOn();
+    this.#returning.set(ticket, goOn);
     this.#fillPlaces();
   }
 
   #fillPlaces(): void {
     if (this.#returning.size > 0) {
-      for (const [visit, goOn] of this.#returning) {
+      for (const [ticket, goOn] of this.#returning) {
         if (this.#isAtFixedLimit && !this.#settings.observeOnly) break;
-        this.#bringBack(visit, goOn);
+        this.#bringBack(ticket, goOn);
       }
     }
     if (this.#waiting > 0) this.#watcher.onWork();
   }
 
-  #bringBack(visit: Visit, goOn: (() => void) | undefined): void {
-    visit.standsAside = false;
+  #bringBack(ticket: PartitionTicket, goOn: (() => void) | undefined): void {
+    ticket.standsAside = false;
     this.#standingAside--;
-    this.#returning.delete(visit);
+    this.#returning.delete(ticket);
     goOn?.();
   }
 
@@ -223,35 +237,35 @@ export class Admission implements Pressure {
   }
 
   /** A proxy that heard of the queue would hold it back, and the features would not go off. So they come first. */
-  #skippedMs({ partition, arrivedAt }: Visit): number {
+  #skippedMs({ partition, arrivedAt }: PartitionTicket): number {
     const skippedMs = partition.queue.length * this.#overload.gapMs;
     if (skippedMs < MIN_SKIPPED_MS || partition.oldestArrivalAt >= arrivedAt) return 0;
     return this.#settings.observeOnly || this.#watcher.canDegradeFurther() ? 0 : skippedMs;
   }
 
-  #wouldHold({ partition }: Visit, now: number): boolean {
+  #wouldHold({ partition }: PartitionTicket, now: number): boolean {
     const isHeld = this.#isAtFixedLimit || !partition.hasRoom;
     if (isHeld) partition.shortage.noteRefused(now);
     return isHeld || (this.isShedding && (this.#watcher.unreadLoad?.().longestWaitMs ?? 0) > this.#overload.waitMs);
   }
 
-  #choose(now: number): Visit | undefined {
+  #choose(now: number): PartitionTicket | undefined {
     const { observeOnly } = this.#settings;
     const first = observeOnly ? 'oldest' : this.#overload.first;
-    let best: Visit | undefined;
+    let best: PartitionTicket | undefined;
     for (const partition of this.#busyPartitions) {
       const { item } = partition.queue.next(first)!;
       if (partition.isLimited && !observeOnly && (!partition.hasRoomFor(item) || this.#mustYield(item, now))) continue;
       if (best === undefined || goesBefore(item, best, first)) best = item;
     }
-    return best?.firstInLine();
+    return best?.request.firstInLine() as PartitionTicket | undefined;
   }
 
   /**
    * Limited partitions may share a pool. So while one holds a request back, the others start no lesser one. And a slow
    * route, to which a long queue is little, gets no larger share of its requests in than a quick route that is held.
    */
-  #mustYield({ partition, criticality }: Visit, now: number): boolean {
+  #mustYield({ partition, criticality }: PartitionTicket, now: number): boolean {
     for (const other of this.#busyPartitions) {
       if (other === partition || other.hasRoom) continue;
       const ranksAbove = rankOf(criticality) - rankOf(other.queue.next('oldest')!.criticality);
@@ -294,11 +308,11 @@ export class Admission implements Pressure {
    */
   #forgetLongRunning(partition: Partition, now: number): void {
     if (!partition.isLimited) return;
-    for (let visit = partition.longestRunning; visit !== undefined; visit = partition.longestRunning) {
-      const sample = visit.sample!;
-      const isGone = visit.isOutOfSight && partition.limit.isOvertaken(sample);
+    for (let ticket = partition.longestRunning; ticket !== undefined; ticket = partition.longestRunning) {
+      const sample = ticket.sample!;
+      const isGone = ticket.isOutOfSight && partition.limit.isOvertaken(sample);
       if (!isGone && now - sample.sentAt < Math.max(2000, 10 * partition.limit.latencyMs)) return;
-      partition.unseat(visit);
+      partition.vacate(ticket);
     }
   }
 
@@ -309,16 +323,18 @@ export class Admission implements Pressure {
     const lowestRank = this.#rankSeenAt.findLastIndex((seenAt) => now - seenAt < RANK_MEMORY_MS);
     for (const [rank, criticality] of CRITICALITIES.entries()) {
       const patienceMs = waitMs * (rank < lowestRank ? PATIENCE_OF_RANK : 1);
-      for (let place = partition.queue.oldestOf(criticality); place !== undefined;) {
-        const visit = place.item;
-        place = place.newer;
+      for (let entry = partition.queue.oldestOf(criticality); entry !== undefined;) {
+        const ticket = entry.item;
+        entry = entry.newer;
         const isSwamped = this.#clock.now() - now > MAX_REFUSING_MS;
         const arrivedBy = now - patienceMs * (isSwamped ? PATIENCE_WHEN_SWAMPED : 1);
         const refusal =
-          visit.arrivedAt > arrivedBy ? refusalIfLate(visit, shareOfTimeout * visit.timeoutMs, now) : OVERLOADED;
+          ticket.arrivedAt > arrivedBy
+            ? refusalIfLate(ticket, shareOfTimeout * ticket.request.timeoutMs, now)
+            : OVERLOADED;
         if (refusal === undefined) break;
         if (isAtLimit) this.#refusedAtLimitAt = now;
-        this.#refuse(visit, refusal, now);
+        this.#refuse(ticket, refusal, now);
       }
     }
   }
@@ -333,34 +349,39 @@ export class Admission implements Pressure {
   }
 
   /** Returns whether it has left the queue. In observe-only mode it stays, and is counted once. */
-  #refuse(visit: Visit, refusal: Refusal, now: number): boolean {
+  #refuse(ticket: PartitionTicket, refusal: Refusal, now: number): boolean {
     const { observeOnly } = this.#settings;
-    if (visit.isObserved && observeOnly) return false;
+    if (ticket.isObserved && observeOnly) return false;
     // One caller's tiny deadlines are no sign of overload.
-    const hasWaited = now - visit.arrivedAt >= this.#overload.waitMs;
+    const hasWaited = now - ticket.arrivedAt >= this.#overload.waitMs;
     if (hasWaited || (observeOnly && refusal === OVERLOADED)) this.#overload.noteLost(now);
-    if (refusal === OVERLOADED) visit.partition.shortage.noteRefused(now);
-    if (!observeOnly) this.#dequeue(visit);
-    this.#watcher.turnDown(visit, refusal);
+    if (refusal === OVERLOADED) ticket.partition.shortage.noteRefused(now);
+    if (observeOnly) ticket.isObserved = true;
+    else this.#dequeue(ticket);
+    ticket.request.turnDown(refusal);
     return !observeOnly;
   }
 
-  #dequeue(visit: Visit): void {
-    const { partition } = visit;
-    partition.queue.remove(visit.place!);
-    visit.place = undefined;
+  #dequeue(ticket: PartitionTicket): void {
+    const { partition } = ticket;
+    partition.queue.remove(ticket.entry!);
+    ticket.entry = undefined;
     this.#waiting--;
     if (partition.queue.length === 0) this.#busyPartitions.delete(partition);
   }
 }
 
 /** `expired` is kept for the caller's own deadline, since a caller that hears it tries nowhere else. */
-function refusalIfLate({ arrivedAt, deadline }: Visit, longestWaitMs: number, now: number): Refusal | undefined {
-  if (now >= deadline) return EXPIRED;
+function refusalIfLate(
+  { arrivedAt, request }: PartitionTicket,
+  longestWaitMs: number,
+  now: number,
+): Refusal | undefined {
+  if (now >= request.deadline) return EXPIRED;
   return now - arrivedAt >= longestWaitMs ? OVERLOADED : undefined;
 }
 
-function goesBefore(a: Visit, b: Visit, first: 'newest' | 'oldest'): boolean {
+function goesBefore(a: PartitionTicket, b: PartitionTicket, first: 'newest' | 'oldest'): boolean {
   if (a.criticality !== b.criticality) return rankOf(a.criticality) < rankOf(b.criticality);
   return first === 'newest' ? a.arrivedAt > b.arrivedAt : a.arrivedAt < b.arrivedAt;
 }

@@ -1,14 +1,16 @@
 /**
- * The requests of one kind, with a window of their own. Latency means something only among like requests, and a route
+ * The requests of one kind, with a limit of their own. Latency means something only among like requests, and a route
  * whose pool is full must not hold up the routes that do not use it.
  */
-import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import { CRITICALITIES, type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { RollingCounts } from '../policy/stats/rolling-counts.js';
 import type { Route } from '../config/routes.js';
 import { ShortageDetector } from '../policy/queue/shortage-detector.js';
-import { WaitQueue } from '../policy/queue/wait-queue.js';
+import { type QueueEntry, WaitQueue } from '../policy/queue/wait-queue.js';
 import { AdaptiveLimit } from '../policy/limit/adaptive-limit.js';
-import type { Visit } from './permit.js';
+import type { ConcurrencyLimit } from '../policy/limit/limit.js';
+import type { Sample } from '../policy/limit/samples.js';
+import type { QueuedRequest, Ticket } from './request-queue.js';
 
 const MAX_PARTITIONS = 64;
 const IDLE_PARTITION_MS = 60_000;
@@ -24,10 +26,42 @@ const USUAL_WEIGHT = 0.1;
 const ARRIVED = 0;
 const STARTED = 1;
 
+/** Only admission and its partitions see more of this than a `Ticket` shows. */
+export class PartitionTicket implements Ticket {
+  readonly request: QueuedRequest;
+  readonly partition: Partition;
+  readonly criticality: Criticality;
+  readonly arrivedAt: number;
+  /** Set while it waits. */
+  entry: QueueEntry<PartitionTicket> | undefined;
+  /** Set while it counts against its partition's limit. */
+  slot: QueueEntry<PartitionTicket> | undefined;
+  sample: Sample | undefined;
+  isOnNewConnection = false;
+  skippedMs = 0;
+  /** Its caller has left, and whether the application still works on it cannot be seen. */
+  isOutOfSight = false;
+  isWithoutCaller = false;
+  standsAside = false;
+  isObserved: boolean;
+
+  constructor(request: QueuedRequest, partition: Partition, isObserved: boolean) {
+    this.request = request;
+    this.partition = partition;
+    this.criticality = request.criticality;
+    this.arrivedAt = request.arrivedAt;
+    this.isObserved = isObserved;
+  }
+
+  get usualMs(): number {
+    return this.partition.usualMs;
+  }
+}
+
 export class Partition {
   readonly name: string;
-  readonly queue = new WaitQueue<Visit>();
-  readonly limit = new AdaptiveLimit(undefined, () => {});
+  readonly queue = new WaitQueue<PartitionTicket>();
+  readonly limit: ConcurrencyLimit;
   readonly shortage = new ShortageDetector();
   usedAt = 0;
   /** The mean time from a handler's start to its answer. */
@@ -36,16 +70,17 @@ export class Partition {
   readonly #recent = new RollingCounts(1000, 2);
 
   /**
-   * The requests that count against the window. A `Set` would keep those that have left in its former tables, and so
+   * The requests that count against the limit. A `Set` would keep those that have left in its former tables, and so
    * make the collector copy every request.
    */
-  readonly #seats = new WaitQueue<Visit>();
+  readonly #slots = new WaitQueue<PartitionTicket>();
   #onNewConnections = 0;
   /** The requests that have ended and left no room, less those that a start has used up. */
   #endedOverLimit = 0;
 
-  constructor(name: string) {
+  constructor(name: string, limit: ConcurrencyLimit) {
     this.name = name;
+    this.limit = limit;
   }
 
   get isLimited(): boolean {
@@ -57,20 +92,20 @@ export class Partition {
   }
 
   /**
-   * A window that has shrunk below its load starts nothing until the excess has ended, which can take most of a
-   * timeout. So a request that is more critical than others that wait gets every second seat that is left.
+   * A limit that has shrunk below its load starts nothing until the excess has ended, which can take most of a
+   * timeout. So a request that is more critical than others that wait gets every second slot that is left.
    */
-  hasRoomFor({ criticality }: Visit): boolean {
+  hasRoomFor({ criticality }: PartitionTicket): boolean {
     if (this.hasRoom) return true;
     return this.#endedOverLimit >= ENDS_PER_START_OVER_LIMIT && criticality !== this.queue.last()!.criticality;
   }
 
   get running(): number {
-    return this.#seats.length;
+    return this.#slots.length;
   }
 
-  get longestRunning(): Visit | undefined {
-    return this.#seats.next('oldest')?.item;
+  get longestRunning(): PartitionTicket | undefined {
+    return this.#slots.next('oldest')?.item;
   }
 
   /** Of the requests that wait. */
@@ -82,35 +117,35 @@ export class Partition {
     return oldestAt;
   }
 
-  seat(visit: Visit): void {
-    visit.seat ??= this.#seats.add(visit, DEFAULT_CRITICALITY);
+  occupy(ticket: PartitionTicket): void {
+    ticket.slot ??= this.#slots.add(ticket, DEFAULT_CRITICALITY);
   }
 
-  /** Returns whether it had a seat. */
-  unseat(visit: Visit): boolean {
-    if (visit.seat === undefined) return false;
-    this.#seats.remove(visit.seat);
-    visit.seat = undefined;
-    if (visit.isOnNewConnection) this.#onNewConnections--;
-    visit.isOnNewConnection = false;
+  /** Returns whether it had a slot. */
+  vacate(ticket: PartitionTicket): boolean {
+    if (ticket.slot === undefined) return false;
+    this.#slots.remove(ticket.slot);
+    ticket.slot = undefined;
+    if (ticket.isOnNewConnection) this.#onNewConnections--;
+    ticket.isOnNewConnection = false;
     this.#endedOverLimit = this.hasRoom ? 0 : this.#endedOverLimit + 1;
     return true;
   }
 
   /**
-   * A proxy has sent it to the application. A busy one may serve its open connections before it accepts another, so a
+   * It has been passed on to an application. A busy one may serve its open connections before it accepts another, so a
    * request on an open connection does not wait for those on new ones.
    */
-  noteForwarded(visit: Visit, isOnNewConnection: boolean): void {
-    const { sample, seat } = visit;
-    if (sample === undefined || seat === undefined || visit.isOnNewConnection) return;
-    visit.isOnNewConnection = isOnNewConnection;
+  noteForwarded(ticket: PartitionTicket, isOnNewConnection: boolean): void {
+    const { sample, slot } = ticket;
+    if (sample === undefined || slot === undefined || ticket.isOnNewConnection) return;
+    ticket.isOnNewConnection = isOnNewConnection;
     if (isOnNewConnection) this.#onNewConnections++;
     else sample.lineLength = Math.max(1, sample.load - this.#onNewConnections);
   }
 
   /** The application served it out of turn. Its latency shows the queue only with the wait that it was spared. */
-  noteSkipped({ sample }: Visit, skippedMs: number): void {
+  noteSkipped({ sample }: PartitionTicket, skippedMs: number): void {
     if (sample !== undefined) sample.sentAt -= skippedMs;
   }
 
@@ -137,8 +172,14 @@ export class Partition {
 export class Partitions {
   readonly #byName = new Map<string, Partition>();
   readonly #byPath = new Map<string, { readonly method: string; readonly partition: Partition }>();
-  readonly #rest = new Partition('*');
+  readonly #newLimit: () => ConcurrencyLimit;
+  readonly #rest: Partition;
   #prunedAt = 0;
+
+  constructor(newLimit: () => ConcurrencyLimit = () => new AdaptiveLimit(undefined, () => {})) {
+    this.#newLimit = newLimit;
+    this.#rest = new Partition('*', newLimit());
+  }
 
   get all(): Partition[] {
     return [...this.#byName.values(), this.#rest];
@@ -158,7 +199,7 @@ export class Partitions {
     if (partition === undefined) {
       if (this.#byName.size >= MAX_PARTITIONS) this.#prune(now);
       if (this.#byName.size >= MAX_PARTITIONS) return this.#rest;
-      this.#byName.set(name, (partition = new Partition(name)));
+      this.#byName.set(name, (partition = new Partition(name, this.#newLimit())));
     }
     if (this.#byPath.size >= MAX_PATHS) this.#byPath.clear();
     if (path.length <= MAX_PATH) this.#byPath.set(path, { method, partition });

@@ -1,82 +1,233 @@
-/** One request's way through a guard. An edge makes it, and tells `Pipeline` what becomes of it. */
-import type { Timer } from '../policy/clock.js';
+/**
+ * One request's standing in a guard. A protocol sees it as a `Permit`, and the queue as a `QueuedRequest`.
+ *
+ *   waiting --admitted--> running --settled--> answered --closed--> over
+ *
+ * A refusal, or a caller that leaves, takes it to `over` early. An exempt request is `uncounted` throughout.
+ */
+import type { Clock, Timer } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
-import type { QueueEntry } from '../policy/queue/wait-queue.js';
-import type { Sample } from '../policy/limit/samples.js';
-import type { GuardRequest, Refusal } from './gate.js';
-import type { Partition } from './partition.js';
+import type { RequestContext } from '../runtime/context.js';
+import type { AdmissionSettings } from './admission.js';
+import type { Gate, Refusal } from './gate.js';
+import type { QueuedRequest, RequestQueue, Ticket } from './request-queue.js';
+import type { IncomingRequest, Permit, Verdict } from './request.js';
+import type { GuardStats } from './stats.js';
 
-/** What a caller says of its time. */
-export interface Deadline {
-  /** `Infinity` if it says nothing. */
-  readonly timeLeftMs: number;
-  /** A stranger's can keep its own request from starting, and decides nothing else. */
-  readonly isTrusted: boolean;
+export interface PermitHost {
+  readonly clock: Clock;
+  readonly settings: AdmissionSettings;
+  readonly queue: RequestQueue;
+  readonly gates: readonly Gate[];
+  readonly stats: GuardStats;
+  onRefusal(): void;
 }
 
-export abstract class Visit implements GuardRequest {
+/** An upload that takes longer is waiting for the caller, and gives up its place in the limit until it is complete. */
+const UPLOAD_MS = 50;
+/** A handler may go on working for a caller that has left, or may never answer it. It counts for at least this long. */
+const ORPHAN_MS = 1000;
+/** In multiples of the time that a handler usually takes. */
+const ORPHAN_TIMES = 5;
+const UNSEEN_TIMES = 1.5;
+
+export class RequestPermit implements Permit, QueuedRequest {
   readonly method: string;
   readonly path: string;
   readonly criticality: Criticality;
   readonly arrivedAt: number;
-  /** When its caller gives up, or `Infinity`. */
   readonly deadline: number;
   readonly trustedDeadline: number;
-
-  /** Whether the handler's end goes unseen once the caller has left, as behind a proxy. */
-  hidesEnd = false;
-  /** How long after its arrival the edge itself gives up on an answer, as a proxy does. */
-  timeoutMs = Infinity;
-
-  // The rest of the fields are the guard's own.
-  stage: 'new' | 'waiting' | 'running' | 'answered' | 'over' = 'new';
-  partition!: Partition;
-  place: QueueEntry<Visit> | undefined;
-  /** Set while it counts against its partition's window. */
-  seat: QueueEntry<Visit> | undefined;
-  sample: Sample | undefined;
-  /** Set while it has a seat, if a proxy has had to open a connection for it. */
-  isOnNewConnection = false;
-  /** About how much longer it would have waited, had it not gone ahead of older requests. */
-  skippedMs = 0;
-  /** Its caller has left, and whether the application still works on it cannot be seen. */
-  isOutOfSight = false;
-  /** Its caller left before it started, and it runs all the same. */
-  isWithoutCaller = false;
-  /** It waits for a slow upload, and meanwhile does not count against `maxConcurrency`. */
-  standsAside = false;
-  timer: Timer | undefined;
+  readonly callersDeadline: number;
+  readonly timeoutMs: number;
+  readonly #host: PermitHost;
+  readonly #request: IncomingRequest;
+  readonly #context: RequestContext;
+  #stage: 'uncounted' | 'waiting' | 'running' | 'answered' | 'over' = 'uncounted';
+  #ticket: Ticket | undefined;
+  #timer: Timer | undefined;
   /** When its handler started, until it has answered. */
-  startedAt: number | undefined;
-  /** Where its latency is measured from, until the gates have been told. */
-  timedFrom: number | undefined;
-  /** Observe-only mode has counted it as refused. */
-  isObserved = false;
+  #startedAt: number | undefined;
+  /** Where its latency is measured from, until the gates have been told. `Infinity` during its upload. */
+  #timedFrom: number | undefined;
+  #isUnseen = false;
 
-  constructor(request: GuardRequest, arrivedAt: number, { timeLeftMs, isTrusted }: Deadline) {
+  constructor(host: PermitHost, request: IncomingRequest, now: number) {
+    const isHonoured = !request.isExempt && !host.settings.observeOnly;
+    this.#host = host;
+    this.#request = request;
     this.method = request.method;
     this.path = request.path;
     this.criticality = request.criticality;
-    this.arrivedAt = arrivedAt;
-    this.deadline = arrivedAt + timeLeftMs;
-    this.trustedDeadline = isTrusted ? this.deadline : Infinity;
+    this.timeoutMs = request.timeoutMs;
+    this.arrivedAt = now;
+    this.deadline = now + request.deadline.timeLeftMs;
+    this.trustedDeadline = request.deadline.isTrusted ? this.deadline : Infinity;
+    this.callersDeadline = isHonoured ? this.deadline : Infinity;
+    const deadline = isHonoured ? this.trustedDeadline : Infinity;
+    this.#context = { criticality: this.criticality, deadline, isAnswered: false, isClosed: false };
   }
 
+  // For the pipeline, the queue and the scheduler.
+
   get usualMs(): number {
-    return this.partition.usualMs;
+    return this.#ticket!.usualMs;
   }
 
   get isAtWork(): boolean {
-    return this.stage === 'running';
+    return this.#stage === 'running';
   }
 
-  /** Itself, or an earlier request that waits and must start first. */
-  firstInLine(): Visit {
-    return this;
+  enqueue(isObserved: boolean): void {
+    const { queue } = this.#host;
+    this.#stage = 'waiting';
+    queue.enqueue((this.#ticket = queue.ticketFor(this, isObserved)), this.arrivedAt);
   }
 
-  /** Runs the handler. */
-  abstract start(): void;
+  /** An earlier request may wait in the queue that a reload has replaced, and this one cannot start it. */
+  firstInLine(): Ticket {
+    const first = this.#request.firstInLine?.();
+    return (first instanceof RequestPermit && first.#host === this.#host ? first : this).#ticket!;
+  }
 
-  abstract refuse(refusal: Refusal): void;
+  noteAdmitted(now: number): void {
+    const { counts, timings } = this.#host.stats;
+    counts.started++;
+    timings.wait.add(now - this.arrivedAt);
+    this.#stage = 'running';
+    this.#timedFrom = this.arrivedAt;
+    this.#startedAt = now;
+  }
+
+  start(): void {
+    this.#request.start();
+  }
+
+  turnDown(refusal: Refusal): void {
+    const { settings, stats } = this.#host;
+    (settings.observeOnly ? stats.observed : stats.refused).add(refusal.reason, this.criticality);
+    if (settings.observeOnly) return;
+    this.#stage = 'over';
+    this.#host.onRefusal();
+    this.#request.refuse(refusal);
+  }
+
+  // For the protocol.
+
+  get context(): Readonly<RequestContext> {
+    return this.#context;
+  }
+
+  get isWaiting(): boolean {
+    return this.#stage === 'waiting';
+  }
+
+  get isWithoutCaller(): boolean {
+    return this.#ticket?.isWithoutCaller ?? false;
+  }
+
+  get skippedMs(): number {
+    return this.#ticket?.skippedMs ?? 0;
+  }
+
+  settle(verdict: Verdict): void {
+    const { clock, queue, stats } = this.#host;
+    const startedAt = this.#startedAt;
+    this.#startedAt = undefined;
+    this.#context.isAnswered = true;
+    if (verdict === 'ignored') return this.#stage === 'running' ? this.#finish() : undefined;
+    const now = clock.now();
+    const isTimed = this.#timedFrom !== Infinity;
+    // Also for one that we had stopped counting, which is how we learn to count the next for longer.
+    if (startedAt !== undefined && isTimed) queue.noteHandled(this.#ticket!, now - startedAt);
+    if (this.#stage !== 'running') return;
+    this.#stage = 'answered';
+    stats.outcomes[verdict]++;
+    queue.vacate(this.#ticket!, verdict === 'success' && isTimed, now);
+    this.#tellGates(verdict === 'failure', now);
+    if (this.#isUnseen) this.#finish();
+  }
+
+  close(): void {
+    const { clock, queue, stats } = this.#host;
+    this.#context.isClosed = true;
+    if (this.#stage === 'waiting') {
+      this.#stage = 'over';
+      stats.counts.left++;
+      queue.withdraw(this.#ticket!, clock.now());
+    } else if (this.#stage === 'running' && this.#timedFrom !== Infinity) this.#orphan(clock.now());
+    // It has answered. Or its body is cut short, and the handler has nothing to work on.
+    else this.#finish();
+  }
+
+  closeUnseen(): void {
+    this.#isUnseen = true;
+    this.close();
+  }
+
+  keepsWithoutCaller(): boolean {
+    return this.isWaiting && this.#host.queue.keepsWithoutCaller(this.#ticket!, this.#host.clock.now());
+  }
+
+  noteUploading(isSlow?: () => boolean): void {
+    if (this.#stage !== 'running') return;
+    const { clock, queue, settings } = this.#host;
+    const look = (): void => {
+      if (settings.maxConcurrency === undefined) queue.vacate(this.#ticket!, false, clock.now());
+      else if (isSlow?.() === true) queue.putAside(this.#ticket!);
+      else if (isSlow !== undefined) this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);
+    };
+    this.#timedFrom = Infinity;
+    this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);
+  }
+
+  noteUploaded(goOn: () => void): void {
+    const { clock, queue } = this.#host;
+    const ticket = this.#ticket;
+    if (ticket === undefined) return goOn();
+    this.#timer?.cancel();
+    queue.takeBack(ticket, () => {
+      if (this.#stage === 'running' && this.#timedFrom === Infinity) {
+        this.#timedFrom = this.#startedAt = clock.now();
+        queue.occupy(ticket, this.#timedFrom);
+      }
+      goOn();
+    });
+  }
+
+  noteForwarded(isOnNewConnection: boolean): void {
+    if (this.#ticket !== undefined) this.#host.queue.noteForwarded(this.#ticket, isOnNewConnection);
+  }
+
+  noteSkipped(skippedMs: number): void {
+    if (this.#ticket !== undefined) this.#host.queue.noteSkipped(this.#ticket, skippedMs);
+  }
+
+  #orphan(now: number): void {
+    const { clock, queue } = this.#host;
+    const { usualMs } = this;
+    this.#tellGates(false, now);
+    queue.noteGivenUp(this.#ticket!, this.#isUnseen, now);
+    // Unseen, it most likely ends on time. To assume worse would let a caller that hangs up early take everyone's places.
+    const dueInMs = this.#isUnseen ? (this.#startedAt ?? -Infinity) + UNSEEN_TIMES * usualMs - now : 0;
+    const orphanMs = dueInMs > 0 ? dueInMs : Math.max(ORPHAN_MS, ORPHAN_TIMES * usualMs);
+    this.#timer = clock.setBackgroundTimer(orphanMs, () => this.#finish());
+  }
+
+  #finish(): void {
+    if (this.#stage !== 'running' && this.#stage !== 'answered') return;
+    const { clock, queue } = this.#host;
+    if (this.#stage === 'running') queue.vacate(this.#ticket!, false, clock.now());
+    this.#stage = 'over';
+    this.#timer?.cancel();
+    queue.finish(this.#ticket!);
+  }
+
+  #tellGates(failed: boolean, now: number): void {
+    if (this.#timedFrom === undefined) return;
+    const latencyMs = Math.max(0, now - this.#timedFrom);
+    this.#timedFrom = undefined;
+    this.#host.stats.timings.latency.add(latencyMs);
+    for (const gate of this.#host.gates) gate.noteResult(this, failed, latencyMs, now);
+  }
 }

@@ -1,10 +1,13 @@
-/** A request's way to the handler, after the drain: its deadline, then the gates in order, then admission. */
+/** A request's way through a guard, in any protocol. `admit` is its whole path. */
 import type { Clock } from '../policy/clock.js';
-import { RefusalCounts } from '../policy/stats/refusal-counts.js';
-import { Timings } from '../policy/stats/timings.js';
+import type { ConcurrencyLimit } from '../policy/limit/limit.js';
 import { Admission, type AdmissionSettings, type AdmissionWatcher, EXPIRED } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
-import type { Visit } from './permit.js';
+import { type PermitHost, RequestPermit } from './permit.js';
+import type { RequestQueue } from './request-queue.js';
+import type { Arrival } from './request.js';
+import type { Startable } from './scheduler/work.js';
+import { GuardStats } from './stats.js';
 
 type ByReason = Readonly<Partial<Record<Refusal['reason'], number>>>;
 
@@ -31,174 +34,85 @@ export interface ProtectionSnapshot {
   readonly limits: readonly { readonly route: string; readonly limit: number }[];
 }
 
-interface PipelineWatcher extends Omit<AdmissionWatcher, 'turnDown'> {
+export interface PipelineWorld extends AdmissionWatcher {
+  readonly clock: Clock;
+  readonly drain: { admits(): boolean };
+  /** For each partition. By default, one that is learned from latency. */
+  readonly newLimit?: () => ConcurrencyLimit;
   onRefusal?(): void;
 }
 
-/** An upload that takes longer is waiting for the caller, and gives up its place in the window until it is complete. */
-const UPLOAD_MS = 50;
-/** A handler may go on working for a caller that has left, or may never answer it. It counts for at least this long. */
-const ORPHAN_MS = 1000;
-
-export class Pipeline {
-  /** The server's own breaker comes before the features. */
+export class Pipeline implements PermitHost {
+  readonly clock: Clock;
+  readonly settings: AdmissionSettings;
   readonly gates: Gate[] = [];
-  readonly admission: Admission;
-  readonly refused = new RefusalCounts<Refusal['reason']>();
-  /** From a request's arrival to its answer, and to its start. */
-  readonly timings = { latency: new Timings(), wait: new Timings() };
-  readonly #settings: AdmissionSettings;
-  readonly #clock: Clock;
-  readonly #watcher: PipelineWatcher;
-  readonly #counts = { requests: 0, started: 0, left: 0 };
-  readonly #outcomes = { success: 0, failure: 0 };
-  readonly #observed = new RefusalCounts<Refusal['reason']>();
+  readonly queue: RequestQueue;
+  readonly stats = new GuardStats();
+  readonly #world: PipelineWorld;
 
-  constructor(settings: AdmissionSettings, clock: Clock, watcher: PipelineWatcher) {
-    this.#settings = settings;
-    this.#clock = clock;
-    this.#watcher = watcher;
-    this.admission = new Admission(settings, clock, {
-      ...watcher,
-      turnDown: (visit, refusal) => this.#turnDown(visit, refusal),
+  constructor(settings: AdmissionSettings, world: PipelineWorld) {
+    this.clock = world.clock;
+    this.settings = settings;
+    this.queue = new Admission(settings, world.clock, world, world.newLimit);
+    this.#world = world;
+  }
+
+  admit(arrival: Arrival): void {
+    // 1. Once its notice is over, a draining server takes nothing new.
+    if (!this.#world.drain.admits()) return arrival.refuseForDrain();
+
+    // 2. The protocol reads its route, its criticality and its deadline, and is handed the permit.
+    arrival.read((request) => {
+      const now = this.clock.now();
+      const permit = new RequestPermit(this, request, now);
+      request.attach(permit);
+
+      // 3. An exempt request, such as a health check, starts at once and is not counted.
+      if (request.isExempt) return permit.start();
+      this.stats.counts.requests++;
+
+      // 4. Its deadline, the server's own breaker and the features may each refuse it before it has waited.
+      let refusal = permit.deadline <= now ? EXPIRED : undefined;
+      for (const gate of this.gates) refusal ??= gate.refusal(permit, now);
+      if (refusal !== undefined) permit.turnDown(refusal);
+      if (refusal !== undefined && !this.settings.observeOnly) return;
+
+      // 5. It waits in its partition. The queue refuses it there, or the scheduler takes it and starts its handler.
+      //    The protocol then settles the permit as the answer begins, which teaches the limit and the gates.
+      permit.enqueue(refusal !== undefined);
     });
+  }
+
+  /** The next request that may run. It counts as running from here on, so it must be started. */
+  take(now: number = this.clock.now()): Startable | undefined {
+    return this.queue.take(now);
   }
 
   /** What a served answer should tell its caller. */
   get notice(): Gate['notice'] {
-    if (this.#settings.observeOnly) return undefined;
+    if (this.settings.observeOnly) return undefined;
     for (const { notice } of this.gates) if (notice !== undefined) return notice;
     return undefined;
   }
 
-  arrive(visit: Visit): void {
-    const now = visit.arrivedAt;
-    this.#counts.requests++;
-    let refusal = visit.deadline <= now ? EXPIRED : undefined;
-    for (const gate of this.gates) refusal ??= gate.refusal(visit, now);
-    if (refusal !== undefined) this.#turnDown(visit, refusal);
-    if (visit.stage === 'new') this.admission.enqueue(visit, now);
-  }
-
-  /** The next request that may run. The edge must `start` it. */
-  take(now: number = this.#clock.now()): Visit | undefined {
-    const visit = this.admission.take(now);
-    if (visit === undefined) return undefined;
-    this.#counts.started++;
-    this.timings.wait.add(now - visit.arrivedAt);
-    visit.timedFrom = visit.arrivedAt;
-    visit.startedAt = now;
-    return visit;
-  }
-
-  /** It has started, and its body has not arrived in full. Without `isSlow`, it counts against `maxConcurrency` throughout. */
-  noteUploading(visit: Visit, isSlow?: () => boolean): void {
-    visit.timedFrom = Infinity;
-    const look = (): void => {
-      if (this.#settings.maxConcurrency === undefined) this.admission.vacate(visit, false, this.#clock.now());
-      else if (isSlow?.() === true) this.admission.putAside(visit);
-      else if (isSlow !== undefined) visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, look);
-    };
-    visit.timer = this.#clock.setBackgroundTimer(UPLOAD_MS, look);
-  }
-
-  /** Calls `goOn` when the handler may have the end of the body. */
-  noteUploaded(visit: Visit, goOn: () => void): void {
-    visit.timer?.cancel();
-    this.admission.takeBack(visit, () => {
-      if (visit.stage === 'running' && visit.timedFrom === Infinity) {
-        visit.timedFrom = visit.startedAt = this.#clock.now();
-        this.admission.occupy(visit, visit.timedFrom);
-      }
-      goOn();
-    });
-  }
-
-  keepsWithoutCaller(visit: Visit): boolean {
-    return this.admission.keepsWithoutCaller(visit, this.#clock.now());
-  }
-
-  /** The handler began its answer. From here on a stream is no load that we can measure. */
-  noteAnswered(visit: Visit, failed: boolean): void {
-    const now = this.#clock.now();
-    // Also for one that we had stopped counting, which is how we learn to count the next for longer.
-    if (visit.startedAt !== undefined && visit.timedFrom !== Infinity)
-      visit.partition.noteAnswer(now - visit.startedAt);
-    visit.startedAt = undefined;
-    if (visit.stage !== 'running') return;
-    visit.stage = 'answered';
-    this.#outcomes[failed ? 'failure' : 'success']++;
-    this.admission.vacate(visit, !failed && visit.timedFrom !== Infinity, now);
-    this.#tellGates(visit, failed, now);
-  }
-
-  /** The response is complete, or the caller has left. */
-  noteClosed(visit: Visit): void {
-    if (visit.stage === 'answered') return this.noteDone(visit);
-    const now = this.#clock.now();
-    if (visit.stage === 'waiting') {
-      visit.stage = 'over';
-      this.#counts.left++;
-      this.admission.withdraw(visit, now);
-    } else if (visit.stage === 'running') {
-      // With its body cut short, the handler has nothing to work on.
-      if (visit.timedFrom === Infinity) return this.noteDone(visit);
-      this.#tellGates(visit, false, now);
-      this.admission.noteGivenUp(visit, now);
-      visit.isOutOfSight = visit.hidesEnd;
-      const { usualMs } = visit.partition;
-      // Most likely it ends on time. To assume worse would let a caller that hangs up early take everyone's places.
-      const dueInMs = visit.hidesEnd ? (visit.startedAt ?? -Infinity) + 1.5 * usualMs - now : 0;
-      const orphanMs = dueInMs > 0 ? dueInMs : Math.max(ORPHAN_MS, 5 * usualMs);
-      visit.timer = this.#clock.setBackgroundTimer(orphanMs, () => this.noteDone(visit));
-    }
-  }
-
-  /** The handler is done with it. */
-  noteDone(visit: Visit): void {
-    if (visit.stage !== 'running' && visit.stage !== 'answered') return;
-    if (visit.stage === 'running') this.admission.vacate(visit, false, this.#clock.now());
-    visit.stage = 'over';
-    visit.timer?.cancel();
-    this.admission.finish(visit);
+  onRefusal(): void {
+    this.#world.onRefusal?.();
   }
 
   snapshot(): ProtectionSnapshot {
-    const { admission } = this;
-    const { observeOnly, maxConcurrency = Infinity } = this.#settings;
-    const learned = admission.partitions.all.flatMap(({ name, limit, isLimited }) =>
-      isLimited ? { route: name, limit: limit.size } : [],
-    );
+    const { queue, stats } = this;
+    const { observeOnly, maxConcurrency = Infinity } = this.settings;
     return {
       observeOnly,
-      shedding: admission.isShedding,
-      pressed: admission.isPressed(this.#clock.now()),
-      ...this.#counts,
-      running: admission.running,
-      waiting: admission.waiting,
-      outcomes: { ...this.#outcomes },
-      refused: this.refused.byReason(),
-      observed: this.#observed.byReason(),
-      limits: maxConcurrency === Infinity ? learned : [{ route: '*', limit: maxConcurrency }],
+      shedding: queue.isShedding,
+      pressed: queue.isPressed(this.clock.now()),
+      ...stats.counts,
+      running: queue.running,
+      waiting: queue.waiting,
+      outcomes: { ...stats.outcomes },
+      refused: stats.refused.byReason(),
+      observed: stats.observed.byReason(),
+      limits: maxConcurrency === Infinity ? queue.limits : [{ route: '*', limit: maxConcurrency }],
     };
-  }
-
-  #tellGates(visit: Visit, failed: boolean, now: number): void {
-    const { timedFrom } = visit;
-    if (timedFrom === undefined) return;
-    visit.timedFrom = undefined;
-    const latencyMs = Math.max(0, now - timedFrom);
-    this.timings.latency.add(latencyMs);
-    for (const gate of this.gates) gate.noteResult(visit, failed, latencyMs, now);
-  }
-
-  #turnDown(visit: Visit, refusal: Refusal): void {
-    (this.#settings.observeOnly ? this.#observed : this.refused).add(refusal.reason, visit.criticality);
-    if (this.#settings.observeOnly) visit.isObserved = true;
-    else {
-      visit.stage = 'over';
-      this.#watcher.onRefusal?.();
-      visit.refuse(refusal);
-    }
   }
 }

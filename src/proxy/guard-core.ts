@@ -1,17 +1,24 @@
 /** A listener's own breaker, features and admission, made from its config. */
-import { GuardCore } from '../api/guard/core.js';
+import { type CoreDrain, GuardCore } from '../api/guard/core.js';
 import type { Signal } from '../api/features/signals.js';
-import type { DrainView } from '../api/features/features.js';
 import type { GuardChanges } from '../telemetry/messages/guard.js';
 import { within } from '../config/options.js';
 import type { EventLog } from '../telemetry/event-log.js';
-import type { SignalConfig } from './config-rules.js';
-import type { ListenerPlan } from './plan.js';
+import { realLoop } from '../runtime/event-loop.js';
+import type { ListenerConfig, Role, SignalConfig } from './config-rules.js';
+import { RelayPacer } from './pacer.js';
 import { probeOf } from './probes.js';
+import type { Router } from './router.js';
+
+export interface CorePlan {
+  readonly config: ListenerConfig;
+  readonly role: Role;
+  readonly router: Router;
+}
 
 export interface CoreHost {
   readonly emit: EventLog<GuardChanges>['emit'];
-  readonly drain: DrainView;
+  readonly drain: CoreDrain;
   isPressed(cluster: string): boolean;
 }
 
@@ -22,23 +29,27 @@ export class ListenerCore extends GuardCore {
   readonly #settings: string;
 
   /** Throws for a mistake. No probe starts. */
-  static check(plan: ListenerPlan): void {
+  static check(plan: CorePlan): void {
     new ListenerCore(plan, {
       emit: () => {},
-      drain: { phase: 'serving', awaitWork: () => () => {} },
+      drain: { phase: 'serving', admits: () => true, awaitWork: () => () => {} },
       isPressed: () => false,
     }).stop();
   }
 
-  constructor(plan: ListenerPlan, host: CoreHost) {
+  constructor(plan: CorePlan, host: CoreHost) {
     const { config, role } = plan;
     const probed = Object.entries(config.dependencies ?? {}).map(
       ([name, each]) => [name, { ...each, probe: probeOf(each.probe) }] as const,
     );
     // Beside a caller it is the clusters' windows that learn what the nodes can take.
     const limit = role === 'outbound' && { maxConcurrency: Infinity };
-    super({ ...limit, ...config, dependencies: Object.fromEntries(probed) }, host.emit, host.drain);
-    this.scheduler.startsArePlain = true;
+    super(
+      { ...limit, ...config, dependencies: Object.fromEntries(probed) },
+      host.emit,
+      host.drain,
+      new RelayPacer(realLoop),
+    );
     this.#host = host;
     this.#settings = settingsOf(plan);
     try {
@@ -55,18 +66,18 @@ export class ListenerCore extends GuardCore {
   }
 
   /** Whether it can serve the plan as it is, and so keep what it has learned. */
-  suits(plan: ListenerPlan): boolean {
+  suits(plan: CorePlan): boolean {
     return this.#settings === settingsOf(plan);
   }
 
   /** Only those that differ from `before`, or every reload would undo what an operator has said since. */
-  applyHolds({ config }: ListenerPlan, before: ListenerPlan | undefined): void {
+  applyHolds({ config }: CorePlan, before: CorePlan | undefined): void {
     for (const [name, { hold = 'auto' }] of Object.entries(config.features ?? {})) {
       if (hold !== (before?.config.features?.[name]?.hold ?? 'auto')) this.features.holdByName(name, hold, undefined);
     }
   }
 
-  #signalsFor(signal: SignalConfig, { role, router }: ListenerPlan): Signal[] {
+  #signalsFor(signal: SignalConfig, { role, router }: CorePlan): Signal[] {
     if (signal === 'pressure') return role === 'inbound' ? [signal] : [signal, this.#clusterSignal(router.clusters)];
     return ['cluster' in signal ? this.#clusterSignal([signal.cluster]) : signal];
   }
@@ -84,7 +95,7 @@ export class ListenerCore extends GuardCore {
   }
 }
 
-function settingsOf({ role, router, config }: ListenerPlan): string {
+function settingsOf({ role, router, config }: CorePlan): string {
   const { name, switches, maxConcurrency, observeOnly, breaker, dependencies, features = {} } = config;
   const declared = Object.entries(features).map(([key, feature]) => [key, { ...feature, hold: undefined }]);
   const followed = role === 'outbound' && declared.length > 0 ? router.clusters : [];

@@ -13,7 +13,8 @@ import { Registration } from '../discovery/registration.js';
 import { Drain, type DrainReport, type DrainSettings } from '../guard/drain.js';
 import { type Classifier, createClassifier } from '../transport/http/server/classify.js';
 import { ServerConnections } from '../transport/http/server/connections.js';
-import { type Guarded, receive } from '../transport/http/server/receive.js';
+import type { Guarded } from '../transport/http/server/guarded.js';
+import { receive } from '../transport/http/server/receive.js';
 import { realClock } from '../runtime/clock.js';
 import { EventLog } from '../telemetry/event-log.js';
 import { listen } from '../runtime/listen.js';
@@ -91,7 +92,7 @@ export class Listener implements Guarded, RelayHost {
     return this.#draining !== undefined;
   }
 
-  get part(): GuardComponent {
+  get component(): GuardComponent {
     return guardComponent(this, this.#events, this.plan.role === 'inbound' ? () => this.leave(false) : undefined);
   }
 
@@ -118,7 +119,7 @@ export class Listener implements Guarded, RelayHost {
   }
 
   follow(plan: ListenerPlan, upstreams: ReadonlyMap<string, Upstream>): void {
-    const { config, router, tls } = plan;
+    const { config, tls } = plan;
     if (tls !== undefined && !isDeepStrictEqual(tls, this.plan.tls))
       (this.#server as unknown as TlsServer).setSecureContext(tls);
     const before = this.#early === undefined ? this.plan : undefined;
@@ -130,7 +131,7 @@ export class Listener implements Guarded, RelayHost {
     this.#connectionLimit.max = resolveLimits(config).maxConnections;
     this.#idleClients.enforce(resolveLimits(config));
     Object.assign(this.#drainSettings, plan.drain);
-    this.classifier = createClassifier({ ...config, classify: (request) => router.criticalityOf(request) });
+    this.classifier = createClassifier({ exempt: config.exempt, trust: config.trust });
     this.#defend(plan);
     this.core.applyHolds(plan, before);
     void this.#registration.use(config.register);

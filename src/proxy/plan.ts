@@ -11,8 +11,8 @@ import { type DrainSettings, resolveDrain } from '../guard/drain.js';
 import type { TlsOptions } from '../transport/http/client/options.js';
 import { isInKubernetes } from '../runtime/environment.js';
 import { loadServerTls, loadTls, type ReadFile } from './certificates.js';
-import type { ClusterConfig, Config, ListenerConfig, Role } from './config-rules.js';
-import { ListenerCore } from './guard-core.js';
+import type { ClusterConfig, Config, ListenerConfig } from './config-rules.js';
+import { type CorePlan, ListenerCore } from './guard-core.js';
 import type { LogSettings } from './log.js';
 import { Router } from './router.js';
 import { TrustedProxies } from './trusted-proxies.js';
@@ -24,13 +24,10 @@ export interface UpstreamPlan {
   readonly preserveHost: boolean;
 }
 
-export interface ListenerPlan {
+export interface ListenerPlan extends CorePlan {
   /** Its name in the config. */
   readonly key: string;
-  readonly config: ListenerConfig;
   readonly endpoint: Endpoint;
-  readonly role: Role;
-  readonly router: Router;
   readonly trustedProxies: TrustedProxies;
   readonly drain: Required<DrainSettings>;
   readonly tls: TlsOptions | undefined;

@@ -80,7 +80,7 @@ export class Proxy {
   /** Each listener is a guard. */
   parts(): Named[] {
     return [
-      ...Array.from(this.#listeners.values(), ({ part, plan }) => ({ ...part, name: plan.key })),
+      ...Array.from(this.#listeners.values(), ({ component, plan }) => ({ ...component, name: plan.key })),
       ...Array.from(this.#upstreams, ([name, { engine }]) => ({ ...engine.component, name })),
     ];
   }

@@ -1,30 +1,29 @@
 /** One request's way from a listener's guard to a cluster, and the proxy's own answer when no node gives one. */
 import type { IncomingMessage } from 'node:http';
-import { DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../policy/errors.js';
 import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
+import type { Permit } from '../guard/request.js';
 import { cutShort, discardRest, forward, type Passage } from '../transport/http/forward/forward.js';
 import type { AttemptWatcher } from '../transport/http/client/request.js';
 import { answerPlainly } from '../transport/http/server/answers.js';
 import { pathOf } from '../transport/http/server/classify.js';
-import type { Application } from '../transport/http/server/receive.js';
+import type { Application } from '../transport/http/server/guarded.js';
 import type { Reply, WireRefusal } from '../transport/http/server/reply.js';
-import type { HttpVisit } from '../transport/http/server/request.js';
 import { isCallersMistake } from '../transport/http/client/transfer.js';
 import type { DispatchOptions, Handler } from '../transport/http/client/undici.js';
 import { realClock } from '../runtime/clock.js';
 import { CRITICALITY } from '../transport/wire.js';
-import type { RequestContext } from '../runtime/context.js';
 import { answerWithFallback } from './fallback.js';
 import { forwardsLeft, hasMalformedHost, hasSeveralHosts, headersForNode } from './headers.js';
 import { messageOf } from '../text/printable.js';
 import type { Log } from './log.js';
 import type { ListenerPlan } from './plan.js';
-import type { ProxyRoute } from './router.js';
+import type { Matched, ProxyRoute, Router } from './router.js';
 import type { Upstream } from './upstream.js';
 
-/** The route is chosen only once the request has been admitted, since the config may change while it waits. */
+/** Its plan may change while a request waits. */
 export interface RelayHost {
   readonly plan: ListenerPlan;
   readonly upstreams: ReadonlyMap<string, Upstream>;
@@ -58,10 +57,11 @@ export class Relay implements Application, Passage, AttemptWatcher {
   readonly #request: IncomingMessage;
   readonly #awaitsContinue: boolean;
   readonly #upgradeHead: Buffer | undefined;
+  #matchedBy: Router | undefined;
+  #lastMatch!: Matched;
   // These are set by `handle`.
   #reply!: Reply;
-  #context!: RequestContext;
-  #visit!: HttpVisit;
+  #permit!: Permit;
   #route!: ProxyRoute;
   #upstream!: Upstream;
   /** What the wait in the listener's queue has left of the timeout. */
@@ -75,24 +75,33 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#upgradeHead = upgradeHead;
   }
 
+  /** A request is matched once, and again only after a reload. */
+  get #matched(): Matched {
+    const { router } = this.#host.plan;
+    if (router !== this.#matchedBy) this.#lastMatch = (this.#matchedBy = router).match(this.#request);
+    return this.#lastMatch;
+  }
+
+  get criticality(): Criticality | undefined {
+    return this.#matched.criticality;
+  }
+
   get timeoutMs(): number {
-    const route = this.#host.plan.router.routeOf(this.#request);
+    const { route } = this.#matched;
     return typeof route === 'object' ? this.#timeoutMsOf(route) : Infinity;
   }
 
   turnDown(reply: Reply, refusal: Refusal): void {
-    const route = this.#host.plan.router.routeOf(this.#request);
+    const { route } = this.#matched;
     discardRest(this.#request);
     if (typeof route !== 'object' || route.fallback === undefined) return reply.refuse(refusal);
     if (refusal.reason === 'tripped') reply.excuse = 'tripped';
     answerWithFallback(reply, route.fallback);
   }
 
-  handle(reply: Reply, context: RequestContext, visit: HttpVisit): void {
+  handle(reply: Reply, permit: Permit): void {
     this.#reply = reply;
-    this.#context = context;
-    this.#visit = visit;
-    visit.hidesEnd = true;
+    this.#permit = permit;
     const request = this.#request;
     const coding = request.headers['transfer-encoding'];
     if (!request.url!.startsWith('/')) return this.#reject(400, 'the target must be a path');
@@ -107,7 +116,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
       return this.#reject(request.method === 'OPTIONS' ? 200 : 501, 'this is the last hop');
     // Node takes off only the chunks, and the node would not be told of the other codings.
     if (coding !== undefined && coding.toLowerCase() !== 'chunked') return this.#reject(501, 'unknown transfer coding');
-    const route = this.#host.plan.router.routeOf(request);
+    const { route } = this.#matched;
     if (route === undefined) return this.#reject(404, 'no route');
     if (route === 'ambiguous') return this.#reject(400, 'the path is ambiguous');
     const upstream = this.#host.upstreams.get(route.cluster)!;
@@ -116,7 +125,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
 
     this.#route = route;
     this.#upstream = upstream;
-    this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - (realClock.now() - visit.arrivedAt));
+    this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - (realClock.now() - permit.arrivedAt));
     const { response } = reply;
     if (!request.complete) {
       // Its call may begin only when its body has come, and a reload must not close the cluster before then.
@@ -136,8 +145,8 @@ export class Relay implements Application, Passage, AttemptWatcher {
     options.headers = headersForNode(options.headers, this.#request, this.#host.plan);
     if (preserveHost) options.hostHeader = this.#request.headers.host;
     // To claim the default would cap a route that the node itself holds to be more critical.
-    const { criticality, deadline: trusted } = this.#context;
-    const deadline = this.#visit.callersDeadline;
+    const { criticality, deadline: trusted } = this.#permit.context;
+    const deadline = this.#permit.callersDeadline;
     const isStated = criticality !== DEFAULT_CRITICALITY || CRITICALITY in this.#request.headers;
     const serves = {
       criticality: isStated ? criticality : undefined,
@@ -155,10 +164,15 @@ export class Relay implements Application, Passage, AttemptWatcher {
     });
   }
 
+  /** If its client has left, the node may still be at work, and we will not hear when it is done. */
+  onOver(): void {
+    this.#permit.closeUnseen();
+  }
+
   /** A client that has given up waiting for room on a node is shed, since the others that wait are still there. */
   isPassingOn(): boolean {
     if (!this.#isUnsent) return false;
-    const hasGivenUp = realClock.now() - this.#visit.arrivedAt >= MIN_PATIENCE_MS && !this.#visit.isWithoutCaller;
+    const hasGivenUp = realClock.now() - this.#permit.arrivedAt >= MIN_PATIENCE_MS && !this.#permit.isWithoutCaller;
     return !hasGivenUp || !this.#upstream.isPressed;
   }
 
@@ -184,16 +198,16 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   onAttempt(isOnNewConnection: boolean): void {
-    this.#visit.partition.noteForwarded(this.#visit, isOnNewConnection);
+    this.#permit.noteForwarded(isOnNewConnection);
   }
 
   onSkipped(skippedMs: number): void {
-    this.#visit.partition.noteSkipped(this.#visit, Math.min(skippedMs, this.#timeLeftMs));
+    this.#permit.noteSkipped(Math.min(skippedMs, this.#timeLeftMs));
   }
 
   onError(error: Error): void {
     const { response } = this.#reply;
-    if (this.#request.socket.destroyed) return this.#visit.discount();
+    if (this.#request.socket.destroyed) return this.#permit.settle('ignored');
     if (response.headersSent) {
       this.#log('broken-body', 'was cut short', error);
       return cutShort(response);
@@ -212,8 +226,9 @@ export class Relay implements Application, Passage, AttemptWatcher {
   #onRefused(error: RefusedError): void {
     const reply = this.#reply;
     const refusal = ON_THE_WIRE[error.reason] ?? UNAVAILABLE;
-    const wasHasty = error.reason === 'busy' && this.#visit.callersDeadline < this.#visit.arrivedAt + this.#timeLeftMs;
-    if (refusal.reason === 'expired' || wasHasty) this.#visit.discount();
+    const wasHasty =
+      error.reason === 'busy' && this.#permit.callersDeadline < this.#permit.arrivedAt + this.#timeLeftMs;
+    if (refusal.reason === 'expired' || wasHasty) this.#permit.settle('ignored');
     // With its application gone this address is of no use, and callers should hear so before their next heartbeat.
     if (refusal === UNAVAILABLE && this.#host.plan.role === 'inbound') reply.excuse = 'tripped';
     this.#log('refused', 'was refused', error);
@@ -223,7 +238,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
 
   #onTimeout(error: TimeoutError): void {
     // The client's own deadline was the shorter, and one client's haste must not count against the server.
-    if (Math.round(error.timeoutMs) < Math.round(this.#timeLeftMs)) this.#visit.discount();
+    if (Math.round(error.timeoutMs) < Math.round(this.#timeLeftMs)) this.#permit.settle('ignored');
     this.#fail(504, 'no answer in time', error);
   }
 
@@ -234,7 +249,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   #reject(status: number, words: string): void {
-    this.#visit.discount();
+    this.#permit.settle('ignored');
     this.#answer(status, words);
     discardRest(this.#request);
   }

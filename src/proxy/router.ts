@@ -11,6 +11,11 @@ export interface ProxyRoute extends RouteConfig {
   readonly cluster: string;
 }
 
+export interface Matched {
+  readonly route: ProxyRoute | 'ambiguous' | undefined;
+  readonly criticality: Criticality | undefined;
+}
+
 type Table<Entry> = readonly (Entry & { readonly matches: Matcher })[];
 
 export class Router {
@@ -32,13 +37,10 @@ export class Router {
     this.clusters = [...new Set([usual ?? [], this.#routes.map(({ cluster }) => cluster)].flat())];
   }
 
-  routeOf(request: IncomingMessage): ProxyRoute | 'ambiguous' | undefined {
-    return firstMatch(this.#routes, request) ?? this.#otherwise;
-  }
-
-  criticalityOf(request: IncomingMessage): Criticality | undefined {
-    const found = firstMatch(this.#classes, request) ?? firstMatch(this.#routes, request);
-    return found === 'ambiguous' ? undefined : found?.criticality;
+  match(request: IncomingMessage): Matched {
+    const route = firstMatch(this.#routes, request);
+    const found = firstMatch(this.#classes, request) ?? route;
+    return { route: route ?? this.#otherwise, criticality: found === 'ambiguous' ? undefined : found?.criticality };
   }
 }
 

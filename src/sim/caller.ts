@@ -12,7 +12,7 @@ import type { RefusalReason } from '../policy/errors.js';
 import type { Outcome } from '../policy/outcomes.js';
 import type { Backend, Job } from './backend.js';
 import type { SimulatedClock } from './clock.js';
-import type { Arrival } from './guard.js';
+import type { Delivery } from './guard.js';
 import type { Host } from './host.js';
 import { normal } from './random.js';
 import type { CallSpec } from './scenario.js';
@@ -140,7 +140,7 @@ class SimulatedTransport implements Transport<void> {
   }
 }
 
-class SimulatedAttempt implements Arrival, Job {
+class SimulatedAttempt implements Delivery, Job {
   readonly workMs: number;
   onAbandoned: (() => void) | undefined;
   finish: (outcome: 'success' | 'failure') => void = () => {};

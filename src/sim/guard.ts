@@ -4,11 +4,11 @@ import type { Criticality } from '../policy/criticality.js';
 import { Drain, resolveDrain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import { Pipeline } from '../guard/pipeline.js';
-import { Visit } from '../guard/permit.js';
+import type { Deadline, IncomingRequest, Permit } from '../guard/request.js';
 import type { SimulatedClock } from './clock.js';
 
 /** An attempt that has reached a node. */
-export interface Arrival {
+export interface Delivery {
   readonly criticality: Criticality;
   readonly path: string;
   readonly timeLeftMs: number;
@@ -19,31 +19,42 @@ export interface Arrival {
   reply(report: Report): void;
 }
 
-class SimulatedVisit extends Visit {
-  readonly #arrival: Arrival;
+class SimulatedRequest implements IncomingRequest {
+  readonly method = 'POST';
+  readonly path: string;
+  readonly criticality: Criticality;
+  readonly deadline: Deadline;
+  readonly timeoutMs = Infinity;
+  readonly isExempt = false;
+  readonly #delivery: Delivery;
   readonly #guard: SimulatedGuard;
+  #permit!: Permit;
 
-  constructor(arrival: Arrival, guard: SimulatedGuard, now: number) {
-    super({ method: 'POST', path: arrival.path, criticality: arrival.criticality }, now, {
-      timeLeftMs: arrival.timeLeftMs,
-      isTrusted: false,
-    });
-    this.#arrival = arrival;
+  constructor(delivery: Delivery, guard: SimulatedGuard) {
+    this.path = delivery.path;
+    this.criticality = delivery.criticality;
+    this.deadline = { timeLeftMs: delivery.timeLeftMs, isTrusted: false };
+    this.#delivery = delivery;
     this.#guard = guard;
   }
 
+  attach(permit: Permit): void {
+    this.#permit = permit;
+    this.#guard.watch(this.#delivery, permit);
+  }
+
   start(): void {
-    const { pipeline } = this.#guard;
-    if (this.isWithoutCaller) pipeline.noteClosed(this);
-    this.#arrival.handle((outcome) => {
-      pipeline.noteAnswered(this, outcome === 'failure');
-      pipeline.noteDone(this);
-      this.#guard.reply(this.#arrival, { outcome, mayHaveRun: true });
+    const permit = this.#permit;
+    if (permit.isWithoutCaller) permit.close();
+    this.#delivery.handle((outcome) => {
+      permit.settle(outcome);
+      permit.close();
+      this.#guard.reply(this.#delivery, { outcome, mayHaveRun: true });
     });
   }
 
   refuse({ reason, retryAfterMs }: Refusal): void {
-    this.#guard.reply(this.#arrival, {
+    this.#guard.reply(this.#delivery, {
       outcome: reason === 'expired' ? 'cancelled' : reason,
       mayHaveRun: false,
       retryAfterMs,
@@ -52,50 +63,51 @@ class SimulatedVisit extends Visit {
 }
 
 export class SimulatedGuard {
-  readonly pipeline: Pipeline;
   isListening = true;
   readonly #clock: SimulatedClock;
   readonly #drain: Drain;
-  /** The arrivals whose caller still waits. */
-  readonly #open = new Set<Arrival>();
+  readonly #pipeline: Pipeline;
+  /** The deliveries whose caller still waits. */
+  readonly #open = new Set<Delivery>();
   #isAwake = false;
   #isDead = false;
 
   constructor(clock: SimulatedClock) {
     this.#clock = clock;
-    this.pipeline = new Pipeline({ maxConcurrency: undefined, observeOnly: false }, clock, {
-      onWork: () => this.#wake(),
-      onShedding: () => {},
-      canDegradeFurther: () => false,
-    });
-    const listener = {
+    const server = {
       stopListening: () => void (this.isListening = false),
       closeIdle: () => this.#open.size === 0,
       cutAll: () => ({ requests: this.#open.size, upgrades: 0 }),
     };
-    this.#drain = new Drain(resolveDrain({}, false, []), clock, listener, () => {});
+    this.#drain = new Drain(resolveDrain({}, false, []), clock, server, () => {});
+    this.#pipeline = new Pipeline(
+      { maxConcurrency: undefined, observeOnly: false },
+      { clock, drain: this.#drain, onWork: () => this.#wake(), onShedding: () => {}, canDegradeFurther: () => false },
+    );
   }
 
   get isDraining(): boolean {
     return this.#drain.phase !== 'serving';
   }
 
-  receive(arrival: Arrival): void {
-    if (!this.#drain.admits()) return this.reply(arrival, { outcome: 'draining', mayHaveRun: false });
-    const visit = new SimulatedVisit(arrival, this, this.#clock.now());
-    this.#open.add(arrival);
-    arrival.onAbandoned = () => {
-      if (!this.#open.delete(arrival)) return;
-      const runs = visit.stage === 'waiting' && !this.#isDead && this.pipeline.keepsWithoutCaller(visit);
-      if (!runs) this.pipeline.noteClosed(visit);
-    };
-    this.pipeline.arrive(visit);
+  receive(delivery: Delivery): void {
+    this.#pipeline.admit({
+      refuseForDrain: () => this.reply(delivery, { outcome: 'draining', mayHaveRun: false }),
+      read: (next) => next(new SimulatedRequest(delivery, this)),
+    });
   }
 
-  reply(arrival: Arrival, report: Report): void {
+  watch(delivery: Delivery, permit: Permit): void {
+    this.#open.add(delivery);
+    delivery.onAbandoned = () => {
+      if (this.#open.delete(delivery) && (this.#isDead || !permit.keepsWithoutCaller())) permit.close();
+    };
+  }
+
+  reply(delivery: Delivery, report: Report): void {
     if (this.#isDead) return;
-    this.#open.delete(arrival);
-    arrival.reply(this.isDraining ? { ...report, notice: 'draining' } : report);
+    this.#open.delete(delivery);
+    delivery.reply(this.isDraining ? { ...report, notice: 'draining' } : report);
   }
 
   drain(done: () => void): void {
@@ -105,9 +117,9 @@ export class SimulatedGuard {
   /** The process dies, and its callers' connections with it. */
   kill(): void {
     this.#isDead = true;
-    for (const arrival of this.#open) {
-      arrival.onAbandoned?.();
-      arrival.reply({ outcome: 'failure', mayHaveRun: true });
+    for (const delivery of this.#open) {
+      delivery.onAbandoned?.();
+      delivery.reply({ outcome: 'failure', mayHaveRun: true });
     }
   }
 
@@ -115,7 +127,7 @@ export class SimulatedGuard {
     if (this.#isAwake) return;
     this.#isAwake = true;
     this.#clock.setTimer(0, () => {
-      for (let visit = this.pipeline.take(); visit !== undefined; visit = this.pipeline.take()) visit.start();
+      for (let next = this.#pipeline.take(); next !== undefined; next = this.#pipeline.take()) next.start();
       this.#isAwake = false;
     });
   }

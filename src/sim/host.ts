@@ -2,7 +2,7 @@
 import type { Pulse } from '../cluster/nodes/heartbeats.js';
 import { Backend } from './backend.js';
 import type { SimulatedClock } from './clock.js';
-import { type Arrival, SimulatedGuard } from './guard.js';
+import { type Delivery, SimulatedGuard } from './guard.js';
 import type { NodeSpec } from './scenario.js';
 
 export class Host {
@@ -10,7 +10,7 @@ export class Host {
   readonly #clock: SimulatedClock;
   #guard: SimulatedGuard | undefined;
   /** What reached a guard while its process was frozen. */
-  #unread: Arrival[] = [];
+  #unread: Delivery[] = [];
 
   constructor(spec: NodeSpec, clock: SimulatedClock) {
     this.backend = new Backend(spec, clock);
@@ -25,11 +25,11 @@ export class Host {
     return this.#guard === undefined ? 'unguarded' : this.#guard.isDraining ? 'draining' : 'ready';
   }
 
-  receive(arrival: Arrival): void {
-    if (!this.#isListening) arrival.reply({ outcome: 'unsent', mayHaveRun: false });
-    else if (this.#guard === undefined) arrival.handle((outcome) => arrival.reply({ outcome, mayHaveRun: true }));
-    else if (this.backend.state === 'up') this.#guard.receive(arrival);
-    else this.#unread.push(arrival);
+  receive(delivery: Delivery): void {
+    if (!this.#isListening) delivery.reply({ outcome: 'unsent', mayHaveRun: false });
+    else if (this.#guard === undefined) delivery.handle((outcome) => delivery.reply({ outcome, mayHaveRun: true }));
+    else if (this.backend.state === 'up') this.#guard.receive(delivery);
+    else this.#unread.push(delivery);
   }
 
   setState(state: Backend['state']): void {
@@ -38,9 +38,9 @@ export class Host {
     if (state === 'dead') this.#guard?.kill();
     else if (backend.state === 'dead' && backend.spec.guard) this.#guard = new SimulatedGuard(this.#clock);
     backend.setState(state);
-    for (const arrival of this.#unread.splice(0)) {
-      if (state === 'dead') arrival.reply({ outcome: 'failure', mayHaveRun: true });
-      else this.receive(arrival);
+    for (const delivery of this.#unread.splice(0)) {
+      if (state === 'dead') delivery.reply({ outcome: 'failure', mayHaveRun: true });
+      else this.receive(delivery);
     }
   }
 

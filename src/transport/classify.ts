@@ -27,9 +27,10 @@ export function classified<Head>(
   hooks: ClassifyHooks<Head>,
   head: Head,
   claim: string | undefined,
+  known?: Criticality,
 ): { readonly criticality: Criticality; readonly granted: Criticality | undefined } {
   const { classify } = hooks;
-  const own = (classify && askHook(classify, 'classify', head, CRITICALITIES)) ?? DEFAULT_CRITICALITY;
+  const own = known ?? (classify && askHook(classify, 'classify', head, CRITICALITIES)) ?? DEFAULT_CRITICALITY;
   if (claim === undefined) return { criticality: own, granted: undefined };
   const granted = grantedClaim(keyword(claim), own, () => isTrusted(hooks, head));
   return { criticality: granted ?? own, granted };

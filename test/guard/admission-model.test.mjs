@@ -1,10 +1,7 @@
 // A guard alone, with callers that hold nothing back, on the simulated clock.
 import { describe, expect, it } from 'vitest';
-import { OverloadDetector } from '../../src/policy/queue/overload-detector.js';
-import { Pipeline } from '../../src/guard/pipeline.js';
-import { Visit } from '../../src/guard/permit.js';
-import { SimulatedClock } from '../../src/sim/clock.js';
 import { simulate } from '../support/simulate.mjs';
+import { steppedPipeline } from './support/pipeline.mjs';
 
 function overloaded(rate, node, more) {
   const load = [
@@ -44,30 +41,17 @@ describe('a pool behind the server', () => {
 describe('admission', () => {
   /** Offers a request every 10 ms, whose caller leaves after 500 ms. `offer` returns the most handlers that ran at once. */
   function guarded(maxConcurrency, handlerMs) {
-    const clock = new SimulatedClock();
-    const shedding = [];
-    const protection = new Pipeline({ maxConcurrency, observeOnly: false }, clock, {
-      onWork: () => clock.setTimer(0, () => protection.take()?.start()),
-      onShedding: (active) => shedding.push(active),
-      canDegradeFurther: () => false,
-    });
     let running = 0;
-    class Slow extends Visit {
-      refuse() {}
-      start() {
-        clock.setTimer(handlerMs(++running), () => {
-          running--;
-          protection.noteAnswered(this, false);
-          protection.noteDone(this);
-        });
-      }
-    }
+    const { clock, pipeline, shedding, arrive, answer } = steppedPipeline({
+      maxConcurrency,
+      onWork: () => clock.setTimer(0, () => pipeline.take()?.start()),
+      onStart: (permit) => clock.setTimer(handlerMs(++running), () => (running--, answer(permit))),
+    });
     const offer = (forMs) => {
       let most = 0;
       for (let ms = 0; ms < forMs; ms += 10) {
-        const visit = new Slow({ method: 'GET', path: '/', criticality: 'critical' }, clock.now(), Infinity);
-        protection.arrive(visit);
-        clock.setTimer(500, () => protection.noteClosed(visit));
+        const permit = arrive();
+        clock.setTimer(500, () => permit.close());
         clock.advance(10);
         most = Math.max(most, running);
       }
@@ -85,35 +69,35 @@ describe('admission', () => {
   it('stops shedding when the traffic stops', () => {
     const { clock, shedding, offer } = guarded(undefined, (running) => 40 * running);
     offer(10_000);
-    expect(shedding).toEqual([true]);
+    expect(shedding).toMatchObject([{ active: true }]);
     clock.advance(5000);
-    expect(shedding).toEqual([true, false]);
+    expect(shedding).toMatchObject([{ active: true }, { active: false }]);
     expect(clock.pendingTimers).toBe(0);
   });
 });
 
-describe('the backlog', () => {
-  /** Returns when shedding began, for a queue whose length at each moment is given. */
-  function shedsAtMs(lengthAt, extraChecks = 0) {
-    const backlog = new OverloadDetector(() => {});
-    for (let now = 0; now < 10_000; now += 10) {
-      const length = Math.max(0, Math.round(lengthAt(now)));
-      backlog.observe(length, length === 0 ? 0 : now, extraChecks, now);
-      if (backlog.isShedding) return now;
+describe('a queue before a server that starts a request every millisecond', () => {
+  /** Returns when the first request was refused. */
+  function refusesAtMs({ atFirst = 0, perMs, canDegrade }) {
+    const { clock, pipeline, refusals, arrive, answer } = steppedPipeline({ canDegrade });
+    for (let ms = 0, arrived = 0; ms < 10_000 && refusals.length === 0; ms++) {
+      for (; arrived < atFirst + perMs * ms; arrived++) arrive();
+      const permit = pipeline.take();
+      clock.advance(1);
+      if (permit !== undefined) answer(permit);
     }
-    return undefined;
+    return refusals[0]?.[1];
   }
 
-  it('sheds soon when it grows, and later while features can still be switched off', () => {
-    expect(shedsAtMs((now) => now / 2)).toBe(660);
-    expect(shedsAtMs((now) => now / 2, 4)).toBe(1860);
+  it('is shed within a second when it grows, and later while features can still be switched off', () => {
+    const soonMs = refusesAtMs({ perMs: 1.5 });
+    expect(soonMs).toBeLessThan(1000);
+    const laterMs = refusesAtMs({ perMs: 1.5, canDegrade: true });
+    expect(laterMs).toBeGreaterThan(soonMs + 1000);
+    expect(laterMs).toBeLessThan(3000);
   });
 
-  it('never sheds while it drains', () => {
-    expect(shedsAtMs((now) => 1000 - now / 5)).toBeUndefined();
-  });
-
-  it('never sheds while a long one drains slowly', () => {
-    expect(shedsAtMs((now) => 1000 - now / 10)).toBeUndefined();
+  it.each([0.7, 0.85])('is never shed while it drains, with %f more coming each millisecond', (perMs) => {
+    expect(refusesAtMs({ atFirst: 1000, perMs })).toBeUndefined();
   });
 });

@@ -1,8 +1,7 @@
 import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { OutlierDetector, PeerRecord } from '../../src/policy/breaker/outlier-detector.js';
-import { Visit } from '../../src/guard/permit.js';
-import { steppedProtection } from '../guard/support/protection.mjs';
+import { steppedPipeline } from '../guard/support/pipeline.mjs';
 import { inTurn, sleep, together } from '../support/wait.mjs';
 import { open, proxied, send } from './support/traffic.mjs';
 
@@ -63,23 +62,19 @@ describe.for([
 });
 
 test('a client that hangs up early holds its place no longer than its request usually takes', () => {
-  const { clock, protection } = steppedProtection();
+  const { clock, pipeline, start, answer } = steppedPipeline();
   const runFor = (ms) => {
-    const visit = new Visit({ method: 'PUT', path: '/work', criticality: 'critical' }, clock.now(), Infinity);
-    protection.arrive(Object.assign(visit, { hidesEnd: true }));
-    protection.take();
-    clock.advanceTo(clock.now() + ms);
-    return visit;
+    const permit = start();
+    clock.advance(ms);
+    return permit;
   };
-  const runningAfter = (ms) => (clock.advanceTo(clock.now() + ms), protection.snapshot().running);
-  const answered = runFor(WORK_MS);
-  protection.noteAnswered(answered, false);
-  protection.noteClosed(answered);
+  const runningAfter = (ms) => (clock.advanceTo(clock.now() + ms), pipeline.snapshot().running);
+  answer(runFor(WORK_MS));
 
-  protection.noteClosed(runFor(WORK_MS / 2));
+  runFor(WORK_MS / 2).closeUnseen();
   expect([runningAfter(WORK_MS / 2), runningAfter(WORK_MS)]).toEqual([1, 0]);
   // One that was already late may be stuck in the application's own queue.
-  protection.noteClosed(runFor(3 * WORK_MS));
+  runFor(3 * WORK_MS).closeUnseen();
   expect([runningAfter(900), runningAfter(200)]).toEqual([1, 0]);
 });
 

@@ -1,18 +1,18 @@
-import { describe, expect, test, vi } from 'vitest';
-import { Pipeline } from '../../src/guard/pipeline.js';
-import { steppedProtection } from '../guard/support/protection.mjs';
+import { channel } from 'node:diagnostics_channel';
+import { describe, expect, test } from 'vitest';
+import { steppedPipeline } from '../guard/support/pipeline.mjs';
 import { ok } from '../support/nodes.mjs';
 import { proxied, ROLES, send } from './support/traffic.mjs';
 
 describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
   async function sendAfterWait(t, { listener, cluster }) {
     const { url, seen } = await proxied(t, ok, { listener: { role, ...listener }, cluster });
-    const pause = vi.spyOn(Pipeline.prototype, 'arrive').mockImplementation(function (visit) {
-      pause.mockRestore();
-      this.arrive(visit);
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
-    });
-    t.onTestFinished(() => pause.mockRestore());
+    // The process stalls once the request has been read, and before the scheduler's turn.
+    const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+    const onRead = ({ socket }) => socket.localPort === Number(new URL(url).port) && setImmediate(stall);
+    const read = channel('http.server.request.start');
+    read.subscribe(onRead);
+    t.onTestFinished(() => void read.unsubscribe(onRead));
     const { status, headers } = await send(url, '/', { method: 'POST' });
     return { verdict: [status, headers['weirgate-refused']], seen: seen() };
   }
@@ -30,22 +30,23 @@ describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
 });
 
 describe('a request with a timeout of 1 s', () => {
-  const queue = () => steppedProtection({ timeoutMs: 1000 });
+  const queue = () => steppedPipeline({ timeoutMs: 1000 });
 
   test('that a limit holds back is refused after half of it', () => {
-    const { clock, protection, refusals, arrive } = queue();
-    arrive().partition.limit.restart(0);
-    while (protection.take() !== undefined) arrive();
+    const { clock, pipeline, refusals, arrive, limitToTwo } = queue();
+    arrive();
+    limitToTwo();
+    while (pipeline.take() !== undefined) arrive();
     clock.advance(2000);
     expect(refusals).toEqual([['overloaded', 500]]);
   });
 
   test('that only waits for its turn may start until all of it is gone', () => {
-    const { clock, protection, refusals, arrive } = queue();
+    const { clock, pipeline, refusals, arrive } = queue();
     const first = arrive();
     arrive();
     clock.advance(990);
-    expect(protection.take()).toBe(first);
+    expect(pipeline.take()).toBe(first);
     clock.advance(1000);
     expect(refusals).toEqual([['overloaded', 1000]]);
   });

@@ -33,6 +33,15 @@ describe.concurrent('slow uploads', () => {
   });
 });
 
+it.concurrent.for(ROLES)('an exempt route is served, uncounted, while an %s listener is full', async (role, t) => {
+  const handler = (request, response) => (request.url === '/hang' ? hang : ok)(request, response);
+  const { url, seen, status } = await proxied(t, handler, { listener: { role, maxConcurrency: 1, exempt: '/up' } });
+  dial(t, url, head('GET /hang'));
+  await until(() => seen().length === 1);
+  expect((await send(url, '/up')).status).toBe(200);
+  expect(status().listeners.main.requests).toBe(1);
+});
+
 it.concurrent("of one client's large slow uploads, a node gets one before they have come", async (t) => {
   const { url, seen, status } = await proxied(t, afterBody);
   const lines = Array.from({ length: 5 }, () =>

@@ -3,21 +3,21 @@ import type { History } from '../../telemetry/event-log.js';
 import type { GuardCore, GuardSnapshot } from './core.js';
 import type { GuardComponent } from '../component.js';
 
-/** A guard, or a listener of the proxy, whose defences a reload may replace. */
-interface Defended {
+/** A guard, or a listener of the proxy, whose core a reload may replace. */
+interface Guarding {
   readonly core: GuardCore;
   readonly drain: Drain;
   snapshot(): GuardSnapshot;
 }
 
-export function guardComponent(guard: Defended, history: History, drain: GuardComponent['drain']): GuardComponent {
+export function guardComponent(guard: Guarding, history: History, drain: GuardComponent['drain']): GuardComponent {
   return {
     kind: 'guard',
     history,
     drain,
     snapshot: () => guard.snapshot(),
     meters() {
-      const { refused, timings } = guard.core.pipeline;
+      const { refused, timings } = guard.core.pipeline.stats;
       return { refused, ...timings, refusedForDrain: guard.drain.refused };
     },
     observeOnlyHold: () => guard.core.observeOnlyHold,

@@ -3,11 +3,13 @@ import type { Hold } from '../../policy/hold.js';
 import { flag, integer, type Rules } from '../../config/options.js';
 import { resolveSwitches, SWITCHES_RULE, SwitchView } from '../../discovery/switches/switches.js';
 import type { ServerBreakerGate } from '../../guard/breaker/gate.js';
-import { Pipeline, type ProtectionSnapshot } from '../../guard/pipeline.js';
+import { Pipeline, type PipelineWorld, type ProtectionSnapshot } from '../../guard/pipeline.js';
 import { realClock } from '../../runtime/clock.js';
 import { observeOnlyByEnvironment } from '../../runtime/environment.js';
 import type { Explained, EventLog } from '../../telemetry/event-log.js';
-import { Scheduler } from '../../runtime/scheduler.js';
+import { Pacer } from '../../guard/scheduler/pacer.js';
+import { Scheduler } from '../../guard/scheduler/scheduler.js';
+import { realLoop } from '../../runtime/event-loop.js';
 import type { DrainPhase } from '../../guard/drain.js';
 import {
   createServerBreaker,
@@ -44,6 +46,8 @@ export const DEFENCE_RULES: Rules<DefenceOptions> = {
   ...SERVER_BREAKER_RULES,
 };
 
+export type CoreDrain = DrainView & PipelineWorld['drain'];
+
 export type GuardEvents = Explained<GuardChanges>;
 
 export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, FeaturesSnapshot {
@@ -56,11 +60,11 @@ export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, F
 export class GuardCore {
   readonly name: string;
   readonly pipeline: Pipeline;
-  readonly scheduler = new Scheduler((now) => this.pipeline.take(now));
   readonly features: Features;
   readonly breaker: ServerBreakerGate;
   /** Every part reads this one copy. */
   readonly #mode: { readonly maxConcurrency: number | undefined; observeOnly: boolean };
+  readonly #scheduler: Scheduler;
   readonly #kernelQueue = new KernelQueue();
   readonly #emit: EventLog<GuardChanges>['emit'];
   readonly #switches: SwitchView;
@@ -69,31 +73,40 @@ export class GuardCore {
   #hasBeenReady = false;
 
   /** It follows the fleet's switches only once `start` has been called. */
-  constructor(options: DefenceOptions, emit: EventLog<GuardChanges>['emit'], drain: DrainView) {
+  constructor(
+    options: DefenceOptions,
+    emit: EventLog<GuardChanges>['emit'],
+    drain: CoreDrain,
+    pacer: Pacer = new Pacer(realLoop),
+  ) {
     const world = { clock: realClock, random: Math.random };
     this.name = options.name ?? 'unnamed';
     this.#emit = emit;
+    this.#scheduler = new Scheduler((now) => this.pipeline.take(now), pacer);
     this.#store = resolveSwitches(options.switches);
     this.#switches = new SwitchView(emit, () => this.#followSwitches());
     this.#observesByOption = observeOnlyByEnvironment() || options.observeOnly === true;
     const mode = (this.#mode = { maxConcurrency: options.maxConcurrency, observeOnly: this.#observesByOption });
     const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
-    this.pipeline = new Pipeline(mode, realClock, {
-      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.scheduler.wake()),
+    this.pipeline = new Pipeline(mode, {
+      clock: realClock,
+      drain,
+      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.#scheduler.wake()),
       unreadLoad: () => this.#kernelQueue.load,
-      onRefusal: () => this.scheduler.noteRefusal(),
+      onRefusal: () => this.#scheduler.noteRefusal(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
       canDegradeFurther: () => this.features.canDegradeFurther(),
-      hasBeenCatchingUpFor: (ms) => this.scheduler.hasBeenCatchingUpFor(ms),
+      hasBeenCatchingUpFor: (ms) => this.#scheduler.hasBeenCatchingUpFor(ms),
     });
     const host = {
-      pressure: this.pipeline.admission,
+      pressure: this.pipeline.queue,
       mode,
       drain,
       isUp: (name: string) => breaker.isUp(name),
       fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
     };
     this.features = createFeatures(world, host, emit);
+    // The breaker speaks for the whole server, so it comes before the features.
     this.pipeline.gates.push(breaker, this.features);
   }
 
@@ -106,7 +119,7 @@ export class GuardCore {
   }
 
   noteConnection(): void {
-    (this.#mode.observeOnly ? this.#kernelQueue : this.scheduler).noteConnection();
+    (this.#mode.observeOnly ? this.#kernelQueue : this.#scheduler).noteConnection();
   }
 
   holdObserveOnly(hold: Hold): void {
@@ -150,9 +163,9 @@ export class GuardCore {
 
   /** As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late. */
   #startAtOnce(): void {
-    if (this.pipeline.admission.waiting > 1) return this.scheduler.wake();
+    if (this.pipeline.queue.waiting > 1) return this.#scheduler.wake();
     const now = realClock.now();
-    if (this.pipeline.admission.waiting > 0) this.#kernelQueue.noteRequest(now);
+    if (this.pipeline.queue.waiting > 0) this.#kernelQueue.noteRequest(now);
     this.pipeline.take(now)?.start();
   }
 
@@ -163,6 +176,6 @@ export class GuardCore {
     this.#mode.observeOnly = observeOnly;
     this.#emit('observing', { active: observeOnly });
     this.features.noteNewMode();
-    this.scheduler.wake();
+    this.#scheduler.wake();
   }
 }

@@ -10,7 +10,8 @@ import { soon } from '../../../runtime/timers.js';
 import { CLUSTER_IDLE_MS } from '../../wire.js';
 import type { Dial } from './dialer.js';
 import { IdleLimit } from './idle-limit.js';
-import { dispatchNow, dropRepeatsOfTracers, mendParser, readPastWriteErrors } from './undici-mends.js';
+import { readPastWriteErrors } from '../node-patches.js';
+import { dispatchNow, dropRepeatsOfTracers, mendParser } from './undici-mends.js';
 import { Client, type DispatchOptions, type Handler } from './undici.js';
 
 /** Callers and nodes have limits of their own for a head. This one only has to be out of their way. */

@@ -5,7 +5,8 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Connection } from './connections.js';
-import { endWithTrailers, hasNoBody } from './undici-mends.js';
+import { endWithTrailers } from '../node-patches.js';
+import { hasNoBody } from './undici-mends.js';
 import { headerValue, type RawHeaders } from '../raw-headers.js';
 import type { DispatchOptions, Handler } from './undici.js';
 import { nextTurn, realTimers, soon } from '../../../runtime/timers.js';

@@ -45,41 +45,6 @@ export function mendParser(socket: Socket, onHead: (status: number, statesIdleTi
   };
 }
 
-type Written = (error?: Error | null) => void;
-
-/**
- * A node that answers without reading an upload resets the connection, and Node would end the socket on the next write,
- * with the answer unread (RFC 9112, section 9.5). So that write never ends, and reading finds the answer or the reset.
- * Returns the function that undoes this.
- */
-export function readPastWriteErrors(socket: Socket, onError: (error: Error) => void): () => void {
-  const [write, writev] = [socket._write.bind(socket), socket._writev!.bind(socket)];
-  const unlessReset =
-    (done: Written): Written =>
-    (error) => {
-      const code = (error as NodeJS.ErrnoException | null | undefined)?.code;
-      if (code === 'EPIPE' || code === 'ECONNRESET') onError(error!);
-      else done(error);
-    };
-  socket._write = (chunk, encoding, done) => write(chunk, encoding, unlessReset(done));
-  socket._writev = (chunks, done) => writev(chunks, unlessReset(done));
-  return () => void Object.assign(socket, { _write: write, _writev: writev });
-}
-
-const LAST_CHUNK = '\r\n0\r\n\r\n';
-
-/** For just before undici ends a streamed body, which it can do only without trailers. `lines` each end in CRLF. */
-export function endWithTrailers(socket: Socket, lines: string): void {
-  const write = socket.write.bind(socket);
-  socket.write = (ending: string) => {
-    socket.write = write;
-    // With no chunk before it, this is the whole head, of a request that has no body.
-    const before =
-      ending === LAST_CHUNK ? '' : ending.replace(/(content-length: 0\r\n)?\r\n$/, 'transfer-encoding: chunked\r\n');
-    return write(`${before}\r\n0\r\n${lines}\r\n`, 'latin1');
-  };
-}
-
 let usedKey: symbol | undefined;
 
 /**

@@ -1,6 +1,7 @@
 /** What a guard writes: its own answers, and its headers on the handler's. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { ATTEMPT, isToken, peerDigest, REFUSED, SEEN, SKIPPED, STATE, targetDigest } from '../../wire.js';
+import { interceptHead } from '../node-patches.js';
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
 export function takeToken(request: IncomingMessage): string | undefined {
@@ -53,18 +54,12 @@ export function ownAnswerHeaders(
   response: ServerResponse,
   headersNow: (status: number) => Record<string, string> | undefined,
 ): void {
-  const { writeHead } = response as { writeHead: (this: ServerResponse, ...args: unknown[]) => ServerResponse };
-  const ours = (status: number, second?: unknown, third?: unknown): ServerResponse => {
-    if (response.headersSent) return writeHead.call(response, status, second, third);
+  interceptHead(response, (status, given) => {
     const added = headersNow(status);
     const isDropped = added === undefined ? isOurs : (name: unknown): boolean => isOurs(name) || isAmong(name, added);
     for (const name of response.getHeaderNames()) if (isDropped(name)) response.removeHeader(name);
-    if (typeof second === 'string') return writeHead.call(response, status, second, edited(third, isDropped, added));
-    return writeHead.call(response, status, edited(third ?? second, isDropped, added));
-  };
-  response.writeHead = ours;
-  // Node's old name for the same method would go round ours.
-  if ('writeHeader' in response) response.writeHeader = ours;
+    return edited(given, isDropped, added);
+  });
 }
 
 /** Keeps the form in which the headers were given: an object, a flat list or a list of pairs. */

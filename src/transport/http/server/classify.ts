@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Criticality } from '../../../policy/criticality.js';
 import type { Rules } from '../../../config/options.js';
 import { decodePath, isAmbiguous, matcherOf, type Route, type Routes, ROUTES_RULE } from '../../../config/routes.js';
-import type { Deadline } from '../../../guard/permit.js';
+import type { Deadline } from '../../../guard/request.js';
 import { classified, type ClassifyHooks, hookRules, isTrusted } from '../../classify.js';
 import { hideHeader } from './answers.js';
 import { CRITICALITY, readMs, TIMEOUT } from '../../wire.js';
@@ -16,7 +16,8 @@ export interface ClassifyOptions extends ClassifyHooks<IncomingMessage> {
 export const CLASSIFY_RULES: Rules<ClassifyOptions> = { ...hookRules<IncomingMessage>(), exempt: ROUTES_RULE };
 
 export interface Classifier {
-  criticalityOf(request: IncomingMessage): Criticality;
+  /** `own` is the server's own say, where that is known already. */
+  criticalityOf(request: IncomingMessage, own?: Criticality): Criticality;
   /** Unless it only observes, it takes a stranger's claim out of the request, which a handler may pass on. */
   deadlineOf(request: IncomingMessage, observeOnly: boolean): Deadline;
   isExempt(route: Route): boolean;
@@ -27,9 +28,9 @@ const NO_DEADLINE: Deadline = { timeLeftMs: Infinity, isTrusted: false };
 export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classifier {
   const isListed = exempt === undefined ? undefined : matcherOf(exempt);
   return {
-    criticalityOf(request) {
+    criticalityOf(request, own) {
       const claim = request.headers[CRITICALITY] as string | undefined;
-      const { criticality, granted } = classified(hooks, request, claim);
+      const { criticality, granted } = classified(hooks, request, claim, own);
       // A handler may pass its request's headers on, to a service that trusts it. A second claim can hide after a `;`.
       if (claim !== granted) hideHeader(request, CRITICALITY);
       return criticality;

@@ -2,7 +2,8 @@
 import { errorMonitor } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Visit } from '../../../guard/permit.js';
+import type { Permit } from '../../../guard/request.js';
+import { interceptClose } from '../node-patches.js';
 import { CLUSTER_IDLE_MS } from '../../wire.js';
 import { HangUp } from './hang-up.js';
 import type { AcceptedSocket } from './sockets.js';
@@ -17,7 +18,8 @@ const CLUSTER_SILENCE_MS = CLUSTER_IDLE_MS + 500;
 /** How long bytes that no handler awaits, such as slow headers or a refused upload, can keep a connection open. */
 const TRICKLE_MS = 2000;
 
-export interface ServedRequest extends Visit {
+export interface ServedRequest {
+  readonly permit: Permit;
   readonly response: ServerResponse;
   /** Asked once the client has hung up: whether its request still has to reach a handler. */
   outlastsCaller(): boolean;
@@ -87,10 +89,10 @@ export class ServerConnection {
     this.#watchers.push(watcher);
   }
 
-  firstWaiting(): Visit | undefined {
+  firstWaiting(): Permit | undefined {
     const watchers = this.#watchers;
-    while (this.#passed < watchers.length && watchers[this.#passed]!.stage !== 'waiting') this.#passed++;
-    return watchers[this.#passed];
+    while (this.#passed < watchers.length && !watchers[this.#passed]!.permit.isWaiting) this.#passed++;
+    return watchers[this.#passed]?.permit;
   }
 
   /** Returns whether this response may say `Connection: close`. It may not if that would lose answers behind it. */
@@ -107,14 +109,12 @@ export class ServerConnection {
     if (this.#outlastsUploads) return;
     this.#outlastsUploads = true;
     const socket = this.#socket;
-    const close = socket.destroySoon.bind(socket);
-    // Node calls this once the last response is sent.
-    socket.destroySoon = () => {
+    interceptClose(socket, (close) => {
       if (this.#upload === undefined || this.#upload.complete) return close();
       this.#upload.once('end', close);
       // A client that has been refused need not send the rest. In a drain, `closeIfIdle` sees to that.
       if (!this.isClosing) socket.setTimeout(TRICKLE_MS, close);
-    };
+    });
   }
 
   closeIfIdle(heardUntil: number): void {

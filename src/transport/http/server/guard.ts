@@ -2,7 +2,10 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { seenOf, takeToken } from './answers.js';
-import { type Guarded, receive } from './receive.js';
+import { interceptEvents } from '../node-patches.js';
+import type { Guarded } from './guarded.js';
+import { Handler } from './handler.js';
+import { receive } from './receive.js';
 import { CRITICALITY, REFUSED, SEEN, withToken } from '../../wire.js';
 
 export function guardServer(server: Server, guarded: Guarded): void {
@@ -35,15 +38,14 @@ export function guardServer(server: Server, guarded: Guarded): void {
 
   // A 'checkContinue' listener commonly emits 'request' for the same request, which must not be judged twice.
   const continued = new WeakSet<object>();
-  const emit = server.emit.bind(server) as (event: string, ...args: unknown[]) => boolean;
-  server.emit = (event: string, ...args: unknown[]): boolean => {
+  interceptEvents(server, (emit, event, args) => {
     const request = args[0] as IncomingMessage;
     if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
       if (event !== 'request') continued.add(request);
-      receive(guarded, request, args[1] as ServerResponse, { handle: () => emit(event, ...args) });
+      receive(guarded, request, args[1] as ServerResponse, new Handler(() => emit(event, ...args), drain));
       return true;
     }
     if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;
     return emit(event, ...args);
-  };
+  });
 }

@@ -4,6 +4,7 @@
  */
 import type { Socket } from 'node:net';
 import { nextTurn } from '../../../runtime/timers.js';
+import { interceptHangUp } from '../node-patches.js';
 
 export class HangUp {
   hasHappened = false;
@@ -13,16 +14,7 @@ export class HangUp {
 
   constructor(socket: Socket, mustWait: () => boolean) {
     this.#mustWait = mustWait;
-    const [push, destroy] = [socket.push.bind(socket), socket.destroy.bind(socket)];
-    socket.push = (chunk: unknown, encoding?: BufferEncoding): boolean => {
-      // A stream sees its end only when it is read.
-      const isHeld = chunk === null && this.#holdsBack(() => (push(null), socket.read(0)));
-      return !isHeld && push(chunk, encoding);
-    };
-    socket.destroy = (error?: NodeJS.ErrnoException): Socket => {
-      const isReset = error?.syscall === 'read' || error?.syscall === 'write';
-      return isReset && this.#holdsBack(() => destroy(error)) ? socket : destroy(error);
-    };
+    interceptHangUp(socket, (passOn) => this.#holdsBack(passOn));
   }
 
   /** For when `mustWait` may have changed. A handler that has just started gets a turn to read its request. */

@@ -1,5 +1,6 @@
 /** Watches a body that is still arriving when its handler starts, and can keep its end from the handler for a while. */
 import type { IncomingMessage } from 'node:http';
+import { interceptBody } from '../node-patches.js';
 
 interface UploadOwner {
   /** A body that comes late is pushed from the socket's context, and a plain 'end' listener would lose the request's. */
@@ -21,10 +22,9 @@ export class UploadWatch {
     this.#request = request;
     this.#bytes = request.readableLength;
     const length = Number(request.headers['content-length']);
-    const ownPush = request.push.bind(request);
-    const push = (chunk: Buffer | null): boolean => owner.inContext(() => ownPush(chunk));
     let isEnding = false;
-    request.push = (chunk: Buffer | null): boolean => {
+    interceptBody(request, (ownPush) => (chunk) => {
+      const push = (each: Buffer | null): boolean => owner.inContext(() => ownPush(each));
       this.#bytes += chunk?.length ?? 0;
       if (this.#held !== undefined) return this.#held.push(chunk) > 0;
       // A reader that knows the length needs no more than the last byte.
@@ -36,7 +36,7 @@ export class UploadWatch {
         for (const each of held) push(each);
       });
       return true;
-    };
+    });
   }
 
   get holdsEnd(): boolean {

@@ -2,9 +2,8 @@
  * Starts queued work in short slices of the event loop. On a server whose handlers use the CPU, the backlog otherwise
  * sits in the kernel's buffers, where nothing can count it, order it or refuse it.
  */
-import { performance } from 'node:perf_hooks';
-import { Pacer } from './pacer.js';
-import { afterPromises, nextTurn, realTimers } from './timers.js';
+import type { Pacer } from './pacer.js';
+import type { EventLoop, Startable } from './work.js';
 
 const SLICE_MS = 2;
 /**
@@ -22,30 +21,15 @@ const MAX_YIELD_MS = 100;
 /** Node's default for the connections that the kernel holds. More than this in a row are new ones, and no backlog. */
 const KERNEL_BACKLOG = 511;
 
-/** A handler that has answered at once is not waited for. It may still have left work in promises, hence the limit. */
-const MAX_IN_A_ROW = 4;
-
-export interface Startable {
-  /** How long such work usually takes, or 0 if that is not known yet. */
-  readonly usualMs: number;
-  /** Whether it has been started and has more to do. */
-  readonly isAtWork: boolean;
-  start(): void;
-}
-
 export class Scheduler {
-  /**
-   * For work that uses no promise and never throws, such as a proxy's. The next start then need not wait for it. Nor is
-   * it paced: its time is spent on a node, and whatever else fills the event loop would be charged to it.
-   */
-  startsArePlain = false;
   readonly #take: (now: number) => Startable | undefined;
-  readonly #pacer = new Pacer();
+  readonly #pacer: Pacer;
+  readonly #loop: EventLoop;
   #justStarted: Startable | undefined;
   #sliceMs = SLICE_MS;
   #slicedMs = 0;
   #refusals = 0;
-  /** The time that long turns have taken since the last slice. The next gets as much, or they could starve it. */
+  /** What long turns have earned the next slice. */
   #longTurnsMs = 0;
   #isAwake = false;
   #hasAccepted = false;
@@ -55,8 +39,10 @@ export class Scheduler {
   #sliceStartedAt = 0;
   #acceptsUntil = 0;
 
-  constructor(take: (now: number) => Startable | undefined) {
+  constructor(take: (now: number) => Startable | undefined, pacer: Pacer) {
     this.#take = take;
+    this.#pacer = pacer;
+    this.#loop = pacer.loop;
   }
 
   noteConnection(): void {
@@ -70,31 +56,30 @@ export class Scheduler {
   /** Whether every turn of the last `ms` has accepted a connection, so that more may be waiting in the kernel. */
   hasBeenCatchingUpFor(ms: number): boolean {
     const isCatchingUp = this.#acceptedInARow > 0 && this.#acceptedInARow <= KERNEL_BACKLOG;
-    return isCatchingUp && performance.now() - this.#caughtUpAt >= ms;
+    return isCatchingUp && this.#loop.now() - this.#caughtUpAt >= ms;
   }
 
   wake(): void {
     if (this.#isAwake) return;
     this.#isAwake = true;
-    nextTurn(this.#turn);
+    this.#loop.nextTurn(this.#turn);
   }
 
   readonly #turn = (): void => {
-    const now = performance.now();
+    const now = this.#loop.now();
     const laterMs = this.#pacer.noteTurn(now, this.#slicedMs);
     this.#slicedMs = 0;
     if (this.#pacer.isSaturated && laterMs > SLICE_MS) {
       this.#acceptsUntil = Math.min(now + MAX_ACCEPTING_MS, this.#sliceStartedAt + MAX_YIELD_MS);
-      // Nothing paces plain starts, so each slice would earn a longer one through the work that it causes.
-      if (!this.startsArePlain) this.#longTurnsMs += laterMs;
+      this.#longTurnsMs += this.#pacer.earnedBy(laterMs);
     }
     if (this.#hasAccepted) this.#acceptedInARow++;
     else this.#noteCaughtUp(now);
     const yields = this.#hasAccepted && now < this.#acceptsUntil;
     this.#hasAccepted = false;
-    if (yields) return nextTurn(this.#turn);
+    if (yields) return this.#loop.nextTurn(this.#turn);
     const delayMs = this.#pacer.delayMs(now);
-    if (delayMs > 0) return void realTimers.setTimeout(() => nextTurn(this.#turn), delayMs);
+    if (delayMs > 0) return this.#loop.after(delayMs, () => this.#loop.nextTurn(this.#turn));
     this.#sliceStartedAt = now;
     const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
     this.#sliceMs = Math.min(MAX_SLICE_MS, Math.max(SLICE_MS, earnedMs));
@@ -104,14 +89,14 @@ export class Scheduler {
   };
 
   #step(now: number): void {
-    for (let next = this.#next(now), inARow = 1; next !== undefined; next = this.#next(performance.now()), inARow++) {
+    for (let next = this.#next(now), inARow = 1; next !== undefined; next = this.#next(this.#loop.now()), inARow++) {
       let waits = true;
       try {
         next.start();
-        waits = !this.startsArePlain && (next.isAtWork || inARow === MAX_IN_A_ROW);
+        waits = this.#pacer.awaitsPromises(next, inARow);
       } finally {
-        // For the handler's own promises, where a framework does most of its work. Also when the handler has thrown.
-        if (waits) afterPromises(this.#stepOn);
+        // Also when the handler has thrown.
+        if (waits) this.#loop.afterPromises(this.#stepOn);
       }
       if (waits) return;
     }
@@ -125,14 +110,14 @@ export class Scheduler {
     const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
     this.#acceptsUntil = now + Math.min(MAX_ACCEPTING_MS, 2 * usedMs);
     if (usedMs >= this.#sliceMs || this.#pacer.delayMs(now) > 0) {
-      nextTurn(this.#turn);
+      this.#loop.nextTurn(this.#turn);
       return undefined;
     }
     const next = this.#take(now);
     if (next === undefined) {
       this.#isAwake = false;
       this.#noteCaughtUp(now);
-    } else if (!this.startsArePlain) this.#justStarted = next;
+    } else this.#justStarted = next;
     return next;
   }
 
@@ -141,5 +126,5 @@ export class Scheduler {
     this.#caughtUpAt = now;
   }
 
-  readonly #stepOn = (): void => this.#step(performance.now());
+  readonly #stepOn = (): void => this.#step(this.#loop.now());
 }

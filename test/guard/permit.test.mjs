@@ -1,0 +1,30 @@
+import { expect, it } from 'vitest';
+import { steppedPipeline } from './support/pipeline.mjs';
+
+it('counts only the first verdict, and frees its place once however often it is closed', () => {
+  const { pipeline, start } = steppedPipeline({ maxConcurrency: 2 });
+  const [permit] = [start(), start()];
+  permit.settle('failure');
+  permit.settle('success');
+  permit.settle('ignored');
+  expect(pipeline.snapshot().running).toBe(2);
+  permit.close();
+  permit.close();
+  expect(pipeline.snapshot()).toMatchObject({ running: 1, outcomes: { success: 0, failure: 1 } });
+});
+
+it('counts an ignored answer neither way', () => {
+  const { pipeline, start } = steppedPipeline();
+  const permit = start();
+  permit.settle('ignored');
+  permit.settle('failure');
+  expect(pipeline.snapshot()).toMatchObject({ running: 0, outcomes: { success: 0, failure: 0 } });
+});
+
+it('never starts a request that waits in another pipeline, as after a reload', () => {
+  const [former, current] = [steppedPipeline(), steppedPipeline()];
+  const earlier = former.arrive();
+  const later = current.arrive('critical', { firstInLine: () => earlier });
+  expect(current.pipeline.take()).toBe(later);
+  expect(former.pipeline.take()).toBe(earlier);
+});

@@ -1,0 +1,51 @@
+import { Pipeline } from '../../../src/guard/pipeline.js';
+import { AdaptiveLimit } from '../../../src/policy/limit/adaptive-limit.js';
+import { SimulatedClock } from '../../../src/sim/clock.js';
+
+/** A guard's pipeline on the simulated clock. Nothing starts until the test takes it, unless `onWork` does. */
+export function steppedPipeline(options = {}) {
+  const { clock = new SimulatedClock(), maxConcurrency, observeOnly = false, canDegrade = false } = options;
+  const { timeoutMs = Infinity, onWork = () => {}, onStart } = options;
+  const limits = [];
+  const shedding = [];
+  const pipeline = new Pipeline(
+    { maxConcurrency, observeOnly },
+    {
+      clock,
+      drain: { admits: () => true },
+      newLimit: () => limits[limits.push(new AdaptiveLimit(undefined, () => {})) - 1],
+      onWork,
+      onShedding: (active) => shedding.push({ active, at: clock.now() }),
+      canDegradeFurther: () => canDegrade,
+    },
+  );
+  const refusals = [];
+  /** Returns its permit. */
+  function arrive(criticality = 'critical', more) {
+    let permit;
+    const request = {
+      method: 'GET',
+      path: '/',
+      criticality,
+      deadline: { timeLeftMs: Infinity, isTrusted: false },
+      timeoutMs,
+      isExempt: false,
+      attach: (given) => (permit = given),
+      start: () => onStart?.(permit),
+      refuse: ({ reason }) => refusals.push([reason, clock.now()]),
+      ...more,
+    };
+    pipeline.admit({ read: (next) => next(request) });
+    return permit;
+  }
+  return {
+    clock,
+    pipeline,
+    refusals,
+    shedding,
+    arrive,
+    start: () => (arrive(), pipeline.take()),
+    answer: (permit, failed = false) => (permit.settle(failed ? 'failure' : 'success'), permit.close()),
+    limitToTwo: () => limits.forEach((limit) => limit.restart(0)),
+  };
+}
