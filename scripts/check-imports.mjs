@@ -56,7 +56,27 @@ function faultsIn(file) {
   });
 }
 
-const files = readdirSync(root, { recursive: true, encoding: 'utf8' }).filter((file) => /\.[cm]?tsx?$/.test(file));
-const faults = files.length === 0 ? [`${root} holds no source file`] : files.flatMap(faultsIn);
+/** Types count too, since a reader must follow them as well. Gives each circle once. */
+function circlesIn(files) {
+  const importsOf = (file) =>
+    specifiersIn(file)
+      .filter((specifier) => specifier.startsWith('.'))
+      .map((specifier) => join(dirname(file), specifier).replace(/\.js$/, '.ts'))
+      .filter((target) => files.includes(target));
+  const done = new Set();
+  const from = (file, path) => {
+    if (path.includes(file)) return [`a circle: ${[...path.slice(path.indexOf(file)), file].join(' -> ')}`];
+    if (done.has(file)) return [];
+    done.add(file);
+    return [...new Set(importsOf(file))].flatMap((target) => from(target, [...path, file]));
+  };
+  return files.flatMap((file) => from(file, []));
+}
+
+const files = readdirSync(root, { recursive: true, encoding: 'utf8' })
+  .filter((file) => /\.[cm]?tsx?$/.test(file))
+  .sort();
+const faults =
+  files.length === 0 ? [`${root} holds no source file`] : [...files.flatMap(faultsIn), ...circlesIn(files)];
 console.log(faults.length === 0 ? `Imports point down in all ${files.length} files.` : faults.join('\n'));
 process.exitCode = faults.length === 0 ? 0 : 1;

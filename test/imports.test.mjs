@@ -41,6 +41,15 @@ it('fails on every way of importing upwards, sideways, or from outside into the 
   ]);
 });
 
+it('fails on files that import each other, even through types and a third', () => {
+  const { status, stdout } = check({
+    'guard/a.ts': "import './inner/b.js';",
+    'guard/inner/b.ts': "export * from '../c.js';",
+    'guard/c.ts': "import type { A } from './a.js';",
+  });
+  expect([status, stdout]).toEqual([1, 'a circle: guard/a.ts -> guard/inner/b.ts -> guard/c.ts -> guard/a.ts\n']);
+});
+
 it('fails when it finds nothing to check', () => {
   expect(check({}).status).toBe(1);
 });

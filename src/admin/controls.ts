@@ -1,5 +1,5 @@
 /** What an operator can overrule. Each control takes a JSON body, and applies to the parts that the body selects. */
-import type { Component } from '../api/component.js';
+import type { Component } from '../api/components.js';
 import { readAddress } from '../config/address.js';
 import { BREAKER_HOLDS, type BreakerHold, type Hold, HOLDS, NODE_HOLDS, type NodeHold } from '../policy/hold.js';
 import { milliseconds, oneOf, type Rule, type Rules, type Schema, section, text } from '../config/options.js';

@@ -1,5 +1,7 @@
 /** Is it healthy, and if not, why? The dashboard and `weirgate status` both give this one answer. */
-import type { BreakerComponent, ClusterComponent, GuardComponent } from '../api/component.js';
+import type { BreakerComponent } from '../api/breaker.js';
+import type { ClusterComponent } from '../api/cluster/engine.js';
+import type { GuardComponent } from '../api/guard/component.js';
 import { ORDERLY } from '../cluster/nodes/node-set.js';
 import { counted, percent } from '../text/numbers.js';
 import type { Kind } from '../telemetry/event-log.js';

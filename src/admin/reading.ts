@@ -1,5 +1,5 @@
 /** One look at a part, from which status, health and metrics all draw. */
-import type { Component } from '../api/component.js';
+import type { Component } from '../api/components.js';
 import type { BreakerHold, Hold, NodeHold } from '../policy/hold.js';
 import type { Named } from './watched.js';
 

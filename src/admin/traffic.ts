@@ -1,5 +1,5 @@
 /** The last minutes' calls, second by second, so that a dashboard that is opened after the alarm shows what led to it. */
-import type { Component } from '../api/component.js';
+import type { Component } from '../api/components.js';
 import type { Timer } from '../policy/clock.js';
 import type { Outcome } from '../policy/outcomes.js';
 import { quantileMs } from '../policy/stats/timings.js';

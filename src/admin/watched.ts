@@ -1,5 +1,5 @@
 /** The parts that an endpoint or a registry shows, each under a name. */
-import { type Component, componentOf } from '../api/component.js';
+import { type Component, componentOf } from '../api/components.js';
 import { shown } from '../text/shown.js';
 
 /**

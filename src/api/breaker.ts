@@ -8,7 +8,7 @@ import { resolveTrip, type Tally, TRIP_RULES, type TripSettings } from '../polic
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
 import { type Explained, EventLog } from '../telemetry/event-log.js';
-import { withComponent } from './component.js';
+import { type ComponentOf, withComponent } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
 import { BREAKER_MESSAGE } from '../telemetry/messages/common.js';
 import { orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
@@ -48,6 +48,10 @@ export interface Breaker extends Listenable<BreakerEvents> {
   hold(hold: BreakerHold): void;
   /** Its state and counts, as plain JSON. */
   snapshot(): BreakerSnapshot;
+}
+
+export interface BreakerComponent extends ComponentOf<'breaker', BreakerSnapshot> {
+  holdBreaker(hold: BreakerHold): void;
 }
 
 const OPTIONS = section<BreakerOptions>({
@@ -135,7 +139,8 @@ export function createBreaker(options: BreakerOptions = {}): Breaker {
     hold,
     snapshot,
   });
-  return withComponent(breaker, { kind: 'breaker', history: events, snapshot, holdBreaker: hold });
+  const component: BreakerComponent = { kind: 'breaker', history: events, snapshot, holdBreaker: hold };
+  return withComponent(breaker, component);
 }
 
 function resultOf(outcome: Outcome): 'success' | 'failure' | 'ignored' {

@@ -6,7 +6,7 @@ import { AdaptiveThrottle, THROTTLE_RULES, type ThrottleEvent, type ThrottleSett
 import { realClock } from '../runtime/clock.js';
 import type { Listenable } from '../runtime/emitter.js';
 import { type Explained, EventLog } from '../telemetry/event-log.js';
-import { withComponent } from './component.js';
+import { type ComponentOf, withComponent } from './component.js';
 import { type Policy, type PolicyCounts, runOnce } from './run-once.js';
 import { THROTTLE_MESSAGE } from '../telemetry/messages/common.js';
 import { CRITICALITY_RULE, orFallback, requireWork, RUN_RULES, type RunOptions, type WorkContext } from './work.js';
@@ -39,6 +39,8 @@ export interface Throttle extends Listenable<ThrottleEvents> {
   /** Its counts and its probability of a refusal, as plain JSON. */
   snapshot(): ThrottleSnapshot;
 }
+
+export type ThrottleComponent = ComponentOf<'throttle', ThrottleSnapshot>;
 
 const OPTIONS = section<ThrottleOptions>({ name: text(), ...THROTTLE_RULES, outcomeOf: callback() });
 const CALL_OPTIONS = section<ThrottleRunOptions<unknown>>({ ...RUN_RULES, criticality: CRITICALITY_RULE });
@@ -90,5 +92,6 @@ export function createThrottle(options: ThrottleOptions = {}): Throttle {
     },
     snapshot,
   });
-  return withComponent(face, { kind: 'throttle', history: events, snapshot });
+  const component: ThrottleComponent = { kind: 'throttle', history: events, snapshot };
+  return withComponent(face, component);
 }

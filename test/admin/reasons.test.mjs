@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, test } from 'vitest';
-import { componentOf } from '../../src/api/component.js';
+import { componentOf } from '../../src/api/components.js';
 import { CLUSTER_MESSAGES } from '../../src/telemetry/messages/cluster.js';
 import { GUARD_MESSAGES } from '../../src/telemetry/messages/guard.js';
 import { messageOf } from '../../src/text/printable.js';

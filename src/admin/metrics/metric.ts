@@ -1,5 +1,5 @@
 /** What a metric is, and how its series come from the readings of one scrape. */
-import type { Component } from '../../api/component.js';
+import type { Component } from '../../api/components.js';
 import type { NodeSnapshot } from '../../cluster/snapshot.js';
 import type { Kind } from '../../telemetry/event-log.js';
 import type { Reading } from '../reading.js';

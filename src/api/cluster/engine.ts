@@ -14,7 +14,9 @@ import { type Explained, EventLog } from '../../telemetry/event-log.js';
 import { checkBy } from './own-check.js';
 import type { ClusterPlan } from './plan.js';
 import { checkTcp } from './tcp-check.js';
-import type { ClusterComponent } from '../component.js';
+import type { RefusalReason } from '../../policy/errors.js';
+import type { NodeHold } from '../../policy/hold.js';
+import type { ComponentOf, Meters, Observable } from '../component.js';
 import { CLUSTER_MESSAGES, type ClusterChanges } from '../../telemetry/messages/cluster.js';
 
 export type ClusterEvents = Explained<ClusterChanges>;
@@ -23,6 +25,13 @@ export interface ClusterSnapshot extends ControlSnapshot {
   readonly name: string | null;
   /** The source of its nodes, or `null` for a fixed list. */
   readonly registry: { readonly name: string | null; readonly reachable: boolean } | null;
+}
+
+export interface ClusterComponent extends ComponentOf<'cluster', ClusterSnapshot>, Observable {
+  meters(): Meters<RefusalReason>;
+  /** Returns whether it has such a node. */
+  holdNode(address: string, hold: NodeHold): boolean;
+  isClosed(): boolean;
 }
 
 /** The connections and the heartbeats of one protocol. */

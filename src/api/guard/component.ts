@@ -1,7 +1,18 @@
-import type { Drain } from '../../guard/drain.js';
+import type { Drain, DrainReport } from '../../guard/drain.js';
 import type { History } from '../../telemetry/event-log.js';
 import type { GuardCore, GuardSnapshot } from './core.js';
-import type { GuardComponent } from '../component.js';
+import type { Refusal } from '../../guard/gate.js';
+import type { BreakerHold, Hold } from '../../policy/hold.js';
+import type { ComponentOf, Meters, Observable } from '../component.js';
+
+export interface GuardComponent extends ComponentOf<'guard', GuardSnapshot>, Observable {
+  meters(): Meters<Refusal['reason']> & { readonly refusedForDrain: number };
+  /** Returns whether it has such a feature. */
+  holdFeature(name: string, hold: Hold, forMs: number | undefined): boolean;
+  holdBreaker(hold: BreakerHold): void;
+  /** Absent where a drain would cut off the application's own calls. */
+  readonly drain: (() => Promise<DrainReport>) | undefined;
+}
 
 /** A guard, or a listener of the proxy, whose core a reload may replace. */
 interface Guarding {

@@ -4,14 +4,8 @@ import { delimiter, join } from 'node:path';
 import { formatEndpoint } from '../../config/endpoint.js';
 import { readText } from '../../config/files/read.js';
 import { requireDescriptor } from '../../runtime/descriptors.js';
-import type { Kubeconfig } from './kubeconfig.js';
+import type { Kubeconfig, NamespacedAccess } from './kubeconfig.js';
 import type { Location } from '../location.js';
-import type { Access } from '../registry-client.js';
-
-export interface NamespacedAccess extends Access {
-  /** The one to use if the target names none. */
-  readonly namespace: string;
-}
 
 interface KubeconfigModule {
   readonly Kubeconfig: typeof Kubeconfig;

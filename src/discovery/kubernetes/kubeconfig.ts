@@ -9,7 +9,12 @@ import type { DataKind } from '../../config/files/data-text.js';
 import { readText } from '../../config/files/read.js';
 import { impersonationHeaders } from './kubeconfig-impersonation.js';
 import { type Credential, type Plugin, runPlugin } from './kubeconfig-plugin.js';
-import type { NamespacedAccess } from './access.js';
+import type { Access } from '../registry-client.js';
+
+export interface NamespacedAccess extends Access {
+  /** The one to use if the target names none. */
+  readonly namespace: string;
+}
 
 type Fields = Readonly<Partial<Record<string, string>>>;
 
