@@ -35,7 +35,7 @@ export interface World {
   readonly picker?: Picker | undefined;
   readonly prober?: Prober | undefined;
   readonly tcpCheck?: TcpCheck | undefined;
-  /** Lets an edge close its idle connections to a node that has gone out, or off the list. */
+  /** Lets a protocol close its idle connections to a node that has gone out, or off the list. */
   readonly onOut?: (node: Node) => void;
 }
 

@@ -2,7 +2,7 @@
 import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../policy/breaker/backoff.js';
 import { RECOVERY_RULE, type RecoverySettings } from '../policy/metered-recovery.js';
 import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../config/options.js';
-import { RAMP_RULES, type RampSettings, resolveRamp } from '../policy/breaker/slow-start.js';
+import { RAMP_RULES, type RampSettings, resolveRamp } from '../policy/breaker/steps.js';
 import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../policy/retry-budget.js';
 import { THROTTLE_RULES, type ThrottleSettings } from '../policy/throttle.js';
 import { resolveTrip, TRIP_RULES, type TripSettings } from '../policy/breaker/trip-rule.js';

@@ -44,7 +44,7 @@ const PATIENCE_OF_RANK = 5;
 const RANK_MEMORY_MS = 1000;
 /** A request that is let in with little of its timeout left may run in vain, and a refused one can be sent elsewhere. */
 const HELD_SHARE_OF_TIMEOUT = 0.5;
-/** Degrading comes before refusing, for up to this many of the backlog's checks. */
+/** Degrading comes before refusing, for up to this many of the overload detector's checks. */
 const CHECKS_FOR_DEGRADING = 4;
 /** Less than this is not worth a header. */
 const MIN_SKIPPED_MS = 10;

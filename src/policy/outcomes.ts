@@ -1,4 +1,4 @@
-/** What an attempt showed, and everything that follows from it. Each protocol maps its answers to these at the edge. */
+/** What an attempt showed, and everything that follows from it. Each protocol maps its answers to these. */
 
 export type Outcome =
   | 'success'

@@ -16,7 +16,7 @@ it('doubles on each relapse, and is forgiven after serving for longer than its c
 it('stops at its cap, with jitter too, however many relapses there are', () => {
   const backoff = new Backoff({ openMs: 10, maxOpenMs: 11, growth: 2 });
   expect([backoff.goOut(0), backoff.goOut(10)]).toEqual([10, 11]);
-  for (let i = 0; i < 2000; i++) expect(backoff.goOut(20, 1.25)).toBe(11);
+  for (let i = 0; i < 2000; i++) expect(backoff.goOut(20, 1)).toBe(11);
 });
 
 it('is not forgiven by time in which nothing was served', () => {

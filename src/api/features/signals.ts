@@ -11,7 +11,8 @@ import {
 } from '../../config/options.js';
 import { matcherOf, type Routes, ROUTES_RULE } from '../../config/routes.js';
 import { shown } from '../../text/shown.js';
-import { SlowShare } from '../../policy/breaker/slow-share.js';
+import { RecentBreach } from '../../policy/breaker/recent-breach.js';
+import { latencyThreshold } from '../../policy/breaker/threshold.js';
 import type { FeatureSignal } from '../../guard/features/feature-switch.js';
 import type { Pressure } from '../../guard/gate.js';
 import { askHook } from '../../runtime/hooks.js';
@@ -103,14 +104,17 @@ export class Signals {
   }
 
   #latency({ latencyMs, routes = '*', percentile = 90, windowMs = 2000 }: LatencySignal): FeatureSignal {
-    const slow = new SlowShare({ latencyMs, percentile, windowMs });
+    const slow = new RecentBreach(latencyThreshold(latencyMs, percentile), windowMs);
     const covers = matcherOf(routes);
     return this.#shared(JSON.stringify([latencyMs, percentile, windowMs, routes].flat()), {
       kind: 'latency',
       isPressed: (now) => slow.isOver(now),
-      evidence: (now) => ({ kind: 'latency', latencyMs, ...slow.tally(now) }),
+      evidence(now) {
+        const { requests, bad } = slow.evidence(now);
+        return { kind: 'latency', latencyMs, requests, slow: bad };
+      },
       noteResult(route, tookMs, now) {
-        if (covers(route)) slow.note(tookMs, now);
+        if (covers(route)) slow.record(false, tookMs, now);
       },
     });
   }

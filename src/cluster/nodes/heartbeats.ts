@@ -16,7 +16,7 @@ export type Pulse =
 /** `guard` is the name that the node's guard gave, or `null` if it has none. Not every heartbeat can tell. */
 export type OnPulse = (pulse: Pulse, guard?: string | null) => void;
 
-/** An edge's way to send heartbeats. */
+/** A protocol's way to send heartbeats. */
 export interface Prober {
   readonly intervalMs: number;
   /** Whether the heartbeat tells something that answers to calls do not, so that they cannot stand in for it. */

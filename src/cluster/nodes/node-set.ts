@@ -33,7 +33,6 @@ export interface NodeSetWatcher {
 
 type Why = Omit<NodeEvent, 'address' | 'from' | 'to' | 'share'>;
 
-const JITTER = 0.25;
 export const BLAMED: ReadonlySet<OutCause> = new Set(['failing', 'no-success', 'tripped']);
 /** These come with every deploy. */
 export const ORDERLY: ReadonlySet<NodeEvent['cause']> = new Set(['draining', 'unlisted', 'starting', 'unverified']);
@@ -283,7 +282,7 @@ export class NodeSet {
     // A heartbeat tells when a dead node is back. If one has just misled us, it is not believed again at once.
     const heartbeatMisled = cause === 'unreachable' && node.life.state === 'trial';
     if (hasHeartbeat && !BLAMED.has(cause) && !heartbeatMisled) return 0;
-    const restMs = node.backoff.goOut(now, 1 + JITTER * this.#random());
+    const restMs = node.backoff.goOut(now, this.#random());
     this.picker.deferTrial(node, node.backoff.inARow - 1);
     return restMs;
   }

@@ -5,7 +5,8 @@
  *                                                          ^-----------a bad first step----------'
  */
 import { Backoff } from '../../policy/breaker/backoff.js';
-import { Breach, type BreachEvidence, type Broken } from '../../policy/breaker/breach.js';
+import { SustainedBreach } from '../../policy/breaker/sustained-breach.js';
+import type { BreachEvidence, Broken } from '../../policy/breaker/threshold.js';
 import type { Timer } from '../../policy/clock.js';
 import { SteppedRecovery } from '../../policy/breaker/stepped-recovery.js';
 import type { BreakerHold } from '../../policy/hold.js';
@@ -38,15 +39,13 @@ type Life =
   | { readonly phase: 'waiting'; readonly refusal: Refusal }
   | { readonly phase: 'returning'; readonly recovery: SteppedRecovery };
 
-/** Nodes that tripped together should not return together. */
-const JITTER = 0.25;
 const HELD_OPEN: Refusal = { reason: 'tripped', retryAfterMs: 1000 };
 
 export class ServerBreaker implements Gate {
   readonly #settings: ResolvedServerBreaker;
   readonly #world: GuardWorld;
   readonly #onChange: (event: OwnBreakerEvent) => void;
-  readonly #breaches: readonly Breach[];
+  readonly #breaches: readonly SustainedBreach[];
   readonly #backoff: Backoff;
   readonly #excess: Refusal;
   #life: Life = { phase: 'closed' };
@@ -62,7 +61,7 @@ export class ServerBreaker implements Gate {
     this.#settings = settings;
     this.#world = world;
     this.#onChange = onChange;
-    this.#breaches = settings.thresholds.map((threshold) => new Breach(threshold, settings.forMs));
+    this.#breaches = settings.thresholds.map((threshold) => new SustainedBreach(threshold, settings.forMs));
     this.#backoff = new Backoff(settings.backoff);
     this.#excess = { reason: 'overloaded', retryAfterMs: settings.stepMs };
   }
@@ -92,7 +91,8 @@ export class ServerBreaker implements Gate {
     if (life.phase === 'returning') return life.recovery.record(failed, latencyMs, now);
     if (life.phase !== 'closed' || this.#hold === 'closed' || now - latencyMs < this.#returnedAt) return;
     for (const breach of this.#breaches) {
-      if (breach.record(failed, latencyMs, now)) return this.#open(breach.broken, now);
+      const broken = breach.record(failed, latencyMs, now);
+      if (broken !== undefined) return this.#open(broken, now);
     }
   }
 
@@ -128,7 +128,7 @@ export class ServerBreaker implements Gate {
   }
 
   #open({ cause, evidence }: Broken, now: number): void {
-    const openMs = this.#backoff.goOut(now, 1 + JITTER * this.#world.random());
+    const openMs = this.#backoff.goOut(now, this.#world.random());
     this.#trip({ phase: 'open', until: now + openMs }, cause, { openMs, evidence });
     this.#timer = this.#world.clock.setBackgroundTimer(openMs, () => this.#startReturn());
   }

@@ -1,8 +1,8 @@
 import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../../policy/breaker/backoff.js';
-import type { Threshold } from '../../policy/breaker/breach.js';
+import { failureThreshold, latencyThreshold, type Threshold } from '../../policy/breaker/threshold.js';
 import type { SteppedRecoverySettings } from '../../policy/breaker/stepped-recovery.js';
 import { milliseconds, number, OptionError, type OptionPath, range, type Rules } from '../../config/options.js';
-import { RAMP_RULES, resolveRamp } from '../../policy/breaker/slow-start.js';
+import { RAMP_RULES, resolveRamp } from '../../policy/breaker/steps.js';
 
 /** Set `latencyMs`, `failureRate` or both. Without them, `steps` and `stepMs` shape the return after a dependency's. */
 export interface OwnBreakerSettings {
@@ -56,12 +56,10 @@ export function resolveServerBreaker(given: OwnBreakerSettings, path: OptionPath
 function thresholdsOf({ latencyMs, percentile, failureRate }: OwnBreakerSettings, path: OptionPath): Threshold[] {
   const thresholds: Threshold[] = [];
   if (latencyMs !== undefined) {
-    const allowed = (100 - (percentile ?? 99)) / 100;
-    thresholds.push({ cause: 'latency', allowed, isBad: (_, tookMs) => tookMs > latencyMs });
+    thresholds.push(latencyThreshold(latencyMs, percentile ?? 99));
   } else if (percentile !== undefined) {
     throw new OptionError([...path, 'percentile'], 'needs latencyMs, which says what it must stay under');
   }
-  if (failureRate !== undefined)
-    thresholds.push({ cause: 'failure-rate', allowed: failureRate, isBad: (failed) => failed });
+  if (failureRate !== undefined) thresholds.push(failureThreshold(failureRate));
   return thresholds;
 }

@@ -1,6 +1,6 @@
 /**
  * How long something stays out of service: min(maxOpenMs, openMs * growth^relapses * (1 + jitter * chance)).
- * Serving for longer than `maxOpenMs` forgives the relapses, as in brpc's breaker.
+ * Serving for longer than `maxOpenMs` forgives the relapses, as in brpc's breaker. All three breakers use it.
  */
 import { milliseconds, number, type OptionPath, requireOrder, type Rules } from '../../config/options.js';
 
@@ -31,6 +31,9 @@ export function resolveBackoff(
   return { openMs, maxOpenMs, growth: given.growth ?? 2 };
 }
 
+/** Those that went out together should not return together. */
+const JITTER = 0.25;
+
 export class Backoff {
   readonly #settings: Required<BackoffSettings>;
   #inARow = 0;
@@ -45,12 +48,12 @@ export class Backoff {
     return this.#inARow;
   }
 
-  /** Returns the time to stay out. `stretch` is the jitter, a factor of at least 1. */
-  goOut(now: number, stretch: number = 1): number {
+  /** Returns the time to stay out. `chance` is from 0 to 1. */
+  goOut(now: number, chance: number = 0): number {
     const { openMs, maxOpenMs, growth } = this.#settings;
     if (this.#servingSince !== undefined && now - this.#servingSince > maxOpenMs) this.#inARow = 0;
     this.#servingSince = undefined;
-    return Math.min(maxOpenMs, openMs * growth ** this.#inARow++ * stretch);
+    return Math.min(maxOpenMs, openMs * growth ** this.#inARow++ * (1 + JITTER * chance));
   }
 
   /** Good service counts from the first success, not from the end of the wait. */

@@ -3,7 +3,7 @@
  * is a rate and not a share, because callers send more when the server has stopped saying `tripped`.
  *
  * A server that falls behind answers at its capacity, so the answers of a bad step measure that. After n good steps
- * the allowance is 0.75 * answers * e^((n / 30)^3). As in TCP's CUBIC, it stays long near the load that was carried
+ * the limit is 0.75 * answers * e^((n / 30)^3). As in TCP's CUBIC, it stays long near the load that was carried
  * (back at it after 20 steps), and then leaves quickly in case the trouble has passed (ten times that after 41).
  */
 

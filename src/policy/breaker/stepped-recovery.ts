@@ -3,16 +3,16 @@
  * down, and it needs no traffic to go up. Once every `stepMs`:
  *
  * - A good step leads to the next. A bad one leads back, and only a bad first step trips again.
- * - After a bad step an `RateLimit` keeps the load near what the server carried, and the steps wait for it.
+ * - After a bad step a `RateLimit` keeps the load near what the server carried, and the steps wait for it.
  * - Full service is one more step, which lasts `2 * forMs`: a load just past capacity takes long to build a queue.
  */
 import { RateLimit } from './rate-limit.js';
-import type { Broken, Threshold } from './breach.js';
+import type { Broken, Threshold } from './threshold.js';
 import type { Random } from '../clock.js';
 import type { Criticality } from '../criticality.js';
-import type { RampSettings } from './slow-start.js';
+import { type RampSettings, Steps } from './steps.js';
 import { PrioritySampler } from './priority-sampler.js';
-import { StepJudge } from './step-judge.js';
+import { StepBreach } from './step-breach.js';
 
 export interface SteppedRecoverySettings extends Required<RampSettings> {
   readonly thresholds: readonly Threshold[];
@@ -22,10 +22,9 @@ export interface SteppedRecoverySettings extends Required<RampSettings> {
 export class SteppedRecovery {
   readonly #settings: SteppedRecoverySettings;
   readonly #sampler: PrioritySampler;
-  readonly #judge: StepJudge;
+  readonly #breach: StepBreach;
   readonly #rateLimit = new RateLimit();
-  #step = 0;
-  #stepSince: number;
+  readonly #steps: Steps;
   /** A request that arrived earlier met a load that has since been taken off. */
   #countsFrom: number;
   #unansweredSince: number | undefined;
@@ -35,17 +34,18 @@ export class SteppedRecovery {
   constructor(settings: SteppedRecoverySettings, random: Random, now: number) {
     this.#settings = settings;
     this.#sampler = new PrioritySampler(settings.stepMs, random);
-    this.#judge = new StepJudge(settings.thresholds);
-    this.#stepSince = this.#countsFrom = now;
+    this.#breach = new StepBreach(settings.thresholds);
+    this.#steps = new Steps(settings.steps, now);
+    this.#countsFrom = now;
   }
 
   /** The most that it lets through. */
   get share(): number {
-    return this.#shareAt(this.#step);
+    return this.#steps.share;
   }
 
   get isFull(): boolean {
-    return this.#step === this.#settings.steps.length;
+    return this.#steps.left === 0;
   }
 
   admits(criticality: Criticality, now: number): boolean {
@@ -58,7 +58,7 @@ export class SteppedRecovery {
 
   record(failed: boolean, latencyMs: number, now: number): void {
     this.#sinceReview.answers++;
-    if (now - latencyMs >= this.#countsFrom) this.#judge.record(failed, latencyMs);
+    if (now - latencyMs >= this.#countsFrom) this.#breach.record(failed, latencyMs);
   }
 
   /** Call it every `stepMs`. Gives the threshold to trip on, or `done` once full service has lasted. */
@@ -67,7 +67,7 @@ export class SteppedRecovery {
     this.#sinceReview = { admitted: 0, answers: 0 };
     if (this.#awaitsAnswers(now)) return undefined;
     this.#unansweredSince = undefined;
-    const verdict = this.#judge.verdict();
+    const verdict = this.#breach.verdict();
     if (verdict === 'unsure') return undefined;
     if (verdict === 'good') return this.#afterGood(now);
     if (this.#last === 'good') this.#rateLimit.cut(answers, admitted);
@@ -77,45 +77,35 @@ export class SteppedRecovery {
 
   /** Handlers that hang look like no traffic. The wait has an end, as a later check may have refused what we let in. */
   #awaitsAnswers(now: number): boolean {
-    const { thresholds, forMs } = this.#settings;
-    if (thresholds.length === 0 || this.#judge.results > 0 || this.#unansweredSince === undefined) return false;
-    return now - this.#unansweredSince < forMs;
+    if (!this.#breach.lacksResults || this.#unansweredSince === undefined) return false;
+    return now - this.#unansweredSince < this.#settings.forMs;
   }
 
   #afterGood(now: number): 'done' | undefined {
     this.#last = 'good';
-    if (this.isFull) return now - this.#stepSince >= 2 * this.#settings.forMs ? 'done' : undefined;
+    if (this.isFull) return this.#steps.heldForMs(now) >= 2 * this.#settings.forMs ? 'done' : undefined;
     this.#rateLimit.grow();
-    // The allowance does not bind at full service, so it must cover all of the load first.
-    const isLast = this.#step === this.#settings.steps.length - 1;
-    if (this.#rateLimit.size >= this.#loadAt(isLast ? this.#step + 1 : this.#step, now)) this.#move(1, now);
+    // The rate limit does not bind at full service, so it must cover all of the load first.
+    const isLast = this.#steps.left === 1;
+    if (this.#rateLimit.size >= this.#loadAhead(isLast ? 1 : 0, now)) this.#steps.move(1, now);
     return undefined;
   }
 
   #afterBad(broken: Broken, now: number): Broken | undefined {
-    if (this.#step === 0) {
+    if (this.#steps.isFirst) {
       // Where it has served well before, the queue that a higher step left behind gets time to empty.
-      if (this.#last === 'good') this.#stepSince = now;
-      if (this.#last === 'none' || now - this.#stepSince >= this.#settings.forMs) return broken;
+      if (this.#last === 'good') this.#steps.move(0, now);
+      if (this.#last === 'none' || this.#steps.heldForMs(now) >= this.#settings.forMs) return broken;
     } else {
-      do this.#move(-1, now);
-      while (this.#step > 0 && this.#loadAt(this.#step - 1, now) >= this.#rateLimit.size);
+      do this.#steps.move(-1, now);
+      while (!this.#steps.isFirst && this.#loadAhead(-1, now) >= this.#rateLimit.size);
       this.#countsFrom = now;
     }
     this.#last = 'bad';
     return undefined;
   }
 
-  #move(by: number, now: number): void {
-    this.#step += by;
-    this.#stepSince = now;
-  }
-
-  #shareAt(step: number): number {
-    return this.#settings.steps[step] ?? 1;
-  }
-
-  #loadAt(step: number, now: number): number {
-    return this.#shareAt(step) * this.#sampler.offered(now);
+  #loadAhead(by: number, now: number): number {
+    return this.#steps.shareAhead(by) * this.#sampler.offered(now);
   }
 }
