@@ -1,6 +1,7 @@
 /** Reads node addresses as people type them. A registry can hold any text, so no pattern here may scan it twice over. */
 import { ipv4Mistake } from './ipv4.js';
 import { OptionError, type OptionPath } from './options.js';
+import { withoutSecrets } from '../text/secrets.js';
 import { shown } from '../text/shown.js';
 
 export interface Address {
@@ -45,7 +46,8 @@ export function readAddress(typed: string, path: OptionPath): Address {
   const url = new URL(href);
   const basePath = url.pathname.replace(/(?<!\/)\/+$/, '');
   if (url.protocol !== 'http:' && url.protocol !== 'https:') {
-    if (url.host === '' && basePath === '') fail('names no host');
+    // After a slash too many, credentials would pass for the path of a socket, and be shown.
+    if (url.host === '' && /^$|^\/+([^/]+|[^/:]*:.*)@/s.test(basePath)) fail('names no host');
     return { listed, id: `${url.protocol}//${url.host.toLowerCase()}${basePath}`, http: undefined };
   }
   if (url.port === '0') fail('has port 0. A port is a number from 1 to 65535');
@@ -63,19 +65,6 @@ export function readAddress(typed: string, path: OptionPath): Address {
   const port = Number(url.port || (isTls ? 443 : 80));
   const http = { hasScheme, isTls, origin: url.origin, hostname, port, basePath, credentials };
   return { listed, id: url.origin + basePath, http };
-}
-
-function withoutSecrets(listed: string): string {
-  const scheme = SCHEME.exec(listed)?.[0] ?? '';
-  // Either the "?" is in a password or the "@" is in a token, so neither side is safe to show.
-  if (/^[^?#]*[?#].*@/s.test(listed)) return `${scheme}...`;
-  return (
-    scheme +
-    listed
-      .slice(scheme.length)
-      .replace(/^.*@/s, '')
-      .replace(/([?#]).*/s, '$1...')
-  );
 }
 
 export const isMistypedHttp = (scheme: string): boolean =>

@@ -2,6 +2,7 @@
 import type { Entry } from '../cluster/nodes/registry-list.js';
 import { type Address, readAddress } from '../config/address.js';
 import type { OptionError } from '../config/options.js';
+import { withoutAddressSecrets } from '../text/secrets.js';
 import { shown } from '../text/shown.js';
 import { realClock } from '../runtime/clock.js';
 import { asError, stayConnected, type RegistryEvent, reportingNew, type UnreadableEvent } from './reconnect.js';
@@ -21,7 +22,7 @@ export interface ListWatcher {
 
 /** Returns the function that stops it. */
 export function followNodes(source: DetailedSource, watcher: ListWatcher): () => void {
-  const { name = 'a source of your own' } = source;
+  const name = withoutAddressSecrets(source.name ?? 'a source of your own');
   const report = reportingNew(name, (event) => watcher.onUnreadable(event));
   /** Most entries stay from one list to the next, and need no reading again. */
   let known = new Map<unknown, Address>();

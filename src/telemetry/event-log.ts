@@ -1,6 +1,7 @@
 /** What a cluster, a guard, a breaker or a throttle has done, and why: for its listeners, its history and its metrics. */
 import { channel } from 'node:diagnostics_channel';
-import { messageOf, withoutUrlSecrets } from '../text/printable.js';
+import { messageOf } from '../text/printable.js';
+import { withoutAddressSecrets } from '../text/secrets.js';
 import { Emitter, type Listenable } from '../runtime/emitter.js';
 import { soon } from '../runtime/timers.js';
 
@@ -73,8 +74,7 @@ export class EventLog<Events> implements History {
   }
 
   readonly emit = <Name extends keyof Events>(name: Name, event: Events[Name]): void => {
-    const [state, level, sentence] = this.#messages[name].tell(event);
-    const message = withoutUrlSecrets(sentence);
+    const [state, level, message] = this.#messages[name].tell(event);
     const change = { id: ++lastId, time: Date.now(), event: String(name), level, message, detail: plain(event) };
     this.#emitter.emit(name, { ...event, message });
     if (level !== 'debug') {
@@ -96,7 +96,7 @@ export class EventLog<Events> implements History {
 
 function plain(event: unknown): Change['detail'] {
   const { error, ...fields } = event as Record<string, unknown>;
-  for (const [key, value] of Object.entries(fields))
-    if (typeof value === 'string') fields[key] = withoutUrlSecrets(value);
+  // A user may name a dependency by its URL. Addresses and registries have lost their secrets already.
+  if (typeof fields['name'] === 'string') fields['name'] = withoutAddressSecrets(fields['name']);
   return error === undefined ? fields : { ...fields, error: messageOf(error) };
 }

@@ -1,3 +1,5 @@
+import { withoutAddressSecrets } from './secrets.js';
+
 /** Control characters, line separators, and the marks that reverse the direction of the text around them. */
 const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -8,17 +10,17 @@ export function printable(text: string): string {
 
 const MAX_MESSAGE = 500;
 
-/** For errors that others made, which may quote a URL with its password or its token. */
+/**
+ * For errors that others made, which may quote a URL with its password or its token. Their text has no structure, and
+ * without it a failed probe could not say why, so each word that is a URL is shown as any other address is.
+ */
 export function messageOf(error: unknown): string {
   // A failed connection to a name with several addresses has a code, but an empty message.
   const whole =
     error instanceof Error ? error.message || ((error as { code?: string }).code ?? error.name) : textOf(error);
-  const safe = withoutUrlSecrets(whole.slice(0, 10 * MAX_MESSAGE));
+  const words = whole.slice(0, 10 * MAX_MESSAGE).split(/(["')]?\s)/);
+  const safe = words.map((word) => (word.includes('://') ? withoutAddressSecrets(word) : word)).join('');
   return safe.length > MAX_MESSAGE ? `${safe.slice(0, MAX_MESSAGE)}...` : safe;
-}
-
-export function withoutUrlSecrets(text: string): string {
-  return text.replace(/:\/\/\S*@/g, '://...@').replace(/(:\/\/[^\s?]*\?)[^\s"')]+/g, '$1...');
 }
 
 function textOf(value: unknown): string {

@@ -142,7 +142,10 @@ describe('the eventLog', () => {
 test.for([
   [new Error('cannot reach redis://user:hunter2@db:6379/0'), 'cannot reach redis://...@db:6379/0'],
   [new Error('GET https://db/health?key=hunter2 failed'), 'GET https://db/health?... failed'],
-  [new Error('postgres://u:hun?ter@2@db/x'), 'postgres://...@db/x'],
+  [new Error('postgres://u:hun?ter@2@db/x'), 'postgres://...'],
+  [new Error('GET https://db/health?key=a@hunter2 failed'), 'GET https://... failed'],
+  [new Error('no answer from "https://db/up?key=hunter2" (twice)'), 'no answer from "https://db/up?..." (twice)'],
+  [new Error('ask ann@example.com: why?'), 'ask ann@example.com: why?'],
   [Object.assign(new AggregateError([]), { code: 'ECONNREFUSED' }), 'ECONNREFUSED'],
   [Object.create(null), 'an object that is no Error'],
   ['x'.repeat(9999), `${'x'.repeat(500)}...`],

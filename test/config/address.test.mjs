@@ -107,6 +107,8 @@ describe('addresses that cannot be read', () => {
       'http://ann:p@ss/s3cret@a',
       'redis://s3cret:12?x@a',
       'redis://ann:12#s3cret@a',
+      'redis:///ann:s3cret@a',
+      'redis:///ann:12/s3cret@a',
     ]) {
       expect(() => readAddress(typed, [])).toThrow(/^(?!.*s3cret).*is not an address/);
     }

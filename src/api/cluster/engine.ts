@@ -5,7 +5,7 @@ import type { Node } from '../../cluster/nodes/node.js';
 import { type ControlSnapshot, snapshotOf } from '../../cluster/snapshot.js';
 import type { TcpResult } from '../../cluster/nodes/tcp-checks.js';
 import type { Address } from '../../config/address.js';
-import { withoutUrlSecrets } from '../../text/printable.js';
+import { withoutAddressSecrets } from '../../text/secrets.js';
 import type { RegistryEvent } from '../../discovery/reconnect.js';
 import { followNodes } from '../../discovery/node-lists.js';
 import { SwitchView } from '../../discovery/switches/switches.js';
@@ -111,7 +111,7 @@ export class ClusterEngine {
 
   snapshot(): ClusterSnapshot {
     const { http, nodes } = this.#plan;
-    const sourceName = nodes.source?.name === undefined ? null : withoutUrlSecrets(nodes.source.name);
+    const sourceName = nodes.source?.name === undefined ? null : withoutAddressSecrets(nodes.source.name);
     const registry = nodes.source && { name: sourceName, reachable: this.#isReachable };
     return { name: http.name ?? null, registry: registry ?? null, ...snapshotOf(this.control) };
   }

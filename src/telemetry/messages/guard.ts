@@ -1,6 +1,7 @@
 /** The sentences for a guard's events. */
 import { counted, percent, timeSpan } from '../../text/numbers.js';
 import { messageOf } from '../../text/printable.js';
+import { withoutAddressSecrets } from '../../text/secrets.js';
 import type { RegistryEvents } from '../../discovery/reconnect.js';
 import { DRAIN_PHASES, type PhaseEvent } from '../../guard/drain.js';
 import type { FeatureEvent, SignalEvidence } from '../../guard/features/feature-switch.js';
@@ -39,18 +40,22 @@ export const GUARD_MESSAGES: Messages<GuardChanges> = {
     states: ['up', 'down'],
     tell: ({ name, up, failures = 1, error }) =>
       up
-        ? ['up', 'info', `dependency ${name} is up: its probe passed`]
+        ? ['up', 'info', `dependency ${withoutAddressSecrets(name)} is up: its probe passed`]
         : [
             'down',
             'warn',
-            `dependency ${name} is down after ${counted(failures, 'failed probe')}: ${messageOf(error)}`,
+            `dependency ${withoutAddressSecrets(name)} is down after ${counted(failures, 'failed probe')}: ${messageOf(error)}`,
           ],
   },
   feature: {
     states: ['on', 'off'],
     tell(event) {
       const state = event.enabled ? 'on' : 'off';
-      return [state, event.enabled ? 'info' : 'warn', `feature ${event.name} is ${state}: ${featureCause(event)}`];
+      return [
+        state,
+        event.enabled ? 'info' : 'warn',
+        `feature ${withoutAddressSecrets(event.name)} is ${state}: ${featureCause(event)}`,
+      ];
     },
   },
 };
@@ -88,7 +93,7 @@ function signalText(evidence: SignalEvidence): string {
     case 'latency':
       return `${evidence.slow} of ${counted(evidence.requests, 'request')} took over ${timeSpan(evidence.latencyMs)}`;
     case 'dependency':
-      return `dependency ${evidence.dependency} is down`;
+      return `dependency ${withoutAddressSecrets(evidence.dependency)} is down`;
     case 'cluster':
       return 'a cluster that it follows is pressed';
     case 'predicate':
