@@ -10,14 +10,14 @@ const source = readdirSync(SOURCE, { recursive: true })
 
 /** Names the package in `from 'a/b'`, `require('@a/b/c')` and the like. */
 const FILE_IN_PACKAGE = /(?:from |import |import\(|require\()'((?:@[\w-]+\/)?\w[\w.-]*)\/[^']+'/g;
-const PRIVATE_MEMBERS = { 'prom-client': /getForPromString|sharedLabels/ };
 
 // A peer cannot be pinned, so nothing private of one may be used at all.
-test('a package whose private files or members are used is pinned to one version', () => {
-  const reachedInto = [
-    ...Array.from(source.matchAll(FILE_IN_PACKAGE), ([, name]) => name),
-    ...Object.keys(PRIVATE_MEMBERS).filter((name) => PRIVATE_MEMBERS[name].test(source)),
-  ];
+test('a package whose private files are used is pinned to one version', () => {
+  const reachedInto = Array.from(source.matchAll(FILE_IN_PACKAGE), ([, name]) => name);
   expect(reachedInto).toContain('undici');
   for (const name of reachedInto) expect(dependencies[name], name).toMatch(/^\d+\.\d+\.\d+$/);
+});
+
+test('no private member of prom-client is used, since its version is a range', () => {
+  expect(source).not.toMatch(/getForPromString|sharedLabels|hashMap/);
 });

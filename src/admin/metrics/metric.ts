@@ -8,10 +8,9 @@ type Labels = Readonly<Record<string, string | number>>;
 
 export type Point = readonly [Labels, number | boolean, ending?: '_bucket' | '_sum' | '_count'];
 
-/** As prom-client takes it. */
+/** prom-client's `MetricValueWithName`. */
 export interface Series {
   readonly metricName: string | undefined;
-  readonly sharedLabels: Labels;
   readonly labels: Labels;
   readonly value: number;
 }
@@ -55,10 +54,10 @@ export function metricsOf<Subject>(prefix: string, subjectsOf: Subjects<Subject>
     const name = `${prefix}_${suffix}`;
     const seriesOf: Metric['seriesOf'] = (readings) => {
       const all: Series[] = [];
-      for (const [sharedLabels, subject] of subjectsOf(readings)) {
+      for (const [naming, subject] of subjectsOf(readings)) {
         const points = pointsOf(subject);
         for (const [labels, value, ending] of typeof points === 'object' ? points : [[{}, points] as Point])
-          all.push({ metricName: ending && name + ending, sharedLabels, labels, value: Number(value) });
+          all.push({ metricName: ending && name + ending, labels: { ...labels, ...naming }, value: Number(value) });
       }
       return all;
     };

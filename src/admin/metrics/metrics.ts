@@ -1,7 +1,6 @@
 /** Puts the metrics into a prom-client registry. They are read from the parts at each scrape, so a call pays nothing. */
 import { shown } from '../../text/shown.js';
 import { METRICS } from './metric-list.js';
-import type { Series } from './metric.js';
 import { read, type Reading } from '../reading.js';
 import { type Parts, watch, type Watched } from '../watched.js';
 
@@ -31,20 +30,13 @@ export function registerWatched(registry: MetricsRegistry, watched: Watched): vo
     return (readings ??= watched().map(read));
   };
   for (const { seriesOf, ...about } of METRICS) {
-    // For OpenMetrics, the registry takes `_total` off the name of what it holds.
-    const withValues = (values: readonly object[]): object => ({ ...about, name: metric.name, values });
+    // Not a `Histogram`, which takes single observations and cannot be given the counts of its buckets.
     const metric = {
       ...about,
-      reset() {},
-      get: () => withValues(seriesOf(readOnce()).map(withAllLabels)),
-      // prom-client 15 prefers this for text, and formats each object of shared labels only once. Neither is in
-      // its public API, so package.json pins its version. Any other registry asks `get`.
-      getForPromString: () => withValues(seriesOf(readOnce())),
+      reset(): void {},
+      // For OpenMetrics, the registry takes `_total` off the name of what it holds.
+      get: (): Promise<object> => Promise.resolve({ ...about, name: metric.name, values: seriesOf(readOnce()) }),
     };
     registry.registerMetric(metric as never);
   }
-}
-
-function withAllLabels({ sharedLabels, labels, metricName, value }: Series): object {
-  return { metricName, labels: { ...sharedLabels, ...labels }, value };
 }
