@@ -11,6 +11,15 @@ const { status } = spawnSync('tsc', { stdio: 'inherit', shell: true });
 if (status !== 0) process.exit(status ?? 1);
 chmodSync('dist/cli/main.js', 0o755);
 
+// The decoder comes only as an ES module, which Jest cannot require.
+await build({
+  stdin: { contents: "export { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';", resolveDir: '.' },
+  outfile: 'dist/encoding.js',
+  bundle: true,
+  platform: 'node',
+  banner: { js: noticeOf('@exodus/bytes') },
+});
+
 const { outputFiles } = await build({
   entryPoints: ['dashboard/main.tsx', 'dashboard/styles/main.css'],
   outdir: 'dist',

@@ -1,6 +1,6 @@
 /** A file with one address on each line, or with a JSON list of them. */
 import { resolve } from 'node:path';
-import { decode } from '../config/files/read.js';
+import { decode, ENCODINGS, UNDECODED } from '../config/files/read.js';
 import { untilChanged, WatchedFiles } from '../config/files/watched-files.js';
 import { type Location, requireKnownSettings, requirePlain } from './location.js';
 import type { NodeSource } from './registry.js';
@@ -34,13 +34,11 @@ export function pathOfFile({ authority, path }: Location, isWindows: boolean): s
 }
 
 function addressesIn(text: string, file: string): string[] {
-  if (text.includes('\0')) throw new Error(`${file} is not text`);
-  if (!JSON_LINE.test(text)) {
-    return text
-      .split(/[\r\n]+/)
-      .map((line) => line.replace(/(^|\s)#.*/, '').trim())
-      .filter((line) => line !== '');
-  }
+  const isJson = JSON_LINE.test(text);
+  const lines = text.split(/[\r\n]+/).map((line) => (isJson ? line : line.replace(/(^|\s)#.*/, '').trim()));
+  if (text.includes('\0') || lines.some((line) => line.includes(UNDECODED)))
+    throw new Error(`${file} is not text in ${ENCODINGS}`);
+  if (!isJson) return lines.filter((line) => line !== '');
   try {
     const list: unknown = JSON.parse(text);
     if (Array.isArray(list)) return list as string[];

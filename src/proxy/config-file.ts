@@ -2,7 +2,7 @@
 import { dirname, resolve } from 'node:path';
 import { DataFile } from '../config/files/data-file.js';
 import { decode } from '../config/files/read.js';
-import type { DataKind } from '../config/files/data-text.js';
+import type { DataKind } from '../config/files/values.js';
 import { CONFIG_RULE, VERSION_RULE } from './config-rules.js';
 import { isText } from './config-schema.js';
 import { type Plan, planProxy } from './plan.js';

@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { DataFile } from '../config/files/data-file.js';
 import { FileError, readText } from '../config/files/read.js';
-import type { DataKind } from '../config/files/data-text.js';
+import type { DataKind } from '../config/files/values.js';
 import type { Scenario } from './scenario.js';
 import { readScenario, SCENARIO_RULE } from './scenario-rules.js';
 

@@ -18,6 +18,8 @@ describe.concurrent('a file of nodes', () => {
     ['an IPv6 address first', '[::1]:81\nb:2'],
     ['what Notepad saves', '\uFEFF[::1]:81\r\nb:2\r\n'],
     ['what PowerShell saves', Buffer.from('\uFEFF[::1]:81\r\nb:2\r\n', 'utf16le')],
+    ['big-endian UTF-16', Buffer.from('\uFEFF[::1]:81\nb:2', 'utf16le').swap16()],
+    ['lines with a comment in the Windows code page', Buffer.from('[::1]:81 # Café\nb:2', 'latin1')],
     ['JSON', '\uFEFF [\r\n  "[::1]:81",\r\n  "http://b:2/"\r\n]'],
   ])('may be %s', async ([, content], t) => {
     const heard = listenToFile(t, content);
@@ -30,6 +32,8 @@ describe.concurrent('a file of nodes', () => {
     ['an object', '{"nodes": ["http://ann:s3cret@a:1"]}'],
     ['JSON under a comment', '// s3cret\n[\n"a:1"\n]'],
     ['binary', Buffer.from([1, 2, 0, 0, 3])],
+    ['UTF-16 with no mark', Buffer.from('a:1', 'utf16le')],
+    ['in the Windows code page', Buffer.from('http://ann:s3creté@a:1', 'latin1')],
     ['too large', 'a:1\n'.repeat(300_000)],
   ])('that is %s gives no list', async ([, content], t) => {
     const heard = listenToFile(t, content);

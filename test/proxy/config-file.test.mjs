@@ -43,11 +43,20 @@ describe('a config as people save it', () => {
       ...RESPELLED,
       'a byte order mark and CRLF': `\ufeff${EXAMPLE.replaceAll('\n', '\r\n')}`,
       'UTF-16': Buffer.from(`\ufeff${EXAMPLE}`, 'utf16le'),
-      'big-endian UTF-16 with no mark': Buffer.from(EXAMPLE, 'utf16le').swap16(),
+      'big-endian UTF-16': Buffer.from(`\ufeff${EXAMPLE}`, 'utf16le').swap16(),
       comments: EXAMPLE.replaceAll('\n', ' # why\n'),
       'JSON with comments and a last comma': `// ours\n${AS_JSON.replace('"auto"', '"auto", /* last */')}`,
     }),
   )('%s', ([, content]) => expect(meaningOf(content)).toEqual(meaningOf(EXAMPLE)));
+
+  test('UTF-16 with no mark is refused with the cause', () => {
+    expect(mistakeIn(Buffer.from(EXAMPLE, 'utf16le').swap16())).toMatch(/^c\.yaml:1: .*UTF-16 with a byte order mark/);
+  });
+
+  test('an alias means what its own option makes of it', () => {
+    const { config } = listenerOf(`x-a: &a 1.10\n${withListener('routes: [{ headers: { x-v: *a }, timeoutMs: *a }]')}`);
+    expect(config.routes[0]).toMatchObject({ headers: { 'x-v': ['1.10'] }, timeoutMs: 1.1 });
+  });
 
   test('text that looks like a truth value or a number stays text', () => {
     const { config } = listenerOf(
@@ -87,6 +96,9 @@ describe('a mistake gives its file, line and key', () => {
     [`${withListener('listen: 90')}admin: 90`, 7, '"admin" is 127.0.0.1:90, but the listener "in" has that port'],
     [`${withListener('listen: 90')}admin: 0.0.0.0:91`, 7, '"admin" must be on loopback'],
     ['future: 1\nversion: 2', 2, '"version" must be 1'],
+    [`x-a: &a\n  retry:\n    atempts: 2\n${withCluster('<<: [{}, *a]')}`, 3, 'retry.atempts" is unknown'],
+    [`x-a: &a { maxWaiting: 1 }\n${withCluster('<<: *a\nmaxWaiting: -1')}`, 8, 'maxWaiting" must be'],
+    [withCluster('<<: { __proto__: { timeoutMs: 5 } }'), 6, '"clusters.app.__proto__" is unknown'],
     ['# nothing yet', 1, 'A config is a map of keys'],
   ])('%#: line $1, $2', ([content, line, words]) => {
     const message = mistakeIn(content);
@@ -240,6 +252,8 @@ describe('limits', () => {
   test.for([
     ['aliases that multiply values', multiplied('1', 7), 'limit of 250,000 values'],
     ['aliases that multiply text', multiplied('x'.repeat(100_000), 4), 'limit of 32,000,000 characters'],
+    ['merges that multiply', multiplied('{}', 7).replace(/\[.*\]/g, '{ <<: $& }'), 'limit of'],
+    ['a merge of itself', 'x-a: &a { <<: *a }', 'contains itself'],
     ['an alias in itself', 'x-a: &a [*a]', 'contains itself'],
     ['nothing but brackets', `#\n${'['.repeat(1_000_000)}`, ':2: This is nested more deeply than the limit of 10'],
     ['listeners', `listeners: {${Array.from({ length: 101 }, (_, i) => `l${i}: {}`).join()}}`, 'up to 100 entries'],

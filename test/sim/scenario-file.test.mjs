@@ -112,11 +112,10 @@ describe('a file as people save it', () => {
       CR: VERSION_1.replaceAll('\n', '\r'),
       'UTF-16': Buffer.from(`\ufeff${VERSION_1}`, 'utf16le'),
       'big-endian UTF-16': Buffer.from(`\ufeff${VERSION_1}`, 'utf16le').swap16(),
-      'UTF-16 with no mark': Buffer.from(VERSION_1, 'utf16le'),
-      'the Windows code page': Buffer.from(VERSION_1, 'latin1'),
+      'a comment in the Windows code page': Buffer.concat([Buffer.from('# Café\n', 'latin1'), Buffer.from(VERSION_1)]),
+      'an escape': VERSION_1.replace('Café', '"Caf\\u00e9"'),
       comments: `# Ours\n---\n${VERSION_1.replaceAll('\n', ' # why\n')}`,
       'no-break spaces': VERSION_1.replaceAll(' ', '\u00a0'),
-      'a Markdown fence': `\`\`\`yaml\n${VERSION_1}\`\`\`\n`,
       'quoted numbers': VERSION_1.replace(/: ([\d.]+)(?=[,\n]| })/g, ': "$1"'),
       'words in capitals': VERSION_1.replace('do: slow', 'do: SLOW').replace('nodes: all', 'nodes: All'),
       'yes for true': VERSION_1.replace('true', 'yes'),
@@ -131,6 +130,15 @@ describe('a file as people save it', () => {
   )('reads the same with %s', ([, contents]) => {
     expect(contents).not.toEqual(VERSION_1);
     expect(load(contents)).toEqual(read(VERSION_1));
+  });
+
+  test.for([
+    ['UTF-16 with no mark', Buffer.from(VERSION_1, 'utf16le'), /:1: This is not text.* with a byte order mark$/],
+    ['a value in the Windows code page', Buffer.from(VERSION_1, 'latin1'), /:2: .* Save the file in UTF-8/],
+    ['a Markdown fence', `\`\`\`yaml\n${VERSION_1}\`\`\`\n`, /:1: .* Remove the lines of backticks/],
+    ['JSON in a Markdown fence', `\`\`\`json\n${AS_JSON}\n\`\`\`\n`, /:1: .* Remove the lines of backticks/],
+  ])('%s is refused with the cause', ([, contents, message]) => {
+    expect(() => load(contents)).toThrow(message);
   });
 
   test('one entry may stand where a list may', () => {

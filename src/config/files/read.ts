@@ -1,5 +1,4 @@
-/** Reads a small file, in whichever encoding an editor saved it. */
-import { isUtf8 } from 'node:buffer';
+/** Reads a small file. */
 import { closeSync, openSync, readSync } from 'node:fs';
 
 const MAX_BYTES = 1024 * 1024;
@@ -47,15 +46,12 @@ export function readBytes(path: string): Buffer {
   return buffer.subarray(0, length);
 }
 
-/** The decoder drops a byte order mark. */
-export function decode(bytes: Buffer): string {
-  return new TextDecoder(encodingOf(bytes)).decode(bytes);
-}
+export const ENCODINGS = 'UTF-8, or UTF-16 with a byte order mark';
+/** What `decode` puts for bytes of another encoding. In a comment they do no harm, so it is for a parser to refuse them. */
+export const UNDECODED = '\ufffd';
 
-/** Windows PowerShell writes UTF-16, or the old Windows code page. With no mark, the first letter's zero byte tells. */
-function encodingOf(bytes: Buffer): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
-  return isUtf8(bytes) || (first === 0xef && second === 0xbb) ? 'utf-8' : 'windows-1252';
+/** The Encoding Standard's "decode". `TextDecoder` lacks it, and does not let a byte order mark choose the encoding. */
+export function decode(bytes: Buffer): string {
+  // Loaded only now, since most processes read no file.
+  return (require('#encoding') as { legacyHookDecode(bytes: Buffer): string }).legacyHookDecode(bytes);
 }

@@ -11,7 +11,8 @@ const BASE64 = /^[a-z\d+/=]{16,}$|[a-z\d+/=]{60,}/gi;
 /** A variable, an IPv6 address or a wildcard, where YAML sees a map, a list or an alias. */
 const NEEDS_QUOTES = /\$\{|\[[\da-f:.]{2,45}\]:\d|[\s[]\*(?![\w-])/i;
 
-export function explainSyntax({ code, message }: YAMLError, line: string): string {
+export function explainSyntax({ code, message }: YAMLError, line = ''): string {
+  if (line.startsWith('```')) return `${INVALID}. Remove the lines of backticks, which belong to Markdown`;
   const typed = line.trim().replace(SECRET_VALUE, '...').replace(BASE64, '...');
   const quote = typed === '' ? '' : `. The line is ${shown(typed)}`;
   // The parser's own words may repeat the value.

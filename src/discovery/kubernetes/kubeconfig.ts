@@ -5,7 +5,7 @@ import { parseDocument } from 'yaml';
 import { ipv4Mistake } from '../../config/ipv4.js';
 import { shown } from '../../text/shown.js';
 import { DataFile } from '../../config/files/data-file.js';
-import type { DataKind } from '../../config/files/data-text.js';
+import type { DataKind } from '../../config/files/values.js';
 import { readText } from '../../config/files/read.js';
 import { impersonationHeaders } from './kubeconfig-impersonation.js';
 import { type Credential, type Plugin, runPlugin } from './kubeconfig-plugin.js';
