@@ -9,7 +9,7 @@ type Labels = Readonly<Record<string, string | number>>;
 export type Point = readonly [Labels, number | boolean, ending?: '_bucket' | '_sum' | '_count'];
 
 /** prom-client's `MetricValueWithName`. */
-export interface Series {
+interface Series {
   readonly metricName: string | undefined;
   readonly labels: Labels;
   readonly value: number;
