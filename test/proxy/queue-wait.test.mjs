@@ -12,7 +12,7 @@ describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
     const onRead = ({ socket }) => socket.localPort === Number(new URL(url).port) && setImmediate(stall);
     const read = channel('http.server.request.start');
     read.subscribe(onRead);
-    t.onTestFinished(() => void read.unsubscribe(onRead));
+    t.onTestFinished(() => read.unsubscribe(onRead));
     const { status, headers } = await send(url, '/', { method: 'POST' });
     return { verdict: [status, headers['weirgate-refused']], seen: seen() };
   }

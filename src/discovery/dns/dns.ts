@@ -94,6 +94,7 @@ function hostFinder(name: string, port: number, system: SystemLookup | undefined
 
 /** A target that cannot be looked up keeps its addresses for a while, and does not hold back the news of the others. */
 function srvFinder(service: string, readLocal: () => (name: string) => string[]): Finder {
+  // Weights are not read, since calls go by each node's load.
   const services = new RecordSet<SrvRecord>(({ name, port, priority }) => `${name.toLowerCase()} ${port} ${priority}`);
   let targets = new Map<string, RecordSet<HostRecord>>();
   /** A service that is scaled to zero has no records, and the search must not go on to a stranger's. */

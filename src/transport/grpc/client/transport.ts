@@ -203,6 +203,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
 
   #onHead(sent: GrpcAttempt, head: Metadata): void {
     if (sent !== this.#current) return;
+    // A unary call's head is kept until its answer, since another attempt may replace it.
     sent.head = head;
     if (!this.#method.isStream) return;
     // The handler has it. A refusal comes with no head.
