@@ -198,6 +198,17 @@ describe.concurrent('an upgrade', () => {
     },
   );
 
+  it('opens a tunnel with no warning of a leak', async (t) => {
+    const warnings = [];
+    const note = ({ name }) => warnings.push(name);
+    process.on('warning', note);
+    t.onTestFinished(() => void process.off('warning', note));
+    const { url, node } = await proxied(t, ok);
+    node.server.on('upgrade', (_, socket) => socket.end(SWITCHED));
+    await dial(t, url, head('GET /', ...UPGRADE)).closed;
+    expect(warnings).not.toContain('MaxListenersExceededWarning');
+  });
+
   it('keeps early bytes, and lets one side finish before the other', async (t) => {
     const { url, node } = await proxied(t, ok);
     node.server.on('upgrade', (_, socket) => {

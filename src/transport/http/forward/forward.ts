@@ -10,6 +10,7 @@ import type { DispatchOptions, Handler } from '../client/undici.js';
 import { hasNoBody } from '../client/undici-mends.js';
 
 const UPGRADE_REQUIRED = 426;
+const MAX_TUNNEL_LISTENERS = 30;
 const UNWANTED_UPLOAD_IDLE_MS = 2000;
 /** Chunks come last, if at all. Some gateways say `chunked` twice for one layer of them. */
 const PLAIN_CODINGS = /^((identity|chunked)[\s,]+)*chunked$|^(identity[\s,]*)*$/i;
@@ -147,6 +148,8 @@ class Forwarding implements Handler {
     response.detachSocket(socket);
     response.emit('close');
     node.write(this.#upgradeHead!);
+    // Each socket is in the pipeline twice over, and past ten listeners Node would log a warning for every tunnel.
+    for (const each of [socket, node]) each.setMaxListeners(MAX_TUNNEL_LISTENERS);
     pipeline(socket, node, socket, () => {
       socket.destroy();
       node.destroy();
