@@ -39,7 +39,7 @@ const MAX_KEYS = 100_000;
 const TLS_VARIABLES = { ca: 'ETCDCTL_CACERT', cert: 'ETCDCTL_CERT', key: 'ETCDCTL_KEY' };
 /** Without it, a member that is cut off from its cluster keeps a watch open and silent. */
 const NEEDS_LEADER = { 'grpc-metadata-hasleader': 'true' };
-/** The second has two messages within etcd 3.4. The third means that etcd has begun to ask for users. */
+/** The second has two wordings within etcd 3.4. The third means that etcd has begun to ask for users. */
 const STALE_TOKEN = /invalid auth token|revision (of auth store|in header) is old|user name is empty/;
 const NO_USERS = /authentication is not enabled/;
 

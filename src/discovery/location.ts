@@ -1,4 +1,4 @@
-/** Reads the one target of a place in a registry: `etcd://user:password@host:2379/prefix/?ca=ca.pem`. */
+/** Reads the URL that names a place in a registry: `etcd://user:password@host:2379/prefix/?ca=ca.pem`. */
 import { isMistypedHttp } from '../config/address.js';
 import { didYouMean } from '../text/did-you-mean.js';
 import { OptionError, type OptionPath } from '../config/options.js';

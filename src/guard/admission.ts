@@ -12,7 +12,7 @@ import { type Partition, Partitions, PartitionTicket } from './partition.js';
 import type { QueuedRequest, RequestQueue } from './request-queue.js';
 
 export interface AdmissionSettings {
-  /** Replaces the limits. */
+  /** Replaces the learned limits. */
   readonly maxConcurrency: number | undefined;
   readonly observeOnly: boolean;
 }

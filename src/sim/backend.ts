@@ -22,7 +22,7 @@ export class Backend {
   failureRate = 0;
   readonly #clock: SimulatedClock;
   readonly #slots: number;
-  #baseline = 1;
+  #slowdown = 1;
   /** Runs as fast as each running job advances, so a job is a timer on it, whatever the node's speed does. */
   #workClock = new SimulatedClock();
   #syncedAt = 0;
@@ -43,7 +43,7 @@ export class Backend {
 
   /** In calls of cost 1 a second. */
   get capacity(): number {
-    return this.state === 'up' && this.failureRate < 1 ? capacityOf(this.spec) / this.#baseline : 0;
+    return this.state === 'up' && this.failureRate < 1 ? capacityOf(this.spec) / this.#slowdown : 0;
   }
 
   get backlog(): number {
@@ -66,7 +66,7 @@ export class Backend {
 
   setSlowdown(slowdown: number): void {
     this.#sync();
-    this.#baseline = slowdown;
+    this.#slowdown = slowdown;
     this.#reschedule();
   }
 
@@ -103,7 +103,7 @@ export class Backend {
       });
     }
     const share = whenFull === 'share' ? Math.min(1, workers / this.#running.size) : 1;
-    const speed = this.state === 'up' ? share / this.#baseline : 0;
+    const speed = this.state === 'up' ? share / this.#slowdown : 0;
     const { nextAt } = this.#workClock;
     if (speed === this.#speed && nextAt === this.#wakeFor) return;
     this.#speed = speed;

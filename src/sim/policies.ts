@@ -15,7 +15,7 @@ export const POLICY_TITLES: Readonly<Record<PolicyName, string>> = {
   custom: 'Your options',
 };
 
-/** Every baseline keeps the balancing, the heartbeats and the safe resending, so that only the pipeline differs. */
+/** Every baseline keeps the balancing, the heartbeats and the safe resending, so that only the protection differs. */
 const NONE: ControlOptions = { breaker: false, windows: false, ramp: false, throttle: false };
 
 const BREAKER: ControlOptions = {

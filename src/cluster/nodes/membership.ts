@@ -153,7 +153,7 @@ export class Membership {
     if (this.#subset.scout()) this.#apply();
   }
 
-  /** For once the fleet has been made. */
+  /** For once the node set has been made. */
   start(): void {
     const { applies } = this.#subset;
     this.#nodeSet().picker.noteSubset(applies);
@@ -177,7 +177,7 @@ export class Membership {
     // Nobody has watched a stale node outside the node set, so it joins only once the registry has named it again.
     const members = this.members.filter((entry) => entry.isStale !== true || inUse.has(entry.id));
     const stale = new Set(members.flatMap(({ id, isStale }) => (isStale === true ? id : [])));
-    // The fleet may turn to the backups in the middle of a change.
+    // The node set may turn to the backups in the middle of a change.
     const wasChanging = this.#isChanging;
     this.#isChanging = true;
     nodeSet.setAddresses(members, this.#clock.now(), (id) => this.#subset.isScout(id));
@@ -265,7 +265,7 @@ export class Membership {
     if (best < Infinity && this.#backups.releaseAfter(best)) this.#apply();
   }
 
-  /** A stale node outside the fleet may have died unseen. */
+  /** A stale node outside the node set may have died unseen. */
   #sighting(): Sighting {
     const nodes = new Map(this.#nodeSet().nodes.map((node) => [node.address.id, node]));
     return ({ id, isStale }) => {

@@ -27,7 +27,7 @@ export interface NodeSetWatcher {
   onUsableChange(now: number): void;
   /** Room has appeared for some reason other than an attempt ending. */
   onRoom(): void;
-  /** Nodes that join the fleet only when none of it is usable. `engageBackup` returns whether there were any. */
+  /** Nodes that join the set only when none of it is usable. `engageBackup` returns whether there were any. */
   readonly reserve: { readonly hasBackup: boolean; engageBackup(): boolean };
 }
 

@@ -77,7 +77,7 @@ export class Node {
     else this.detector = trip === false ? undefined : new OutlierDetector(record, trip === 'serving-peers');
   }
 
-  /** Its share of the calls, beside the other nodes' weights. */
+  /** This and `zone` are for a picker that goes by them. */
   get weight(): number {
     return this.address.weight ?? 1;
   }

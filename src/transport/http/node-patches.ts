@@ -64,6 +64,11 @@ export function interceptClose(socket: Socket, instead: (close: () => void) => v
   socket.destroySoon = () => instead(close);
 }
 
+/** Every `server.close()` would otherwise close them at once, with a request perhaps on its way. */
+export function keepIdleConnections(server: Server): void {
+  server.closeIdleConnections = () => {};
+}
+
 type Written = (error?: Error | null) => void;
 
 /**

@@ -6,6 +6,7 @@ import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import type { Cut, DrainTarget } from '../../../guard/drain.js';
+import { keepIdleConnections } from '../node-patches.js';
 import { ServerConnection, SILENCE_MS } from './connection.js';
 import { socketsOf } from './sockets.js';
 
@@ -60,8 +61,8 @@ export class ServerConnections implements DrainTarget {
   stopListening(): void {
     for (const server of this.#servers) {
       if (!server.listening) continue;
-      // Each close() would call this at once. Which connections are idle is for closeIdle to say.
-      server.closeIdleConnections = () => {};
+      // Which connections are idle is for closeIdle to say.
+      keepIdleConnections(server);
       server.close();
     }
   }
