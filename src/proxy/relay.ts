@@ -57,8 +57,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
   readonly #request: IncomingMessage;
   readonly #awaitsContinue: boolean;
   readonly #upgradeHead: Buffer | undefined;
-  #matchedBy: Router | undefined;
-  #lastMatch!: Matched;
+  #lastMatch: { readonly router: Router; readonly claim: unknown; readonly matched: Matched } | undefined;
   // These are set by `handle`.
   #reply!: Reply;
   #permit!: Permit;
@@ -75,11 +74,13 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#upgradeHead = upgradeHead;
   }
 
-  /** A request is matched once, and again only after a reload. */
+  /** A request is matched once. It is matched again after a reload, or once a claim that it may not make is gone. */
   get #matched(): Matched {
     const { router } = this.#host.plan;
-    if (router !== this.#matchedBy) this.#lastMatch = (this.#matchedBy = router).match(this.#request);
-    return this.#lastMatch;
+    const claim = this.#request.headers[CRITICALITY];
+    if (router !== this.#lastMatch?.router || claim !== this.#lastMatch.claim)
+      this.#lastMatch = { router, claim, matched: router.match(this.#request) };
+    return this.#lastMatch.matched;
   }
 
   get criticality(): Criticality | undefined {

@@ -41,6 +41,16 @@ describe.concurrent('routes', () => {
     }
   });
 
+  it.for([
+    [true, 200],
+    [false, 404],
+  ])('see a claim of criticality only if it is granted: with trust %s', async ([trust, expected], t) => {
+    const headers = { 'weirgate-criticality': 'critical-plus' };
+    const listeners = { main: { trust, routes: [{ headers, cluster: 'reserved' }] } };
+    const { url } = await runProxy(t, { listeners, clusters: { reserved: { nodes: (await startNode(t)).url } } });
+    expect((await send(url, '/', { headers })).status).toBe(expected);
+  });
+
   it("keep a request under its node's base path", async (t) => {
     const node = await startNode(t);
     const { url } = await proxyTo(t, `${node.url}/base`);
