@@ -72,6 +72,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   /** Those that have been settled, and had made a connection. */
   #attempts = 0;
   #lastOutcome: Outcome | undefined;
+  #mayResend = true;
   /** Of the last attempt that may have run. */
   #resultOutcome: Outcome | undefined;
   #result: Result | undefined;
@@ -88,7 +89,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.boundTo = boundTo;
   }
 
-  /** The whole path. The call leaves it to wait for a node or an answer, and comes back at the step that follows. */
+  /**
+   * The whole path. The call leaves it to wait for a node or an answer, and comes back at the step that follows.
+   * At any of those moments, its deadline or its caller can end it through `#abandon`.
+   */
   #advance(step: Step, now: number): void {
     const host = this.#host;
 
@@ -103,7 +107,8 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (step.to === 'pick') {
       const found = host.queue.acquire(this, now);
       if (typeof found === 'string') return this.turnAway(found);
-      if (!(found instanceof Node)) return this.#wait(found, now);
+      // To make room, the queue may have turned another call away, whose caller may have cancelled this one in turn.
+      if (!(found instanceof Node)) return this.#isOver ? host.queue.remove(found) : this.#wait(found, now);
       step = { to: 'send', node: found };
     }
 
@@ -112,10 +117,12 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
     // 4. An attempt has been settled. Unless it succeeded, another that is still under way may do better.
     const { node, report } = step;
+    this.#mayResend &&= host.resends.allows(report, this.#isIdempotent, this.#attempts);
+    if (this.#mayResend) this.#noteTried(node, report, now);
     if (this.#first !== undefined && report.outcome !== 'success') return;
 
     // 5. It is sent again, where that is safe, of use and within the budget.
-    const resendAt = this.#planResend(node, report, now);
+    const resendAt = this.#mayResend ? this.#planResend(node, report.outcome, now) : undefined;
     if (resendAt !== undefined) return resendAt <= now ? this.#advance(PICK, now) : this.#backOff(resendAt, now);
 
     // 6. The caller gets the last result. Only a call that never ran is refused.
@@ -136,14 +143,17 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#advance(ADMIT, now);
   }
 
-  /** Sends a second attempt beside the one under way, if that is safe and another node has room. Returns whether it did. */
+  /**
+   * Sends a second attempt beside the one under way, if that is safe, in the budget, and another node has room.
+   * Returns whether it did.
+   */
   hedge(): boolean {
     const first = this.#first;
     if (first === undefined || this.#second !== undefined) return false;
     if (!this.#isIdempotent || !this.#transport.canOverlap) return false;
     const now = this.#host.clock.now();
     const node = this.#host.queue.spare(this, first.node, now);
-    if (node === undefined) return false;
+    if (node === undefined || !this.#host.resends.payForHedge(now)) return false;
     (this.#tried ??= new Map()).set(first.node, now).set(node, now);
     this.#advance({ to: 'send', node }, now);
     return true;
@@ -238,16 +248,17 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#transport.send(attempt);
   }
 
+  #noteTried(node: Node, { outcome, retryAfterMs = 0 }: Report, now: number): void {
+    const delayMs = outcome === 'unsent' ? Infinity : meansLeaving(outcome) ? 0 : retryAfterMs;
+    (this.#tried ??= new Map()).set(node, now + delayMs);
+  }
+
   /** Returns when to send it again, if at all. */
-  #planResend(node: Node, report: Report, now: number): number | undefined {
-    const { outcome } = report;
+  #planResend(node: Node, outcome: Outcome, now: number): number | undefined {
     const { resends, queue } = this.#host;
-    if (!resends.allows(report, this.#isIdempotent, this.#attempts)) return undefined;
     // An attempt with less time than the node usually needs would only turn a known result into a timeout.
     const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : node.limit.latencyMs;
     if (this.#deadline.at - now <= neededMs || !this.#transport.canResend()) return undefined;
-    const delayMs = meansLeaving(outcome) ? 0 : (report.retryAfterMs ?? 0);
-    (this.#tried ??= new Map()).set(node, outcome === 'unsent' ? Infinity : now + delayMs);
     const readyAt = queue.earliestChance(this, now);
     return readyAt <= Math.max(now, this.waitsUntil) && resends.pay(outcome, now) ? readyAt : undefined;
   }
@@ -268,8 +279,11 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#end();
     if (loser !== undefined) this.#release(loser, { outcome: 'cancelled', mayHaveRun: true }, now);
     this.#host.noteOutcome(outcome, this.#latencyMs);
-    loser?.stop();
-    this.#transport.deliver(this.#result!);
+    try {
+      this.#transport.deliver(this.#result!);
+    } finally {
+      loser?.stop();
+    }
   }
 
   #refuse(reason: RefusalReason): void {
@@ -287,8 +301,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     for (const attempt of open) {
       this.#restartIfPaused(attempt.slot, now);
       // A deadline shorter than the cluster's, like a caller that gives up early, says little about the node.
+      // Nor does an attempt that began later, beside another.
       const fullMs = Math.max(this.#deadline.ownTimeoutMs, host.timeoutMs);
-      const outcome = this.#deadline.elapsedMs(now) >= NEARLY_TIMED_OUT * fullMs ? 'timeout' : 'cancelled';
+      const hadItsTime = attempt === open[0] && this.#deadline.elapsedMs(now) >= NEARLY_TIMED_OUT * fullMs;
+      const outcome = hadItsTime ? 'timeout' : 'cancelled';
       this.#release(attempt, { outcome, mayHaveRun: true }, now);
     }
     this.#keep(undefined, undefined);

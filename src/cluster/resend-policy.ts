@@ -25,6 +25,10 @@ export class ResendPolicy {
     return EFFECTS[outcome].resend !== 'from-budget' || this.#budget.trySpend(now);
   }
 
+  payForHedge(now: number): boolean {
+    return this.#settings !== false && this.#budget.trySpend(now);
+  }
+
   noteCall(now: number): void {
     this.#budget.noteCall(now);
   }

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { LeastRequestPicker } from '../../src/cluster/balancer/least-request.js';
+import { Call } from '../../src/cluster/call.js';
 import { seededRandom } from '../../src/sim/random.js';
 import { FakeCluster } from '../support/fake-cluster.mjs';
 
@@ -13,6 +14,20 @@ it('counts only the first settling of an attempt', () => {
   attempts[0].sent.resume();
   expect([endings, running(cluster)]).toEqual([['success'], [0]]);
   expect(cluster.snapshot.nodes[0].outcomes).toMatchObject({ success: 1, failure: 0 });
+});
+
+it('does not queue a call that is cancelled by the caller whose place it takes', () => {
+  const cluster = new FakeCluster({ nodes: 1, maxWaiting: 1, retry: false });
+  cluster.call().attempts[0].answer('overloaded');
+  const first = cluster.call();
+  const sent = [];
+  const newcomer = new Call(cluster.control, { send: (attempt) => sent.push(attempt) }, {});
+  cluster.call({ criticality: 'sheddable' }).onEnd = () => newcomer.cancel();
+  newcomer.start();
+  first.attempts[0].answer('success');
+  cluster.clock.advance(20_000);
+  expect(sent).toEqual([]);
+  expect(cluster.snapshot).toMatchObject({ pending: 0, waiting: 0, refused: { 'queue-full': 1 } });
 });
 
 describe('a call with two attempts under way', () => {
@@ -50,7 +65,7 @@ describe('a call with two attempts under way', () => {
   });
 
   it('is not refused if one ran and the other was refused', () => {
-    const { call, attempts } = hedged({ retry: false });
+    const { call, attempts } = hedged({ retry: { attempts: 2 } });
     attempts[0].answer('failure');
     attempts[1].answer('overloaded');
     expect(call.endings).toEqual(['failure']);
@@ -66,9 +81,26 @@ describe('a call with two attempts under way', () => {
     expect([running(cluster), cluster.snapshot.pending]).toEqual([[0, 0, 0], 0]);
   });
 
-  it('is never made of an unsafe call, on the same node, or into three', () => {
+  it('keeps what the first to end has said about sending again', () => {
+    const quota = hedged();
+    quota.attempts[0].answer('over-quota');
+    quota.attempts[1].answer('failure');
+    const busy = hedged({ nodes: 2 });
+    for (const attempt of [...busy.attempts]) attempt.answer('overloaded', { retryAfterMs: 5000 });
+    busy.cluster.clock.advance(1000);
+    expect([quota.attempts.length, busy.attempts.length]).toEqual([2, 2]);
+  });
+
+  it('holds a timeout only against the node that had all of the time', () => {
+    const { cluster, attempts } = hedged();
+    cluster.clock.advance(1000);
+    expect(attempts.map(({ node }) => cluster.snapshot.nodes[node].outcomes.timeout)).toEqual([1, 0]);
+  });
+
+  it('is never made of an unsafe call, on the same node, with retries off, or into three', () => {
     expect(new FakeCluster().call({ idempotent: false }).hedge()).toBe(false);
     expect(new FakeCluster({ nodes: 1 }).call({ idempotent: true }).hedge()).toBe(false);
+    expect(new FakeCluster({ retry: false }).call({ idempotent: true }).hedge()).toBe(false);
     expect(hedged().call.hedge()).toBe(false);
   });
 });

@@ -52,7 +52,7 @@ class RunTransport<Result> implements Transport<Settled> {
   readonly #resolve: (value: Result) => void;
   readonly #reject: (error: unknown) => void;
   readonly #call: Call<Settled>;
-  /** A call that waits is sent on from another call's async context, and its work must run in its own. */
+  /** An attempt that waited, or goes beside another, is sent from some other async context, and its work must run in its own. */
   #scope: AsyncResource | undefined;
   #signal: AbortSignal | null | undefined;
   /** Why the call failed, which its attempts' signals give as their reason. */
@@ -70,6 +70,7 @@ class RunTransport<Result> implements Transport<Settled> {
     this.#work = work;
     this.#resolve = resolve;
     this.#reject = reject;
+    if (terms.idempotent === true) this.#scope = new AsyncResource('WeirgateCall');
     this.#call = new Call(runner.control, this, terms);
   }
 
