@@ -55,7 +55,9 @@ export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
       const why =
         running === 0
           ? 'it starts small'
-          : `${latency} with ${running} under way, and ${timeSpan(queueingMs)} means a queue`;
+          : latencyMs === 0
+            ? `it has refused calls or left them unanswered, with ${running} under way`
+            : `${latency} with ${running} under way, and ${timeSpan(queueingMs)} means a queue`;
       return ['limited', 'info', `${address} is limited to ${Number(window.toFixed(1))} at once: ${why}`];
     },
   },
