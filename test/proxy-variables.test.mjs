@@ -9,6 +9,7 @@ import { startService } from './proxy/support/wrapping.mjs';
 const CALLER = `
   const [dist, http, grpc, channelOptions] = process.argv.slice(1);
   const load = require('node:module').createRequire(dist);
+  const { realClock } = load('./runtime/clock.js');
   const same = (bytes) => bytes;
   const Echo = load('@grpc/grpc-js').makeGenericClientConstructor(
     { unary: { path: '/test.Echo/Unary', requestSerialize: same, responseDeserialize: same } }, 'Echo');
@@ -17,7 +18,7 @@ const CALLER = `
   const ways = {
     grpc: new Promise((done, fail) => client.unary(Buffer.alloc(0), (error) => (error ? fail(error) : done()))),
     http: load('./index.js').createCluster({ nodes: [http] }).fetch('/'),
-    registry: new (load('./discovery/registry-client.js').RegistryClient)(() => ({ origins: [http] })).json({ path: '/' }),
+    registry: new (load('./discovery/registry-client.js').RegistryClient)(() => ({ origins: [http] }), realClock).json({ path: '/' }),
     probe: load('./proxy/probes.js').probeOf(http)({}),
   };
   Promise.allSettled(Object.values(ways)).then((results) => {

@@ -1,9 +1,10 @@
 /** Consul's health endpoint, followed with blocking queries, and its agent's registration. */
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isWildcard } from '../config/endpoint.js';
 import { readText } from '../config/files/read.js';
+import type { Clock } from '../policy/clock.js';
 import { addressMaker, type Location, originsOf, requireKnownSettings } from './location.js';
+import { pause } from './pause.js';
 import {
   RegistryClient,
   requireTlsForItsSettings,
@@ -28,7 +29,11 @@ const TLS_VARIABLES = {
 /** While a service churns, each query returns at once. */
 const MIN_QUERY_MS = 200;
 
-function connect(location: Location, ownSettings: readonly string[]): { client: RegistryClient; service: string } {
+function connect(
+  location: Location,
+  clock: Clock,
+  ownSettings: readonly string[],
+): { client: RegistryClient; service: string } {
   const { path, credentials, settings, fail } = location;
   requireKnownSettings(location, [...TLS_SETTINGS, 'token', 'tokenFile', 'tag', ...ownSettings]);
   requireTlsForItsSettings(location);
@@ -40,12 +45,12 @@ function connect(location: Location, ownSettings: readonly string[]): { client: 
     const { CONSUL_HTTP_TOKEN, CONSUL_HTTP_TOKEN_FILE } = process.env;
     const token = settings['token'] ?? inFile(settings['tokenFile'] ?? CONSUL_HTTP_TOKEN_FILE) ?? CONSUL_HTTP_TOKEN;
     return { origins, tls: tlsOf(location, TLS_VARIABLES), ...(token && { headers: { 'x-consul-token': token } }) };
-  });
+  }, clock);
   return { client, service };
 }
 
-export function consulNodes(location: Location): NodeSource {
-  const { client, service } = connect(location, ['dc', 'scheme']);
+export function consulNodes(location: Location, clock: Clock): NodeSource {
+  const { client, service } = connect(location, clock, ['dc', 'scheme']);
   const addressOf = addressMaker(location);
   const { dc, tag } = location.settings;
   const filter = { passing: 'true', wait: `${WATCH_MS}ms`, ...(dc && { dc }), ...(tag && { tag }) };
@@ -56,7 +61,7 @@ export function consulNodes(location: Location): NodeSource {
         // A restarted leader answers a plain query from its half-replayed log. A blocking one waits for its index.
         const query = new URLSearchParams({ ...filter, index: String(index), ...(index === 0 && { consistent: '' }) });
         const path = `/v1/health/service/${encodeURIComponent(service)}?${query.toString()}`;
-        const startedAt = performance.now();
+        const startedAt = clock.now();
         // Consul adds up to a sixteenth to the wait.
         const { body, headers } = await client.json<Instance[]>({
           path,
@@ -71,14 +76,14 @@ export function consulNodes(location: Location): NodeSource {
         index = next < index ? 0 : next;
         if (index > 0)
           update(body.map(({ Node, Service }) => addressOf(Service.Address || Node.Address, Service.Port)));
-        await sleep(Math.max(0, startedAt + MIN_QUERY_MS - performance.now()), undefined, { signal, ref: false });
+        await pause(clock, startedAt + MIN_QUERY_MS - clock.now(), signal);
       }
     },
   };
 }
 
-export function consulRegistrar(location: Location): Registrar {
-  const { client, service } = connect(location, ['address']);
+export function consulRegistrar(location: Location, clock: Clock): Registrar {
+  const { client, service } = connect(location, clock, ['address']);
   if (location.authority.includes(','))
     location.fail('must name one agent, since an entry lives on the agent that made it');
   const { tag } = location.settings;

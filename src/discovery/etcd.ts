@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { formatEndpoint, isLoopback, isWildcard } from '../config/endpoint.js';
+import type { Clock } from '../policy/clock.js';
 import { type Location, originsOf, requireKnownSettings } from './location.js';
 import { type Ask, RegistryClient, requireTlsForItsSettings, StatusError } from './registry-client.js';
 import { TLS_SETTINGS, tlsOf, WATCH_MS } from './registry-client.js';
@@ -51,12 +52,13 @@ class Etcd implements Store {
   readonly name: string;
   readonly client: RegistryClient;
   readonly prefix: string;
+  readonly #clock: Clock;
   readonly #range: { readonly key: string; readonly range_end: string };
   readonly #user: { readonly name: string; readonly password: string } | undefined;
   /** Empty while etcd asks for no user. */
   #token: string | undefined;
 
-  constructor(location: Location, ownSettings: readonly string[]) {
+  constructor(location: Location, clock: Clock, ownSettings: readonly string[]) {
     const { path, credentials = process.env['ETCDCTL_USER'], settings, fail } = location;
     requireKnownSettings(location, [...TLS_SETTINGS, 'prefix', ...ownSettings]);
     requireTlsForItsSettings(location);
@@ -66,7 +68,11 @@ class Etcd implements Store {
     if (/^\/*$/.test(prefix)) fail('needs a prefix, as in etcd://host:2379/services/orders/');
     if (prefix !== path && path.length > 1) fail('has both a path and a prefix');
     this.name = location.name;
-    this.client = new RegistryClient(() => ({ origins, tls: tlsOf(location, TLS_VARIABLES), headers: NEEDS_LEADER }));
+    this.#clock = clock;
+    this.client = new RegistryClient(
+      () => ({ origins, tls: tlsOf(location, TLS_VARIABLES), headers: NEEDS_LEADER }),
+      clock,
+    );
     // Otherwise `/orders` would take in `/orders-canary`. "0" is the character after the slash.
     this.prefix = prefix.replace(/\/?$/, '/');
     this.#range = { key: toBase64(this.prefix), range_end: toBase64(`${this.prefix.slice(0, -1)}0`) };
@@ -103,7 +109,7 @@ class Etcd implements Store {
     for (let watches = 0; watches < WATCHES_PER_LIST; watches++) {
       // Not from the next revision: older releases lose a removal that is the last thing compacted, and say nothing.
       const body = { create_request: { ...this.#range, start_revision: String(revision) } };
-      const startedAt = performance.now();
+      const startedAt = this.#clock.now();
       const ask = await this.#signed({ path: '/v3/watch', body, signal });
       let heardUpTo = revision;
       for await (const lines of this.client.lines<WatchLine>(ask, WATCH_MS)) {
@@ -123,7 +129,7 @@ class Etcd implements Store {
         }
         if (revision !== before) update(entries);
       }
-      if (performance.now() - startedAt < WATCH_MS / 2) throw new Error('etcd ended the watch');
+      if (this.#clock.now() - startedAt < WATCH_MS / 2) throw new Error('etcd ended the watch');
       // It has had a whole watch to send what came before. A quiet prefix would otherwise fall behind compaction.
       if (heardUpTo > revision) revision = heardUpTo;
     }
@@ -163,20 +169,20 @@ class Etcd implements Store {
   }
 }
 
-export function etcdStore(location: Location): Store {
-  return new Etcd(location, []);
+export function etcdStore(location: Location, clock: Clock): Store {
+  return new Etcd(location, clock, []);
 }
 
-export function etcdNodes(location: Location): NodeSource {
-  const etcd = new Etcd(location, []);
+export function etcdNodes(location: Location, clock: Clock): NodeSource {
+  const etcd = new Etcd(location, clock, []);
   return {
     name: etcd.name,
     watch: ({ update, signal }) => etcd.watch((entries) => update([...entries.values()]), signal),
   };
 }
 
-export function etcdRegistrar(location: Location): Registrar {
-  const etcd = new Etcd(location, ['address']);
+export function etcdRegistrar(location: Location, clock: Clock): Registrar {
+  const etcd = new Etcd(location, clock, ['address']);
   // Not the address: workers that share a port would delete each other's entry.
   const key = toBase64(etcd.prefix + randomUUID());
   let lease: string | undefined;

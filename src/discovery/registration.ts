@@ -1,12 +1,13 @@
 /** Keeps a server's entry in a registry, from when it is ready until it leaves. */
 import type { Server } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Server as TlsServer } from 'node:tls';
 import { type Endpoint, ENDPOINT_RULE, isWildcard } from '../config/endpoint.js';
 import { converted, type OptionPath, type Rule, text } from '../config/options.js';
+import type { Clock } from '../policy/clock.js';
 import { realClock } from '../runtime/clock.js';
 import { stayConnected, type RegistryEvent } from './reconnect.js';
 import { readLocation } from './location.js';
+import { pause } from './pause.js';
 import { LEASE_MS, type Served } from './registry.js';
 import { openRegistrar } from './targets.js';
 
@@ -44,12 +45,19 @@ export class Registration {
   readonly #server: BoundServer;
   readonly #isStarting: () => boolean;
   readonly #report: (event: RegistryEvent) => void;
+  readonly #clock: Clock;
   #current: { readonly target: string; readonly withdraw: () => Promise<void> } | undefined;
 
-  constructor(server: BoundServer, isStarting: () => boolean, report: (event: RegistryEvent) => void) {
+  constructor(
+    server: BoundServer,
+    isStarting: () => boolean,
+    report: (event: RegistryEvent) => void,
+    clock: Clock = realClock,
+  ) {
     this.#server = server;
     this.#isStarting = isStarting;
     this.#report = report;
+    this.#clock = clock;
   }
 
   /** Leaves the registry that it is in, unless that is the same. `target` has passed `REGISTER_RULE`. */
@@ -67,12 +75,12 @@ export class Registration {
   }
 
   #keepEntry(target: string): () => Promise<void> {
-    const registrar = openRegistrar(target, []);
+    const clock = this.#clock;
+    const registrar = openRegistrar(target, [], clock);
     let hasAsked = false;
     let isRegistered = false;
     const spell = async (signal: AbortSignal, onContact: () => void): Promise<void> => {
-      const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal, ref: false });
-      while (!this.#server.listening || this.#isStarting()) await pause(READY_POLL_MS);
+      while (!this.#server.listening || this.#isStarting()) await pause(clock, READY_POLL_MS, signal);
       const served = this.#served(announcedIn(target, []));
       // After a break, the entry may well have lasted.
       if (!(isRegistered && (await registrar.renew(signal)))) {
@@ -82,16 +90,16 @@ export class Registration {
       }
       do {
         onContact();
-        await pause(RENEWAL_MS);
+        await pause(clock, RENEWAL_MS, signal);
       } while (await registrar.renew(signal));
     };
-    const stop = stayConnected(registrar.name, spell, { clock: realClock, random: Math.random }, this.#report);
+    const stop = stayConnected(registrar.name, spell, { clock, random: Math.random }, this.#report);
     return () =>
       new Promise((done) => {
         stop();
         if (!hasAsked) return done();
-        const timer = setTimeout(done, WITHDRAWAL_MS);
-        const end = (): void => done(clearTimeout(timer));
+        const timer = clock.setTimer(WITHDRAWAL_MS, done);
+        const end = (): void => done(timer.cancel());
         registrar.withdraw().then(end, end);
       });
   }

@@ -4,6 +4,7 @@ import * as http from 'node:http';
 import * as https from 'node:https';
 import { printable } from '../text/printable.js';
 import { readText } from '../config/files/read.js';
+import type { Clock } from '../policy/clock.js';
 import { readRetryAfterMs } from '../transport/wire.js';
 import type { Location } from './location.js';
 
@@ -75,19 +76,21 @@ export class RegistryClient {
   /** Our own address on the way to the registry. */
   localAddress: string | undefined;
   readonly #access: () => Access | Promise<Access>;
+  readonly #clock: Clock;
   /** The server that answered last. */
   #preferred = 0;
   /** The servers that have sent `Retry-After`. Nothing goes to one until then, whoever asks. */
   readonly #pauses = new Map<string, { readonly status: number; readonly words: string; readonly until: number }>();
 
   /** `access` is asked for each request, so that a rotated token is used at once. */
-  constructor(access: () => Access | Promise<Access>) {
+  constructor(access: () => Access | Promise<Access>, clock: Clock) {
     this.#access = access;
+    this.#clock = clock;
   }
 
   async json<Body>(ask: Ask): Promise<{ readonly body: Body; readonly headers: http.IncomingHttpHeaders }> {
     const response = await this.#open(ask);
-    const text = await textOf(response);
+    const text = await textOf(response, this.#clock);
     return { body: (text === '' ? undefined : parsed(text)) as Body, headers: response.headers };
   }
 
@@ -95,7 +98,7 @@ export class RegistryClient {
   async *lines<Line>(ask: Ask, forMs: number): AsyncGenerator<Line[]> {
     const response = await this.#open(ask);
     let isOver = false;
-    const timer = setTimeout(() => (isOver = Boolean(response.destroy())), forMs).unref();
+    const timer = this.#clock.setBackgroundTimer(forMs, () => (isOver = Boolean(response.destroy())));
     let rest = '';
     try {
       for await (const chunk of response as AsyncIterable<string>) {
@@ -108,7 +111,7 @@ export class RegistryClient {
     } catch (error) {
       if (!isOver) throw error;
     } finally {
-      clearTimeout(timer);
+      timer.cancel();
       response.destroy();
     }
   }
@@ -116,7 +119,7 @@ export class RegistryClient {
   async #open(ask: Ask): Promise<http.IncomingMessage> {
     const access = await this.#access();
     const { origins } = access;
-    for (const [origin, { until }] of this.#pauses) if (until <= performance.now()) this.#pauses.delete(origin);
+    for (const [origin, { until }] of this.#pauses) if (until <= this.#clock.now()) this.#pauses.delete(origin);
     const inTurn = [...origins.slice(this.#preferred), ...origins.slice(0, this.#preferred)];
     let failure: unknown;
     for (const origin of inTurn.filter((each) => !this.#pauses.has(each))) {
@@ -133,14 +136,14 @@ export class RegistryClient {
     const pauses = origins.flatMap((origin) => this.#pauses.get(origin) ?? []).sort((a, b) => a.until - b.until);
     if (pauses.length < origins.length) throw failure as Error;
     const { status, words, until } = pauses[0]!;
-    throw new StatusError(status, words, until - performance.now());
+    throw new StatusError(status, words, until - this.#clock.now());
   }
 
   async #refusalIn(response: http.IncomingMessage, origin: string): Promise<StatusError> {
-    const [status, words] = [response.statusCode!, wordsIn(await textOf(response).catch(() => ''))];
+    const [status, words] = [response.statusCode!, wordsIn(await textOf(response, this.#clock).catch(() => ''))];
     const { 'retry-after': retryAfter, date } = response.headers;
     const pauseMs = Math.min(MAX_RETRY_AFTER_MS, readRetryAfterMs(retryAfter, date) ?? 0);
-    if (pauseMs > 0) this.#pauses.set(origin, { status, words, until: performance.now() + pauseMs });
+    if (pauseMs > 0) this.#pauses.set(origin, { status, words, until: this.#clock.now() + pauseMs });
     return new StatusError(status, words);
   }
 
@@ -164,21 +167,23 @@ export class RegistryClient {
     request.end(ask.body === undefined ? undefined : Buffer.from(JSON.stringify(ask.body)));
     const late = (): void =>
       void request.destroy(new Error(`${origin} gave no answer within ${ANSWER_MS + waitMs} ms`));
-    const timer = setTimeout(late, ANSWER_MS + waitMs).unref();
-    const [response] = (await once(request, 'response').finally(() => clearTimeout(timer))) as [http.IncomingMessage];
+    const timer = this.#clock.setBackgroundTimer(ANSWER_MS + waitMs, late);
+    const [response] = (await once(request, 'response').finally(() => timer.cancel())) as [http.IncomingMessage];
     this.localAddress = response.socket.localAddress;
     return response.setEncoding('utf8');
   }
 }
 
-async function textOf(response: http.IncomingMessage): Promise<string> {
-  const timer = setTimeout(() => response.destroy(new Error("The registry's answer did not end")), BODY_MS).unref();
+async function textOf(response: http.IncomingMessage, clock: Clock): Promise<string> {
+  const timer = clock.setBackgroundTimer(BODY_MS, () =>
+    response.destroy(new Error("The registry's answer did not end")),
+  );
   try {
     let text = '';
     for await (const chunk of response as AsyncIterable<string>) text = withinLimit(text + chunk);
     return text;
   } finally {
-    clearTimeout(timer);
+    timer.cancel();
   }
 }
 

@@ -1,5 +1,7 @@
 /** Which system a target means, for each thing that a registry is used for. Opening one connects to nothing. */
 import { OptionError, type OptionPath } from '../config/options.js';
+import type { Clock } from '../policy/clock.js';
+import { realClock } from '../runtime/clock.js';
 import { shown } from '../text/shown.js';
 import { consulNodes, consulRegistrar } from './consul.js';
 import { dnsNodes } from './dns/dns.js';
@@ -9,7 +11,7 @@ import { configMapStore, kubernetesNodes } from './kubernetes/kubernetes.js';
 import { kindOf, type Location, readLocation } from './location.js';
 import type { NodeSource, Registrar, Store } from './registry.js';
 
-type Systems<T> = Readonly<Record<string, (location: Location) => T>>;
+type Systems<T> = Readonly<Record<string, (location: Location, clock: Clock) => T>>;
 
 const NODE_SOURCES: Systems<NodeSource> = {
   k8s: kubernetesNodes,
@@ -45,17 +47,20 @@ export function requireNoMistypedSource(typed: string, path: OptionPath): void {
   );
 }
 
-function open<T>(systems: Systems<T>, typed: string, path: OptionPath): T {
+function open<T>(systems: Systems<T>, typed: string, path: OptionPath, clock: Clock): T {
   const kind = kindOf(typed) ?? '';
-  if (Object.hasOwn(systems, kind)) return systems[kind]!(readLocation(typed, path));
+  if (Object.hasOwn(systems, kind)) return systems[kind]!(readLocation(typed, path), clock);
   const starts = Object.keys(systems).map((each) => `${each}://`);
   throw new OptionError(path, `must begin with ${starts.join(' or ')}, but is ${shown(typed)}`);
 }
 
 export const isNodeSource = (typed: string): boolean => Object.hasOwn(NODE_SOURCES, kindOf(typed) ?? '');
 
-export const openNodeSource = (typed: string, path: OptionPath): NodeSource => open(NODE_SOURCES, typed, path);
+export const openNodeSource = (typed: string, path: OptionPath, clock: Clock = realClock): NodeSource =>
+  open(NODE_SOURCES, typed, path, clock);
 
-export const openRegistrar = (typed: string, path: OptionPath): Registrar => open(REGISTRARS, typed, path);
+export const openRegistrar = (typed: string, path: OptionPath, clock: Clock = realClock): Registrar =>
+  open(REGISTRARS, typed, path, clock);
 
-export const openStore = (typed: string, path: OptionPath): Store => open(STORES, typed, path);
+export const openStore = (typed: string, path: OptionPath, clock: Clock = realClock): Store =>
+  open(STORES, typed, path, clock);

@@ -4,6 +4,7 @@ import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { KubernetesAccess } from '../../src/discovery/kubernetes/access.js';
+import { realClock } from '../../src/runtime/clock.js';
 import { RegistryClient } from '../../src/discovery/registry-client.js';
 import { nodeFor, saying } from '../proxy/support/configs.mjs';
 import { folderWith } from '../proxy/support/process.mjs';
@@ -288,7 +289,7 @@ users:
       const user = { token: 'admin-token', as: 'zoë', 'as-uid': '007', 'as-groups': groups, 'as-user-extra': extra };
       const access = new KubernetesAccess({ kubeconfig: kubernetes.kubeconfigFor('whole.json', user) });
       const ask = { path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body: {} };
-      const { body } = await new RegistryClient(() => access.get()).json(ask);
+      const { body } = await new RegistryClient(() => access.get(), realClock).json(ask);
       t.expect(body.status.userInfo).toEqual({
         username: 'zoë',
         uid: '007',

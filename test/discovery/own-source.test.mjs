@@ -248,7 +248,7 @@ describe.concurrent('a finished script', () => {
     ]);
     spellings.push(file, `${file}-missing`, `dns://a.test:80?server=127.0.0.1:${dns.address().port}`);
     const loaded = await runScript(t, spellings, () => sockets.length >= 2 && queries > 0);
-    t.expect(loaded).toContain('kubernetes-access.js');
+    t.expect(loaded).toMatch(/kubernetes.access\.js/);
     t.expect(loaded).not.toMatch(/node_modules.(yaml|pino|commander)\b/);
   });
 

@@ -2,6 +2,9 @@ import { rmSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe } from 'vitest';
+import { Registration } from '../../src/discovery/registration.js';
+import { LEASE_MS } from '../../src/discovery/registry.js';
+import { SimulatedClock } from '../../src/sim/clock.js';
 import { folderWith, startProxy } from '../proxy/support/process.mjs';
 import { resultOf } from '../support/clients.mjs';
 import { ok } from '../support/nodes.mjs';
@@ -13,6 +16,7 @@ import { hasConsul, hasEtcd, startConsul, startEtcd } from './support/servers.mj
 
 /** An entry that nobody withdrew would last for 7 s at least. */
 const BEFORE_LAPSE_MS = 6000;
+const SHORT_LEASE_MS = 5000;
 const AT_ONCE = { maxNoticeMs: 0 };
 
 /** `entries` gives each entry's address, and a `version` that changes if it is ever written again or lapses. */
@@ -22,6 +26,7 @@ const REGISTRIES = [
     isHere: hasEtcd(),
     start: startEtcd,
     firstWrite: '/v3/kv/put',
+    shortLease: { '"TTL":10': '"TTL": 5' },
     entries: async (etcd, name) =>
       (await etcd.pairs(`/${name}/`)).map(({ value, mod_revision }) => ({
         address: new URL(value).host,
@@ -38,6 +43,7 @@ const REGISTRIES = [
     isHere: hasConsul(),
     start: startConsul,
     firstWrite: '/service/register',
+    shortLease: { '"TTL":"10000ms"': '"TTL":"05000ms"' },
     entries: async (consul, name) =>
       (await consul.instances(name)).map(({ Node, Service, Checks }) => ({
         address: `${Service.Address || Node.Address}:${Service.Port}`,
@@ -52,7 +58,7 @@ const REGISTRIES = [
   },
 ];
 
-for (const { kind, isHere, start, firstWrite, entries, losses } of REGISTRIES) {
+for (const { kind, isHere, start, firstWrite, shortLease, entries, losses } of REGISTRIES) {
   describe.skipIf(!isHere).concurrent(`registering in ${kind}`, () => {
     let shared;
     beforeAll(async () => void (shared = await start()));
@@ -66,8 +72,8 @@ for (const { kind, isHere, start, firstWrite, entries, losses } of REGISTRIES) {
       return { name, register: `${kind}://${host}/${name}`, listed, untilListed };
     }
 
-    it('waits until it is ready, and then stays past the life of a lease', async ({ rig, expect }) => {
-      const { name, register, listed, untilListed } = service();
+    it('waits until it is ready', async ({ rig, expect }) => {
+      const { register, listed, untilListed } = service();
       let becomeReady;
       const late = await rig.node(ok, { guard: { register, ready: new Promise((done) => (becomeReady = done)) } });
       const events = eventsOf(late.guard, 'registry');
@@ -79,8 +85,29 @@ for (const { kind, isHere, start, firstWrite, entries, losses } of REGISTRIES) {
       becomeReady();
       await prompt.stop();
       await untilListed([late.address], BEFORE_LAPSE_MS);
+      expect(events).toEqual([]);
+    });
+
+    it('stays past the life of a lease', async ({ rig, expect, onTestFinished }) => {
+      const relay = await startRelay({ onTestFinished }, shared.host, { shorten: shortLease });
+      const { name, register, untilListed } = service(shared, relay.host);
+      const [node, clock, events] = [await rig.node(), new SimulatedClock(), []];
+      const registration = new Registration(
+        node.server,
+        () => false,
+        (event) => events.push(event),
+        clock,
+      );
+      onTestFinished(() => registration.use(undefined));
+      await registration.use(register);
+      // Only a wait that leaves time for two more tries is skipped, so with a longer one the entry would lapse.
+      const skips = setInterval(() => clock.nextAt - clock.now() <= LEASE_MS / 3 && clock.advanceTo(clock.nextAt), 250);
+      onTestFinished(() => clearInterval(skips));
+      await untilListed([node.address]);
+      expect(relay.sent).toContain(Object.keys(shortLease)[0]);
+
       const before = await entries(shared, name);
-      await sleep(11_500);
+      await sleep(SHORT_LEASE_MS + 1000);
       expect(await entries(shared, name)).toEqual(before);
       expect(events).toEqual([]);
     });

@@ -1,8 +1,9 @@
-/** These wait out a whole watch of 30 s, side by side. */
+/** What takes a whole watch of 30 s to show. The registries are real, and the source's clock skips the wait. */
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe } from 'vitest';
+import { openNodeSource } from '../../src/discovery/targets.js';
 import { addressOf, ranOn, runScript } from '../guard/support/processes.mjs';
 import { ok } from '../support/nodes.mjs';
 import { it } from '../support/rig.mjs';
@@ -11,9 +12,24 @@ import { eventsOf, keepCalling, own, untilUsing } from './support/callers.mjs';
 import { requireUsers, SIGN_IN, signedTokens } from './support/etcd-users.mjs';
 import { startRelay } from './support/relays.mjs';
 import { hasConsul, hasEtcd, startConsul, startEtcd } from './support/servers.mjs';
+import { skippingClock } from './support/skipping-clock.mjs';
 
 const HELD_MS = 30_000;
+/** Longer than a draining node waits for callers that have gone quiet. */
+const ALONE_MS = 3000;
 const [etcdIsHere, consulIsHere] = [hasEtcd(), hasConsul()];
+
+function follow(t, rig, spelling) {
+  const clock = skippingClock(t);
+  return { clock, cluster: rig.cluster([], { nodes: openNodeSource(spelling, [], clock) }) };
+}
+
+const countIn = (text, words) => text.split(words).length - 1;
+
+/** Time may skip only once the source has its answer, or it would take the registry for silent. */
+async function untilWatching(relay, clock, watches = 1) {
+  await until(() => countIn(relay.received, '"created":true') === watches && clock.nextAt - clock.now() > HELD_MS / 2);
+}
 
 async function startProcess(t, register) {
   // The last node that callers know of gives notice for as long as calls come, so its limit must outlast the delay.
@@ -28,7 +44,7 @@ async function startProcess(t, register) {
   return Object.assign(program, { url: `http://127.0.0.1:${(await addressOf(program)).port}` });
 }
 
-describe.concurrent('slow news', { timeout: 120_000 }, () => {
+describe.concurrent('slow news', () => {
   it.skipIf(!etcdIsHere)(
     'a rolling deploy that callers hear of 30 s late loses no POST and runs none twice',
     async ({ rig, expect, onTestFinished }) => {
@@ -37,13 +53,13 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
       const relay = await startRelay(t, etcd.host);
       const register = `etcd://${etcd.host}/orders/`;
       const old = await together(3, () => startProcess(t, register));
-      const cluster = rig.cluster(`etcd://${relay.host}/orders/`);
+      const { cluster, clock } = follow(t, rig, `etcd://${relay.host}/orders/`);
       await untilUsing(cluster, old);
+      await untilWatching(relay, clock);
       const load = keepCalling(t, cluster, [20, 50, 300]);
       await until(() => old.every((node) => ranOn([node]).length > 0));
 
       const release = relay.holdAnswers();
-      const held = sleep(HELD_MS);
       const fresh = [];
       for (const node of old) {
         fresh.push(await startProcess(t, register));
@@ -51,7 +67,8 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
         node.child.kill('SIGTERM');
         if (node !== old.at(-1)) expect(await node.exited).toBe(0);
       }
-      await held;
+      clock.advance(HELD_MS);
+      await sleep(ALONE_MS);
       expect(ranOn(fresh)).toEqual([]);
       release();
 
@@ -82,11 +99,12 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
       await catalog(a);
       await snapshot('save');
       await catalog(b);
-      const cluster = rig.cluster(`consul://${server.host}/orders`);
+      // A query that waits for the later index has to run out first.
+      const relay = await startRelay({ onTestFinished }, server.host, { shorten: { 'wait=30000ms': 'wait=01000ms' } });
+      const cluster = rig.cluster(`consul://${relay.host}/orders`);
       await untilUsing(cluster, [a, b]);
       await snapshot('restore');
-      // A query that waits for the later index has to run out first.
-      await until(() => cluster.snapshot().listed === 1, 45_000);
+      await until(() => cluster.snapshot().listed === 1);
       await catalog(b);
       await until(() => cluster.snapshot().listed === 2);
     },
@@ -108,14 +126,16 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
       async ({ rig, expect, onTestFinished }) => {
         const [server, [a, b, c]] = await Promise.all([own({ onTestFinished }, start()), rig.nodes(3)]);
         await add(server, a);
-        const cluster = rig.cluster(`${kind}://${server.host}/orders`);
+        const { cluster, clock } = follow({ onTestFinished }, rig, `${kind}://${server.host}/orders`);
         const events = eventsOf(cluster, 'registry');
         await untilUsing(cluster, [a]);
         await add(server, b);
         await untilUsing(cluster, [a, b]);
         const load = keepCalling({ onTestFinished }, cluster, [200]);
+        // A watch that breaks as soon as it has begun is reported at once, which is another case.
+        await load.more(7);
         server.signal('SIGSTOP');
-        await until(() => events.length > 0, 60_000);
+        await until(() => (clock.advance(1000), events.length > 0));
         expect(events[0].error.message).toContain('gave no answer');
         server.signal('SIGCONT');
         await add(server, c);
@@ -130,15 +150,20 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
     'tokens that expire under a watch and a lease cause no event',
     async ({ rig, expect, onTestFinished }) => {
       const t = { onTestFinished };
-      const etcd = await own(t, startEtcd({ flags: signedTokens(t, '10s') }));
+      const etcd = await own(t, startEtcd({ flags: signedTokens(t, '3s') }));
       await requireUsers(etcd);
-      const guard = { register: `etcd://${SIGN_IN}${etcd.host}/orders/` };
-      const relay = await startRelay(t, etcd.host);
-      const cluster = rig.cluster(`etcd://${SIGN_IN}${relay.host}/orders/`);
+      const [relay, leaseRelay] = await together(2, () => startRelay(t, etcd.host));
+      const signIns = ({ sent }) => countIn(sent, '/v3/auth/authenticate');
+      const guard = { register: `etcd://${SIGN_IN}${leaseRelay.host}/orders/` };
+      const { cluster, clock } = follow(t, rig, `etcd://${SIGN_IN}${relay.host}/orders/`);
+      await untilWatching(relay, clock);
       const a = await rig.node(ok, { guard });
       const events = [eventsOf(cluster, 'registry'), eventsOf(a.guard, 'registry')];
       await untilUsing(cluster, [a]);
-      await until(() => relay.sent.split('/v3/auth/authenticate').length > 2, 2 * HELD_MS);
+      // The watch's token is the older one, so it has expired too.
+      await until(() => signIns(leaseRelay) > 1);
+      clock.advance(HELD_MS);
+      await until(() => signIns(relay) > 1);
       const b = await rig.node(ok, { guard });
       await untilUsing(cluster, [a, b]);
       expect(events).toEqual([[], []]);
@@ -151,17 +176,19 @@ describe.concurrent('slow news', { timeout: 120_000 }, () => {
       const [etcd, [a, b]] = await Promise.all([own({ onTestFinished }, startEtcd()), rig.nodes(2)]);
       await etcd.put('/orders/a', a.url);
       const relay = await startRelay({ onTestFinished }, etcd.host);
-      const count = (path) => relay.sent.split(path).length - 1;
+      const count = (path) => countIn(relay.sent, path);
       const release = relay.holdRequest('/v3/watch');
-      const cluster = rig.cluster(`etcd://${relay.host}/orders/`);
+      const { cluster, clock } = follow({ onTestFinished }, rig, `etcd://${relay.host}/orders/`);
       const events = eventsOf(cluster, 'registry');
       await until(() => count('/v3/watch') === 1);
       await together(3, () => etcd.put('/other', 'x'));
       release();
-      await sleep(HELD_MS / 2);
+      await untilWatching(relay, clock);
+      clock.advance(HELD_MS / 2);
       const { header } = await etcd.ask('POST', '/v3/kv/range', etcd.under('/orders/'));
       await etcd.ask('POST', '/v3/kv/compaction', { revision: header.revision });
-      await until(() => count('/v3/watch') === 2, HELD_MS);
+      clock.advance(HELD_MS / 2);
+      await untilWatching(relay, clock, 2);
       await etcd.put('/orders/b', b.url);
       await untilUsing(cluster, [a, b]);
       expect({ lists: count('/v3/kv/range'), events }).toEqual({ lists: 1, events: [] });

@@ -1,7 +1,8 @@
 /** Kubernetes: a Service's EndpointSlices as nodes, and a ConfigMap as a store. */
-import { setTimeout as sleep } from 'node:timers/promises';
+import type { Clock } from '../../policy/clock.js';
 import { ACCESS_SETTINGS, KubernetesAccess } from './access.js';
 import { addressMaker, type Location, requireKnownSettings, requirePlain } from '../location.js';
+import { pause } from '../pause.js';
 import { RegistryClient, StatusError, WATCH_MS } from '../registry-client.js';
 import type { DetailedSource, Store } from '../registry.js';
 
@@ -48,9 +49,10 @@ class Namespace {
   readonly port: string | undefined;
   readonly client: RegistryClient;
   readonly #access: KubernetesAccess;
+  readonly #clock: Clock;
   readonly #namespace: () => Promise<string>;
 
-  constructor(location: Location, ownSettings: readonly string[], example: string) {
+  constructor(location: Location, clock: Clock, ownSettings: readonly string[], example: string) {
     requirePlain(location);
     requireKnownSettings(location, [...ACCESS_SETTINGS, ...ownSettings]);
     const [, namespace, name, port] = PLACE.exec(location.authority + location.path) ?? [];
@@ -60,7 +62,8 @@ class Namespace {
     const access = (this.#access = new KubernetesAccess(location.settings));
     this.name = name ?? location.fail(`must be spelled as ${example}, in lower case`);
     this.port = port;
-    this.client = new RegistryClient(() => access.get());
+    this.#clock = clock;
+    this.client = new RegistryClient(() => access.get(), clock);
     this.#namespace = async () => namespace ?? (await access.get()).namespace;
   }
 
@@ -104,7 +107,7 @@ class Namespace {
 
     const watching = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: String(WATCH_MS / 1000) };
     for (;;) {
-      const startedAt = performance.now();
+      const startedAt = this.#clock.now();
       const ask = { path: pathWith({ ...watching, resourceVersion }), signal };
       for await (const changes of this.client.lines<Change<Item>>(ask, WATCH_MS + MIN_WATCH_MS)) {
         for (const { type, object } of changes) {
@@ -117,15 +120,15 @@ class Namespace {
         }
         if (changes.some(({ type }) => type !== 'BOOKMARK')) update([...items.values()]);
       }
-      await sleep(Math.max(0, startedAt + MIN_WATCH_MS - performance.now()), undefined, { signal, ref: false });
+      await pause(this.#clock, startedAt + MIN_WATCH_MS - this.#clock.now(), signal);
     }
   }
 }
 
 const hasStatus = (error: unknown, status: number): boolean => error instanceof StatusError && error.status === status;
 
-export function kubernetesNodes(location: Location): DetailedSource {
-  const place = new Namespace(location, ['scheme'], 'k8s://namespace/service:port');
+export function kubernetesNodes(location: Location, clock: Clock): DetailedSource {
+  const place = new Namespace(location, clock, ['scheme'], 'k8s://namespace/service:port');
   if (location.path.includes('.') || location.authority.includes('.'))
     location.fail('has a dot, which no Service or namespace can have. Write k8s://namespace/service:port');
   if (Number(place.port) < 1 || Number(place.port) > 65_535) location.fail('needs a port from 1 to 65535, or its name');
@@ -195,8 +198,8 @@ function portError(slices: readonly Slice[], wanted: string | undefined): Error 
   );
 }
 
-export function configMapStore(location: Location): Store {
-  const place = new Namespace(location, [], 'k8s://namespace/configmap');
+export function configMapStore(location: Location, clock: Clock): Store {
+  const place = new Namespace(location, clock, [], 'k8s://namespace/configmap');
   const { client, name } = place;
   if (place.port !== undefined) location.fail('names a ConfigMap, which has no port');
   return {

@@ -9,14 +9,18 @@ function gate() {
   return { promise, open };
 }
 
-/** A TCP relay to `host:port`, for the length of the test. `sent` is all that its clients have written. */
-export async function startRelay({ onTestFinished }, target) {
+/**
+ * A TCP relay to `host:port`, for the length of the test. `sent` and `received` are all that has passed. `shorten` maps
+ * words in a request to others of the same length, which makes the server keep a shorter time than it was asked to.
+ */
+export async function startRelay({ onTestFinished }, target, { shorten = {} } = {}) {
   const [host, port] = target.split(':');
   let answers;
   let requests;
   const relay = {
     sockets: new Set(),
     sent: '',
+    received: '',
     /** Nothing reaches a client until the function that this returns is called. */
     holdAnswers: () => (answers = gate()).open,
     /** The same for the next request with these words in it. It then goes to whichever server has the port. */
@@ -28,7 +32,7 @@ export async function startRelay({ onTestFinished }, target) {
     const later = (step) => (down = down.then(() => answers?.promise).then(step));
     function dial() {
       const socket = connect({ host, port: Number(port) }).on('error', () => {});
-      socket.on('data', (chunk) => later(() => client.write(chunk)));
+      socket.on('data', (chunk) => later(() => ((relay.received += chunk.toString('latin1')), client.write(chunk))));
       return socket.on('close', () => socket === upstream && later(() => client.end()));
     }
     client.on('data', (chunk) => {
@@ -39,7 +43,8 @@ export async function startRelay({ onTestFinished }, target) {
         upstream = void upstream?.destroy();
         up = up.then(() => promise);
       }
-      up = up.then(() => (upstream ??= dial()).write(chunk));
+      const text = Object.entries(shorten).reduce((all, [from, to]) => all.replace(from, to), chunk.toString('latin1'));
+      up = up.then(() => (upstream ??= dial()).write(text, 'latin1'));
     });
     relay.sockets.add(client);
     client
