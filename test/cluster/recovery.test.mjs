@@ -80,3 +80,37 @@ describe('larger fleets', () => {
     expect(cluster.snapshot.recoveryPassRate).toBe(1);
   });
 });
+
+// As in brpc's test of staggered revival, 100 calls are under way at once and a node can take 70.
+it.each([1, 2, 3])('meters calls while nodes return one by one, so that the first is not overrun: seed %i', (seed) => {
+  const cluster = new FakeCluster({
+    seed,
+    heartbeats: false,
+    timeoutMs: 1200,
+    retry: false,
+    breaker: { openMs: 3000, maxOpenMs: 3000, minCalls: 20, failureRate: 0.3 },
+    windows: false,
+    ramp: false,
+    throttle: false,
+    recovery: { minNodes: 2, holdMs: 2000 },
+  });
+  cluster.backend = () => ['unsent', 0];
+  cluster.call();
+  cluster.clock.advance(1400);
+  cluster.call();
+  cluster.clock.advance(1);
+  expect(cluster.states).toEqual(['out', 'out']);
+
+  const runningOn = (node) => [...cluster.open].filter((attempt) => attempt.node === node).length;
+  cluster.backend = (node) => ['success', runningOn(node) > 70 ? 4000 : 400];
+  const [during, afterwards] = [cluster.load(250, 3500), cluster.load(250, 4000)];
+  cluster.clock.advance(1200);
+
+  const endings = during.map(({ ending }) => ending);
+  expect(endings.filter((each) => each !== 'success' && each !== 'refused:recovering')).toEqual([
+    'refused:unavailable',
+  ]);
+  expect(endings.lastIndexOf('refused:recovering')).toBeGreaterThan(endings.indexOf('success'));
+  expect(countEnding(afterwards, 'success')).toBe(afterwards.length);
+  expect(cluster.snapshot.nodes.map((node) => node.removals)).toEqual([1, 1]);
+});

@@ -1,3 +1,4 @@
+// That real servers shed, and keep their books as they do. How soon and how well is in capacity.test.mjs.
 import { describe, it } from 'vitest';
 import { until } from '../support/wait.mjs';
 import { send } from './support/clients.mjs';
@@ -38,9 +39,6 @@ function sheds([framework, limit, connections]) {
 
     const books = await expectOnlyServedRan(t, worker, answers);
     t.expect(books).toMatchObject({ requests: answers.length, left: 0 });
-    t.expect(books.refused.overloaded).toBeGreaterThan(20);
-    // It takes about three seconds' worth. A guard that is blind to the backlog gets here too, much later.
-    t.expect(answers.length).toBeLessThan(9 * RATE);
     t.expect((await send(worker.at, '/work')).status).toBe(200);
   });
 }
@@ -80,20 +78,6 @@ describe('an overloaded guard', () => {
     t.expect(new Set(probes.map(({ status }) => status))).toEqual(new Set([200]));
     t.expect(calls.filter(({ status }) => status !== 200 && status !== 'WEIRGATE_REFUSED')).toEqual([]);
     t.expect(cluster.snapshot().nodes).toMatchObject([{ state: 'in-service', removals: 0 }]);
-    await expectOnlyServedRan(t, worker, answers);
-  });
-
-  it.concurrent('refuses the least critical requests and serves the rest', async (t) => {
-    const worker = await startWorker(t);
-    const agent = keepAlive(t);
-    const isCritical = (id) => id % 16 === 0;
-    const call = (id) => {
-      const headers = isCritical(id) ? {} : { 'weirgate-criticality': 'sheddable' };
-      return send(worker.at, `/work?id=${id}&block=25`, { agent, headers });
-    };
-    const answers = await offer(RATE, call, refusedAtLeast(150));
-    const critical = answers.filter((_, id) => isCritical(id));
-    t.expect(withStatus(critical, 200)).toHaveLength(critical.length);
     await expectOnlyServedRan(t, worker, answers);
   });
 

@@ -1,7 +1,7 @@
 import { describe, it } from 'vitest';
-import { inTurn, sleep, together, until } from '../support/wait.mjs';
-import { answersIn, connect, head, send } from './support/clients.mjs';
-import { keepAlive, offer, settled, startWorker, withStatus } from './support/load.mjs';
+import { inTurn, sleep, together, until } from '../../test/support/wait.mjs';
+import { answersIn, connect, head, send } from '../../test/guard/support/clients.mjs';
+import { keepAlive, offer, settled, startWorker, withStatus } from '../../test/guard/support/load.mjs';
 
 const answered = (count) => (answers) => answers.length >= count;
 

@@ -1,5 +1,5 @@
 import { describe, test } from 'vitest';
-import { startDemo } from './support/demo.mjs';
+import { startDemo } from '../../test/support/demo.mjs';
 
 function tableRow(stdout, part) {
   const [, figures] = stdout.match(new RegExp(`^${part}((?: +\\d+){6})$`, 'm'));

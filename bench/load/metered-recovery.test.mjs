@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
-import { resultOf } from '../support/clients.mjs';
-import { ok } from '../support/nodes.mjs';
-import { it, states } from '../support/rig.mjs';
-import { sleep } from '../support/wait.mjs';
+import { resultOf } from '../../test/support/clients.mjs';
+import { ok } from '../../test/support/nodes.mjs';
+import { it, states } from '../../test/support/rig.mjs';
+import { sleep } from '../../test/support/wait.mjs';
 
 // brpc's test of staggered revival sends a call every 1 ms to servers that take 100 ms. One busy process cannot keep
 // that pace, so each call is stretched and the 100 at once stay the same. The gap between the nodes grows with it: it
