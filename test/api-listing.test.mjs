@@ -6,16 +6,26 @@ import { expect, it, onTestFinished } from 'vitest';
 
 /** One run makes all of them, since each run starts a compiler. */
 const CHANGES = [
-  ['core/retry-budget.d.ts', 'ratio?: number', 'ratio: number', '+    ratio: number;'],
+  ['policy/retry-budget.d.ts', 'ratio?: number', 'ratio: number', '+    ratio: number;'],
   ['admin.d.ts', 'export type { Status }', '// ', '-        Status,'],
-  ['cluster/subset.d.ts', 'size?: number;', 'size?: number;\nlot?: number;', 'The option SubsetSettings.lot needs'],
+  [
+    'cluster/nodes/subset.d.ts',
+    'size?: number;',
+    'size?: number;\nlot?: number;',
+    'The option SubsetSettings.lot needs',
+  ],
   ['cli/program.js', "'--watch'", "'--follow'", '-  --watch'],
-  ['admin/metric-list.js', "'left_total'", "'gone_total'", '-weirgate_guard_left_total{name} counter'],
-  ['admin/metric-list.js', '{ feature: name }', '{ switch: name }', '+weirgate_guard_feature_enabled{name, switch}'],
+  ['admin/metrics/metric-list.js', "'left_total'", "'gone_total'", '-weirgate_guard_left_total{name} counter'],
+  [
+    'admin/metrics/metric-list.js',
+    '{ feature: name }',
+    '{ switch: name }',
+    '+weirgate_guard_feature_enabled{name, switch}',
+  ],
   ['admin/routes.js', "'GET /traffic'", "'GET /load'", '-GET /traffic'],
   ['admin/controls.js', 'forMs: ', 'duringMs: ', '-  forMs'],
   ['sim/scenario-rules.js', 'stagger: duration', 'apart: duration', '-faults.stagger'],
-  ['runtime/wire.js', "'weirgate-state'", "'weirgate-notice'", '-weirgate-state'],
+  ['transport/wire.js', "'weirgate-state'", "'weirgate-notice'", '-weirgate-state'],
 ];
 
 it('fails on a change to any part of the public API, and shows it', () => {

@@ -3,7 +3,8 @@ import { describe, expect } from 'vitest';
 import { RefusedError, TimeoutError } from '../../src/index.js';
 import { CLIENTS, ENTRY_POINTS, read, resultOf } from '../support/clients.mjs';
 import { after, answer, digest, hang, ok, refuse, sequence } from '../support/nodes.mjs';
-import { it, received, removals, states, tally, warnings } from '../support/rig.mjs';
+import { it, received, removals, states, tally } from '../support/rig.mjs';
+import { warnings } from '../support/warnings.mjs';
 import { inTurn, rejection, together, until } from '../support/wait.mjs';
 
 const POST = { method: 'POST', body: 'order' };

@@ -74,7 +74,8 @@ describe.concurrent('a healed node returns to full service', () => {
       cluster,
       () => states(cluster).includes('in-service') && cluster.snapshot().refusalRate.critical === 0,
     );
-    expect(await together(20, () => resultOf(cluster, POST))).toEqual(Array(20).fill(200));
+    // A call waits for room only for a share of its timeout, and how fast the burst is served is not the point.
+    expect(await together(20, () => resultOf(cluster, { ...POST, timeoutMs: 30_000 }))).toEqual(Array(20).fill(200));
   }
 
   it('after its first trials were cancelled', async ({ rig }) => {

@@ -1,12 +1,13 @@
 // Random fleets under random faults. `npm run search` runs a long batch; SEED and RUNS choose the seeds.
-import { expect, it } from 'vitest';
+import { expect, inject, it } from 'vitest';
 import { snapshotOf } from '../../dist/cluster/snapshot.js';
 import { seededRandom } from '../../dist/sim/random.js';
 import { simulationOf } from '../support/simulate.mjs';
 import { sum } from '../support/sum.mjs';
 
-const FIRST_SEED = Number(process.env.SEED ?? 1);
-const RUNS = Number(process.env.RUNS ?? 60);
+const USUAL = inject('hasMoreSeeds') ? { from: 16, runs: 45 } : { from: 1, runs: 15 };
+const FIRST_SEED = Number(process.env.SEED ?? USUAL.from);
+const RUNS = Number(process.env.RUNS ?? USUAL.runs);
 
 /** Times are in service times, or in 20 ms where those are shorter, since back-off and heartbeats are in seconds. */
 function randomScenario(seed) {
@@ -100,7 +101,7 @@ function faultsFoundBy(seed) {
   ].filter(Boolean);
 }
 
-it(`holds its invariants and recovers, on ${RUNS} random fleets`, { timeout: RUNS * 5000 }, () => {
+it(`holds its invariants and recovers, on ${RUNS} random fleets`, { timeout: 0 }, () => {
   const failures = [];
   for (let seed = FIRST_SEED; seed < FIRST_SEED + RUNS; seed++) {
     for (const fault of faultsFoundBy(seed)) failures.push(`SEED=${seed} RUNS=1: ${fault}`);

@@ -3,22 +3,13 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { afterAll, test } from 'vitest';
+import { test } from 'vitest';
 import { createCluster } from '../../src/index.js';
 import { ok, TestNode } from './nodes.mjs';
 import { sum } from './sum.mjs';
 import { until } from './wait.mjs';
 
 const BUILT_PACKAGE = fileURLToPath(new URL('../../dist/index.js', import.meta.url));
-
-/** The process's warnings. A test that expects one takes it out of this list. */
-export const warnings = [];
-process.on('warning', (warning) => warnings.push(warning));
-
-afterAll(async () => {
-  assert.deepEqual(warnings, []);
-  await until(() => !process.getActiveResourcesInfo().some((kind) => kind.startsWith('TCP')));
-});
 
 class Rig {
   #nodes = [];
