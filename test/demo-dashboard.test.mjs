@@ -26,6 +26,18 @@ async function openDemo({ expect, onTestFinished }) {
   });
 }
 
+/** On a busy machine, the first calls of five cold processes can outlast their timeout. Gives how many visits failed. */
+async function warmedUp(demo) {
+  let since = (await demo.shop()).outcomes;
+  const servedInARow = async () => {
+    const { outcomes } = await demo.shop();
+    if (outcomes.failure > since.failure) since = outcomes;
+    return outcomes.success - since.success;
+  };
+  await demo.eventually(servedInARow).toBeGreaterThan(30);
+  return since.failure;
+}
+
 const actionsOf = (panel) => panel.groups.flatMap(({ actions }) => actions);
 const actionOf = (panel, id) => actionsOf(panel).find((action) => action.id === id);
 
@@ -41,12 +53,13 @@ describe.concurrent('weirgate demo --dashboard', () => {
       expect((await demo.post('/demo', body)).status).toBe(400);
 
     await demo.press('load-light');
+    const failuresBefore = await warmedUp(demo);
     expect(actionOf(await demo.press('redeploy-1'), 'redeploy-1')).toMatchObject({ active: true, disabled: true });
     await demo
       .eventually(async () => (await demo.get('/status')).changes.map(({ message }) => message).join())
       .toMatch(/drain/);
     await demo.eventually(async () => (await demo.states())[0]).toMatch(/ramping|in-service/);
-    expect(await demo.shop()).toMatchObject({ outcomes: { failure: 0 } });
+    expect(await demo.shop()).toMatchObject({ outcomes: { failure: failuresBefore } });
 
     await demo.press('load-normal');
     expect(actionOf(await demo.press('break-2'), 'break-2').active).toBe(true);
