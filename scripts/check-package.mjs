@@ -7,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
+import { checkStory, OUTSIDE_SETTINGS } from '../test/support/demo-story.mjs';
 import { PROGRAMS } from '../test/support/entry-programs.mjs';
 import { hasRedis, startRedis } from '../test/support/redis.mjs';
 
@@ -275,11 +276,18 @@ function checksOf(folder, spec, tools) {
       await tsc('typescript');
       await tsc('typescript-5');
     },
-    async 'runs npx weirgate demo to its end'() {
-      const { stdout } = await run(folder, 'npx', '--no', 'weirgate', 'demo');
-      assert.match(stdout, /^Whole run( +\d+){6}$/m);
+    async 'runs npx weirgate'() {
+      assert.match((await run(folder, 'npx', '--no', 'weirgate', 'sim', '--list')).stdout, /outage/);
     },
   };
+}
+
+/** Its nodes share its stderr, so one that it left behind would keep the run from ending. */
+async function runsDemo(cwd) {
+  const options = { cwd, env: { ...env, ...OUTSIDE_SETTINGS }, timeout: COMMAND_TIMEOUT_MS };
+  const { stdout, stderr } = await promisify(execFile)('npx', ['--no', '--silent', 'weirgate', 'demo'], options);
+  assert.equal(stderr, '');
+  checkStory(stdout);
 }
 
 function checksWithOldestPeers(folder, spec) {
@@ -330,8 +338,12 @@ try {
   await npm(toolbox, 'install', '--ignore-scripts', '--no-bin-links', ...TOOLS);
 
   const tools = join(toolbox, 'node_modules');
+  const fromPack = join(scratch, 'from-pack');
   const passed = await Promise.all([
-    passesAll('npm pack', checksOf(join(scratch, 'from-pack'), tarball, tools)),
+    passesAll('npm pack', {
+      ...checksOf(fromPack, tarball, tools),
+      'runs npx weirgate demo to its end': () => runsDemo(fromPack),
+    }),
     passesAll('git URL', checksOf(join(scratch, 'from-git'), `git+${pathToFileURL(copy).href}`, tools)),
     passesAll('oldest peers', checksWithOldestPeers(join(scratch, 'oldest-peers'), tarball)),
   ]);

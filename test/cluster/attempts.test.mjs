@@ -86,7 +86,7 @@ describe('a call with two attempts under way', () => {
     quota.attempts[0].answer('over-quota');
     quota.attempts[1].answer('failure');
     const busy = hedged({ nodes: 2 });
-    for (const attempt of [...busy.attempts]) attempt.answer('overloaded', { retryAfterMs: 5000 });
+    for (const attempt of busy.attempts.slice()) attempt.answer('overloaded', { retryAfterMs: 5000 });
     busy.cluster.clock.advance(1000);
     expect([quota.attempts.length, busy.attempts.length]).toEqual([2, 2]);
   });
