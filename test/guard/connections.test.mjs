@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import http from 'node:http';
 import { tmpdir } from 'node:os';
@@ -5,6 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
 import { createGuard } from '../../src/index.js';
+import { reset } from '../../src/transport/http/server/connection.js';
 import { until } from '../support/wait.mjs';
 import { answersIn, connect, head, NOTICE, REFUSAL, send } from './support/clients.mjs';
 import { connectionsOf, guarded, holding, listen, NOTHING_CUT, noticeOf, READY } from './support/servers.mjs';
@@ -348,6 +350,19 @@ describe.concurrent('HTTP/1.0', () => {
     t.expect((await guard.drain()).cut.requests).toBe(1);
     t.expect(await client.closed).toBe('ECONNRESET');
   });
+});
+
+it('a connection that is cut just as it is being ended gives its descriptor back', async (t) => {
+  const server = http.createServer();
+  const at = await listen(t, server);
+  const [[socket]] = await Promise.all([once(server, 'connection'), connect(at)]);
+  const seen = [];
+  for (const event of ['error', 'close']) socket.on(event, () => seen.push(event));
+  socket.end();
+  await new Promise((done) => process.nextTick(done));
+  reset(socket);
+  await until(() => seen.length > 0);
+  t.expect(seen).toEqual(['close']);
 });
 
 describe.concurrent('a Unix socket', () => {

@@ -154,8 +154,10 @@ export class ServerConnection {
 
 /** To a client that reads until the connection closes, a plain close would make a cut body look whole. */
 export function reset(socket: Socket): void {
+  // Node cannot reset a socket whose shutdown is under way, and having tried, it never closes it.
+  const isShuttingDown = socket.writableEnded && !socket.writableFinished && socket.writableLength === 0;
   try {
-    socket.resetAndDestroy();
+    if (!isShuttingDown) socket.resetAndDestroy();
   } catch {
     // Only a plain TCP socket can be reset. Under TLS, the missing goodbye tells the same.
   }
