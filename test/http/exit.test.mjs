@@ -8,8 +8,11 @@ const route = (request, response) => (ROUTES[request.url] ?? hang)(request, resp
 /** Every timer and idle connection that could hold the process lasts longer than this. */
 const PROMPT_MS = 3000;
 
+/** Node does not exit until V8 has optimised undici's parser in the background, which on a busy machine takes seconds. */
+const NO_LATE_COMPILING = "require('node:v8').setFlagsFromString('--liftoff-only');";
+
 async function expectPromptExit(rig, source, output) {
-  const script = rig.script(`${source}
+  const script = rig.script(`${NO_LATE_COMPILING} ${source}
     const endedAt = performance.now();
     process.on('exit', () => console.log(performance.now() - endedAt < ${PROMPT_MS} ? 'prompt' : 'late'));`);
   const code = await script.exited;
