@@ -39,7 +39,8 @@ describe('a server with spare capacity refuses nothing', () => {
   it.each([
     ['keep-alive', false, {}],
     ['a connection per request', true, {}],
-    ['connections that are slow to accept', true, { acceptMs: 3 }],
+    ['connections that take 1 ms to accept', true, { acceptMs: 1 }],
+    ['connections that take 3 ms to accept', true, { acceptMs: 3 }],
   ])('after a pause that leaves hundreds waiting, with %s', (_, isOnNewConnection, options) => {
     expectNothingRefused((server) => {
       const work = { ...computing(server, 3), isOnNewConnection };
