@@ -1,64 +1,48 @@
-import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { OutlierDetector, PeerRecord } from '../../src/policy/breaker/outlier-detector.js';
 import { steppedPipeline } from '../guard/support/pipeline.mjs';
-import { inTurn, sleep, together } from '../support/wait.mjs';
-import { open, proxied, send } from './support/traffic.mjs';
+import { ALONE_MS, AT_ONCE, expectOthersUnharmed, HABITS, WORK_MS } from './support/habits.mjs';
 
-const WORK_MS = 40;
-/** Longer than a node may go without any success. */
-const ALONE_MS = 2300;
-const AT_ONCE = 6;
-
-/** Every client calls the same path, so no route's own limit can keep them apart. */
-function application(request, response) {
-  const status = Number(request.headers['x-status'] ?? 200);
-  request.resume().on('end', () => setTimeout(() => response.writeHead(status).end(), status === 200 ? WORK_MS : 0));
-}
-
-const HABITS = {
-  'slow uploads': async (url) => {
-    const { outgoing } = open(url, '/work', { method: 'PUT' });
-    outgoing.write('x');
-    await sleep(500);
-    outgoing.end();
-  },
-  'tiny deadlines': (url, agent) => send(url, '/work', { method: 'PUT', agent, headers: { 'weirgate-timeout-ms': 5 } }),
-  'hang-ups': async (url) => {
-    const { outgoing } = open(url, '/work', { method: 'PUT' });
-    outgoing.end();
-    await sleep(WORK_MS / 2);
-    outgoing.destroy();
-  },
-  '429s': (url, agent) => send(url, '/work', { method: 'PUT', agent, headers: { 'x-status': 429 } }),
-  '500s': (url, agent) => send(url, '/work', { method: 'PUT', agent, headers: { 'x-status': 500 } }),
-};
-
+// An inbound listener judges a hang-up by how soon it comes, which a busy machine changes. So that case runs below on
+// the simulated clock, and on real sockets in bench/load.
 describe.for([
-  ['inbound', 1],
-  ['outbound', 3],
-])('through an %s listener', ([role, count]) => {
-  test.concurrent.for(Object.keys(HABITS))("one client's %s cost the others nothing", async (habit, t) => {
-    const { url, status } = await proxied(t, application, { count, listener: { role } });
-    const agent = new Agent({ keepAlive: true });
-    t.onTestFinished(() => agent.destroy());
-    const call = async () => (await send(url, '/work', { method: 'PUT', agent })).status;
-    const statuses = await inTurn(10, call);
+  ['inbound', Object.keys(HABITS).filter((habit) => habit !== 'hang-ups')],
+  ['outbound', Object.keys(HABITS)],
+])('through an %s listener', ([role, habits]) => {
+  test.concurrent.for(habits)("one client's %s cost the others nothing", (habit, t) =>
+    expectOthersUnharmed(t, habit, role),
+  );
+});
 
-    let isOver = false;
-    const misbehaving = together(AT_ONCE, async () => {
-      for (; !isOver; await sleep(150)) await HABITS[habit](url, agent);
-    });
-    await sleep(ALONE_MS);
-    statuses.push(...(await together(12, call)), ...(await inTurn(8, call)));
-    isOver = true;
-    await misbehaving;
-
-    expect(statuses).toEqual(Array(30).fill(200));
-    const { nodes, refusalRate } = status().clusters.main;
-    expect(nodes.map(({ removals }) => removals)).toEqual(Array(count).fill(0));
-    expect(refusalRate.critical).toBe(0);
+test("one client's hang-ups cost the others nothing, where their ends cannot be seen", () => {
+  const leaving = new Set();
+  const waitsMs = [];
+  const { clock, pipeline, refusals, arrive, answer } = steppedPipeline({
+    onWork: () => clock.setTimer(0, () => pipeline.take()?.start()),
+    onStart(permit) {
+      if (leaving.has(permit)) return;
+      waitsMs.push(clock.now() - permit.arrivedAt);
+      clock.setTimer(WORK_MS, () => answer(permit));
+    },
   });
+  function hangUp() {
+    const permit = arrive();
+    leaving.add(permit);
+    clock.setTimer(WORK_MS / 2, () => permit.closeUnseen());
+    clock.setTimer(WORK_MS / 2 + 150, hangUp);
+  }
+  function call(times, atOnce) {
+    for (let i = 0; i < times * atOnce; i++) {
+      arrive();
+      if ((i + 1) % atOnce === 0) clock.advance(WORK_MS + 1);
+    }
+  }
+  call(10, 1);
+  for (let i = 0; i < AT_ONCE; i++) hangUp();
+  clock.advance(ALONE_MS);
+  call(1, 12);
+  call(8, 1);
+  expect([waitsMs, refusals, pipeline.snapshot().limits]).toEqual([Array(30).fill(0), [], []]);
 });
 
 test('a client that hangs up early holds its place no longer than its request usually takes', () => {
