@@ -153,6 +153,7 @@ export class Drain {
     let noticeMs = 0;
     // After a stall, timers fire before waiting requests are read. So silence is only known up to the step before.
     let heardUntil = startedAt;
+    let steppedAt = startedAt;
     const step = (): void => {
       const now = this.#clock.now();
       const durationMs = now - startedAt;
@@ -169,7 +170,9 @@ export class Drain {
         this.#enter({ phase: 'stopped', afterMs: durationMs, cut });
         return done({ durationMs, noticeMs, refused: this.#refused, cut });
       }
-      heardUntil = now;
+      // A connection that came during a stall takes one turn to accept, and another to read.
+      heardUntil = now - steppedAt > 2 * POLL_MS ? steppedAt : now;
+      steppedAt = now;
       this.#clock.setTimer(POLL_MS, step);
     };
     this.#enter({ phase: 'notice', afterMs: 0 });

@@ -71,3 +71,14 @@ describe('the times of a drain', () => {
     expect(resolveDrain(given, inKubernetes, [])).toEqual({ minNoticeMs, maxNoticeMs, deadlineMs });
   });
 });
+
+it('keeps the notice for the two turns after a stall in which a new connection is accepted and read', () => {
+  let now = 0;
+  let step;
+  const clock = { now: () => now, setTimer: (_, onDue) => (step = onDue) };
+  const server = { stopListening() {}, closeIdle: () => false };
+  const drain = new Drain(resolveDrain({}, false, []), clock, server, () => {});
+  drain.start(() => {});
+  const phases = [2500, 2525, 2550].map((at) => ((now = at), step(), drain.phase));
+  expect(phases).toEqual(['notice', 'notice', 'finish']);
+});
