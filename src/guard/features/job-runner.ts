@@ -17,7 +17,7 @@ const POLL_MS = 500;
 
 export class JobRunner {
   readonly #queue: JobQueue;
-  readonly #pacer: JobPace;
+  readonly #pace: JobPace;
   readonly #clock: Clock;
   readonly #host: JobHost;
   readonly #running = new Set<Promise<void>>();
@@ -28,7 +28,7 @@ export class JobRunner {
 
   constructor(queue: JobQueue, pace: JobPace, clock: Clock, host: JobHost) {
     this.#queue = queue;
-    this.#pacer = pace;
+    this.#pace = pace;
     this.#clock = clock;
     this.#host = host;
   }
@@ -38,9 +38,9 @@ export class JobRunner {
     this.#timer?.cancel();
     const now = this.#clock.now();
     const condition = this.#host.condition(now);
-    if (condition === 'pressed') this.#pacer.notePressure();
+    if (condition === 'pressed') this.#pace.notePressure();
     if (condition !== 'calm' || this.#isClosed || this.#taking !== undefined) return;
-    const startAt = Math.max(this.#pollAt, this.#pacer.nextStartAt(this.#running.size));
+    const startAt = Math.max(this.#pollAt, this.#pace.nextStartAt(this.#running.size));
     if (startAt > now) {
       if (startAt < Infinity) this.#timer = this.#clock.setBackgroundTimer(startAt - now, this.advance);
       return;
@@ -72,7 +72,7 @@ export class JobRunner {
       this.#host.onQueueFault(error);
     }
     if (taken == null) {
-      this.#pacer.noteEmpty();
+      this.#pace.noteEmpty();
       this.#pollAt = this.#clock.now() + POLL_MS;
       return;
     }
@@ -89,12 +89,12 @@ export class JobRunner {
 
   async #run(taken: TakenJob): Promise<void> {
     const startedAt = this.#clock.now();
-    this.#pacer.noteStart(startedAt);
+    this.#pace.noteStart(startedAt);
     const failure = await this.#host.run(taken.job).then(
       () => undefined,
       (error: unknown) => (error instanceof Error ? error : new Error('The job failed', { cause: error })),
     );
-    this.#pacer.noteEnd(this.#clock.now() - startedAt);
+    this.#pace.noteEnd(this.#clock.now() - startedAt);
     await (failure === undefined ? taken.done() : taken.failed(failure));
   }
 }

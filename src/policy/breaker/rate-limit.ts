@@ -10,7 +10,7 @@
 const MARGIN = 0.75;
 const PACE = 30;
 /** Keeps enough requests coming to judge by. */
-const MIN = 2;
+const MIN_REQUESTS = 2;
 
 export class RateLimit {
   #plateau = Infinity;
@@ -23,13 +23,13 @@ export class RateLimit {
 
   /** A step went bad after a good one. The answers of a server that stalled say little, hence the floor. */
   cut(answers: number, admitted: number): void {
-    this.#size = this.#plateau = Math.max(MIN, MARGIN * Math.max(Math.min(answers, admitted), admitted / 4));
+    this.#size = this.#plateau = Math.max(MIN_REQUESTS, MARGIN * Math.max(Math.min(answers, admitted), admitted / 4));
     this.#goodSteps = 0;
   }
 
   /** Still bad, most likely from the queue that was left behind. So the plateau stays. */
   halve(): void {
-    this.#size = Math.max(MIN, this.#plateau / 4, this.#size / 2);
+    this.#size = Math.max(MIN_REQUESTS, this.#plateau / 4, this.#size / 2);
   }
 
   grow(): void {

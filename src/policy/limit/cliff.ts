@@ -35,8 +35,8 @@ export class Cliff {
   #edge: { readonly size: number; readonly at: number; readonly holdMs: number } | undefined;
 
   /** Returns whether the answer to this sample shows a cliff. */
-  isShownBy({ sentAt, load }: Sample, baselineRttMs: number, smoothedBeforeMs: number, now: number): boolean {
-    const latency = (now - sentAt) / baselineRttMs;
+  isShownBy({ sentAt, load }: Sample, lowestMs: number, smoothedBeforeMs: number, now: number): boolean {
+    const latency = (now - sentAt) / lowestMs;
     // One that was sent after the leap is back, so that was a pause.
     if (sentAt > (this.#leaptAt ?? Infinity)) this.#leaptAt = undefined;
     if (latency <= QUICK) {
@@ -48,12 +48,12 @@ export class Cliff {
       this.#safeLoad = load;
     }
     if (latency < LATE) return false;
-    if (this.#lateInARow++ === 0) this.#leaptFromQuick = smoothedBeforeMs < QUICK * baselineRttMs;
+    if (this.#lateInARow++ === 0) this.#leaptFromQuick = smoothedBeforeMs < QUICK * lowestMs;
     if (this.#strayShare > MAX_STRAYS) return false;
     // A queue would need twice the load to do the same.
     const hasLeapt = this.#lateInARow === LATE_IN_A_ROW && this.#leaptFromQuick && load <= 1.5 * this.#safeLoad + 1;
     if (hasLeapt) this.#leaptAt ??= now;
-    if (this.#leaptAt === undefined || now - this.#leaptAt < MIN_SPAN * baselineRttMs) return false;
+    if (this.#leaptAt === undefined || now - this.#leaptAt < MIN_SPAN * lowestMs) return false;
     this.#leaptAt = undefined;
     return true;
   }
