@@ -6,6 +6,7 @@ import { realClock } from '../../../runtime/clock.js';
 import { detached } from '../../../runtime/context.js';
 import { soon } from '../../../runtime/timers.js';
 import { grpc } from '../peer.js';
+import { fateOfStreams } from './own-statuses.js';
 
 export type ChannelCall = ReturnType<Channel['createCall']>;
 
@@ -41,7 +42,10 @@ export class Link {
    * target for a peer, and the status is one of its own. If either changes, a call counts as one that may have run.
    */
   wasUnsent(call: ChannelCall, { code, details }: StatusObject): boolean {
-    return code === grpc.status.UNAVAILABLE && this.hadNoStream(call) && NO_CONNECTION.test(details);
+    if (code !== grpc.status.UNAVAILABLE || !this.hadNoStream(call) || !NO_CONNECTION.test(details)) return false;
+    // That is about its last try, and an earlier one may have had a stream.
+    const fate = fateOfStreams(call);
+    return fate === 'unknown' || fate === 'unprocessed';
   }
 
   hadNoStream(call: ChannelCall): boolean {

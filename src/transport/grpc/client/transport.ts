@@ -27,6 +27,7 @@ import {
 import type { ChannelCall, Channels, Link } from './channels.js';
 import { type Asked, type Limits, limitsOf } from './limits.js';
 import { type MessageContext, Outbox } from './outbox.js';
+import { fateOfStreams, isOverOwnSizeLimit } from './own-statuses.js';
 import { grpc } from '../peer.js';
 import { headersOf, outcomeOfCode, pushbackMsIn, textIn, withOwnFields } from '../statuses.js';
 import { afterPromises, nextTurn } from '../../../runtime/timers.js';
@@ -67,6 +68,8 @@ const DEADLINE_SLACK_MS = 20;
 const RECONNECT_POLL_MS = 10;
 /** Longer than any connection may take, and short enough for a timer. */
 const MAX_DIAL_MS = 60_000;
+/** A node whose HTTP/2 layer turns streams away is left alone as one that drains is, unless it is the last. */
+const UNPROCESSED: Report = { outcome: 'draining', mayHaveRun: false, refusal: 'unavailable' };
 
 export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   /** The outbox writes to one attempt at a time. */
@@ -233,7 +236,10 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const isLate = status.code === grpc.status.DEADLINE_EXCEEDED && Date.now() >= sent.deadline - DEADLINE_SLACK_MS;
     if (isLate && !this.#method.isStream) return this.#call!.timeOut();
     // Such as credentials that could not be made. The node had no part in it.
-    if (isLate || link.hadNoStream(call)) return this.cancelWithStatus(status.code, status.details);
+    const isOwnFault = link.hadNoStream(call) || isOverOwnSizeLimit(status);
+    if (isLate || isOwnFault) return this.cancelWithStatus(status.code, status.details);
+    const fate = status.code === grpc.status.OK ? 'answered' : fateOfStreams(call);
+    if (fate === 'unprocessed' && sent.head === undefined) return this.#report(sent, UNPROCESSED);
 
     const { refusal: claimed, notice } = noticesIn(status.metadata, sent);
     const refusal = status.code === grpc.status.OK || sent.head !== undefined ? undefined : claimed;
@@ -241,7 +247,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     this.#mayResend = retryAfterMs !== Infinity;
     const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
     sent.status = status;
-    const outcome = refusal === undefined ? this.#outcomeOf(status) : outcomeOfRefusal(refusal);
+    const outcome = refusal === undefined ? this.#outcomeOf(status, fate === 'reset') : outcomeOfRefusal(refusal);
     this.#report(sent, { outcome, mayHaveRun, notice, retryAfterMs });
   }
 
@@ -290,9 +296,10 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
 
   readonly #onParentCancelled = (): void => this.cancelWithStatus(grpc.status.CANCELLED, 'Cancelled by parent call');
 
-  #outcomeOf({ code, metadata }: StatusObject): Outcome {
+  #outcomeOf({ code, metadata }: StatusObject, wasReset: boolean): Outcome {
     const { outcomeOf } = this.#client;
-    return (outcomeOf && askOutcomeOf(outcomeOf, { code, headers: headersOf(metadata) })) ?? outcomeOfCode(code);
+    const usual = wasReset ? 'failure' : outcomeOfCode(code);
+    return (outcomeOf && askOutcomeOf(outcomeOf, { code, headers: headersOf(metadata) })) ?? usual;
   }
 
   #report(sent: GrpcAttempt, report: Report): void {
