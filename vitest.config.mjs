@@ -25,7 +25,7 @@ const LISTED = [
     include: [
       'test/{config,policy}/**/*.test.mjs',
       'test/cluster/{attempts,node-life,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/guard/{admission-model,capacity,dependency,out-of-order,own-breaker,queue-proof,swamped,timing}.test.mjs',
+      'test/guard/{admission-model,capacity,dependency,out-of-order,own-breaker,queue-proof,scheduler,swamped,timing}.test.mjs',
       'test/sim/{engine,leaps,reality,scenario-file,slowdown}.test.mjs',
     ],
     ...SIMULATED,

@@ -14,9 +14,14 @@ const EARNED_BY_REFUSAL_MS = 0.2;
 const MAX_SLICE_MS = 100;
 /** Node accepts one connection in each turn of the loop. So while connections come, turns go to them, up to this long. */
 const MAX_ACCEPTING_MS = 10;
+/** Within that, they get this many times what the last slice took. */
+const ACCEPTING_PER_SLICE = 2;
 
 /** Turns that went to handlers that had started earlier do not count towards that, up to this long. */
 const MAX_YIELD_MS = 100;
+
+/** The shortest timer. It sees each longer turn, and unlike an immediate it lets the loop go idle. */
+const LOOK_AGAIN_MS = 1;
 
 /** Node's default for the connections that the kernel holds. More than this in a row are new ones, and no backlog. */
 const KERNEL_BACKLOG = 511;
@@ -32,6 +37,7 @@ export class Scheduler {
   /** What long turns have earned the next slice. */
   #longTurnsMs = 0;
   #isAwake = false;
+  #willLookAgain = false;
   #hasAccepted = false;
   #acceptedInARow = 0;
   /** When a turn last found no connection to accept, or nothing to start. */
@@ -67,19 +73,18 @@ export class Scheduler {
 
   readonly #turn = (): void => {
     const now = this.#loop.now();
-    const laterMs = this.#pacer.noteTurn(now, this.#slicedMs);
+    const turnMs = this.#pacer.noteTurn(now, this.#slicedMs);
     this.#slicedMs = 0;
-    if (this.#pacer.isSaturated && laterMs > SLICE_MS) {
+    if (this.#pacer.isSaturated && turnMs > SLICE_MS) {
       this.#acceptsUntil = Math.min(now + MAX_ACCEPTING_MS, this.#sliceStartedAt + MAX_YIELD_MS);
-      this.#longTurnsMs += this.#pacer.earnedBy(laterMs);
+      this.#longTurnsMs += this.#pacer.earnedBy(turnMs);
     }
     if (this.#hasAccepted) this.#acceptedInARow++;
     else this.#noteCaughtUp(now);
     const yields = this.#hasAccepted && now < this.#acceptsUntil;
     this.#hasAccepted = false;
     if (yields) return this.#loop.nextTurn(this.#turn);
-    const delayMs = this.#pacer.delayMs(now);
-    if (delayMs > 0) return this.#loop.after(delayMs, () => this.#loop.nextTurn(this.#turn));
+    if (this.#pacer.holdsBack(now)) return this.#rest(true);
     this.#sliceStartedAt = now;
     const earnedMs = Math.max(this.#refusals * EARNED_BY_REFUSAL_MS, this.#longTurnsMs);
     this.#sliceMs = Math.min(MAX_SLICE_MS, Math.max(SLICE_MS, earnedMs));
@@ -108,18 +113,31 @@ export class Scheduler {
     if (this.#justStarted?.isAtWork === true) this.#pacer.noteStart(this.#justStarted.usualMs, now);
     this.#justStarted = undefined;
     const usedMs = (this.#slicedMs = now - this.#sliceStartedAt);
-    this.#acceptsUntil = now + Math.min(MAX_ACCEPTING_MS, 2 * usedMs);
-    if (usedMs >= this.#sliceMs || this.#pacer.delayMs(now) > 0) {
+    this.#acceptsUntil = now + Math.min(MAX_ACCEPTING_MS, ACCEPTING_PER_SLICE * usedMs);
+    if (usedMs >= this.#sliceMs || this.#pacer.holdsBack(now)) {
       this.#loop.nextTurn(this.#turn);
       return undefined;
     }
     const next = this.#take(now);
     if (next === undefined) {
-      this.#isAwake = false;
+      this.#pacer.noteEmptyQueue();
+      this.#rest(this.#pacer.isWatching(now));
       this.#noteCaughtUp(now);
     } else this.#justStarted = next;
     return next;
   }
+
+  #rest(looksAgain: boolean): void {
+    this.#isAwake = false;
+    if (!looksAgain || this.#willLookAgain) return;
+    this.#willLookAgain = true;
+    this.#loop.after(LOOK_AGAIN_MS, this.#lookAgain);
+  }
+
+  readonly #lookAgain = (): void => {
+    this.#willLookAgain = false;
+    this.wake();
+  };
 
   #noteCaughtUp(now: number): void {
     this.#acceptedInARow = 0;
