@@ -1,7 +1,7 @@
 // What people and other programs rely on, and no type shows: flags, routes, metrics, headers and the like.
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { CONTROLS } from '../../dist/admin/controls.js';
 import { METRICS } from '../../dist/admin/metrics/metric-list.js';
 import { read } from '../../dist/admin/reading.js';
@@ -9,6 +9,7 @@ import { routesFor } from '../../dist/admin/routes.js';
 import { watch } from '../../dist/admin/watched.js';
 import { program } from '../../dist/cli/program.js';
 import { createBreaker, createCluster, createGuard, createThrottle } from '../../dist/index.js';
+import { builtInNames } from '../../dist/sim/scenario-file.js';
 import { SCENARIO_RULE } from '../../dist/sim/scenario-rules.js';
 
 const sortedOnce = (names) => [...new Set(names)].sort((a, b) => (a < b ? -1 : 1));
@@ -21,7 +22,7 @@ export async function listNames() {
     'Diagnostics channels': quotedInBuild(/'(weirgate:[a-z-]+)'/g),
     'Admin routes': adminRoutes(),
     Metrics: await metrics(),
-    'Built-in scenarios': sortedOnce(readdirSync('scenarios').map((file) => basename(file, '.yaml'))),
+    'Built-in scenarios': sortedOnce(builtInNames()),
     'Keys of a scenario': sortedOnce(keysIn(SCENARIO_RULE.schema)),
   };
   return Object.entries(sections)

@@ -1,7 +1,7 @@
-/** A simulated node with no guard. Like a real server, it goes on working for callers that have given up. */
-import type { Timer } from '../policy/clock.js';
+/** A pool of workers on a simulated node. Like a real server, it goes on working for callers that have given up. */
+import type { Random, Timer } from '../policy/clock.js';
 import { SimulatedClock } from './clock.js';
-import { capacityOf, type NodeSpec } from './scenario.js';
+import type { NodeSpec } from './scenario.js';
 
 /** One attempt, as the node sees it. */
 export interface Job {
@@ -13,14 +13,13 @@ export interface Job {
 
 const CLIFF_SLOWDOWN = 10;
 /** A node that does not queue still runs out of threads or sockets at some point, and queues from there on. */
-const MAX_RUNNING_PER_WORKER = { queue: 1, share: 100, cliff: 4 };
+const MAX_RUNNING_PER_WORKER = { queue: 1, random: 1, share: 100, cliff: 4 };
 
 export class Backend {
   readonly spec: NodeSpec;
   state: 'up' | 'frozen' | 'dead' = 'up';
-  /** The share of calls that get an error at once. */
-  failureRate = 0;
   readonly #clock: SimulatedClock;
+  readonly #random: Random;
   readonly #slots: number;
   #slowdown = 1;
   /** Runs as fast as each running job advances, so a job is a timer on it, whatever the node's speed does. */
@@ -35,15 +34,11 @@ export class Backend {
   /** Abandoned jobs at the head of the queue are kept as two sums, so that a hopeless backlog takes no memory. */
   #abandoned = { jobs: 0, workMs: 0 };
 
-  constructor(spec: NodeSpec, clock: SimulatedClock) {
+  constructor(spec: NodeSpec, clock: SimulatedClock, random: Random) {
     this.spec = spec;
     this.#clock = clock;
+    this.#random = random;
     this.#slots = spec.workers * MAX_RUNNING_PER_WORKER[spec.whenFull];
-  }
-
-  /** In calls of cost 1 a second. */
-  get capacity(): number {
-    return this.state === 'up' && this.failureRate < 1 ? capacityOf(this.spec) / this.#slowdown : 0;
   }
 
   get backlog(): number {
@@ -123,7 +118,16 @@ export class Backend {
 
   #nextJob(): Job | undefined {
     const abandoned = this.#abandoned;
-    if (abandoned.jobs === 0) return this.#head < this.#queue.length ? this.#queue[this.#head++] : undefined;
+    const queue = this.#queue;
+    const waiting = abandoned.jobs + queue.length - this.#head;
+    if (waiting === 0) return undefined;
+    const place = this.spec.whenFull === 'random' ? Math.floor(this.#random() * waiting) : 0;
+    if (place >= abandoned.jobs) {
+      const index = this.#head + place - abandoned.jobs;
+      const job = queue[index];
+      queue[index] = queue[this.#head++]!;
+      return job;
+    }
     const workMs = abandoned.workMs / abandoned.jobs--;
     abandoned.workMs -= workMs;
     return { workMs, isAbandoned: true, finish() {} };

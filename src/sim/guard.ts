@@ -1,23 +1,17 @@
-/** The production guard, in front of a simulated node. One lives as long as the node's process. */
+/** The production guard and its scheduler, in front of a simulated node. One lives as long as the node's process. */
 import type { Report } from '../cluster/attempt.js';
 import type { Criticality } from '../policy/criticality.js';
 import { Drain, resolveDrain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import { Pipeline } from '../guard/pipeline.js';
 import type { Deadline, IncomingRequest, Permit } from '../guard/request.js';
-import type { SimulatedClock } from './clock.js';
+import { Pacer } from '../guard/scheduler/pacer.js';
+import { Scheduler } from '../guard/scheduler/scheduler.js';
+import type { Answer, Delivery } from './delivery.js';
+import type { SimulatedLoop } from './event-loop.js';
+import { MESSAGE_CPU_MS } from './scenario.js';
 
-/** An attempt that has reached a node. */
-export interface Delivery {
-  readonly criticality: Criticality;
-  readonly path: string;
-  readonly timeLeftMs: number;
-  /** Set by the node, to hear that the caller has given up. */
-  onAbandoned: (() => void) | undefined;
-  /** Runs the handler, which may never answer. */
-  handle(onAnswer: (outcome: 'success' | 'failure') => void): void;
-  reply(report: Report): void;
-}
+type Handler = (delivery: Delivery, answer: Answer) => void;
 
 class SimulatedRequest implements IncomingRequest {
   readonly method = 'POST';
@@ -31,8 +25,8 @@ class SimulatedRequest implements IncomingRequest {
   #permit!: Permit;
 
   constructor(delivery: Delivery, guard: SimulatedGuard) {
-    this.path = delivery.path;
-    this.criticality = delivery.criticality;
+    this.path = delivery.offer.kind.path;
+    this.criticality = delivery.offer.kind.criticality;
     this.deadline = { timeLeftMs: delivery.timeLeftMs, isTrusted: false };
     this.#delivery = delivery;
     this.#guard = guard;
@@ -46,7 +40,7 @@ class SimulatedRequest implements IncomingRequest {
   start(): void {
     const permit = this.#permit;
     if (permit.isWithoutCaller) permit.close();
-    this.#delivery.handle((outcome) => {
+    this.#guard.handle(this.#delivery, (outcome) => {
       permit.settle(outcome);
       permit.close();
       this.#guard.reply(this.#delivery, { outcome, mayHaveRun: true });
@@ -64,25 +58,34 @@ class SimulatedRequest implements IncomingRequest {
 
 export class SimulatedGuard {
   isListening = true;
-  readonly #clock: SimulatedClock;
+  readonly handle: Handler;
+  readonly #loop: SimulatedLoop;
   readonly #drain: Drain;
   readonly #pipeline: Pipeline;
   /** The deliveries whose caller still waits. */
   readonly #open = new Set<Delivery>();
-  #isAwake = false;
   #isDead = false;
 
-  constructor(clock: SimulatedClock) {
-    this.#clock = clock;
+  constructor(loop: SimulatedLoop, handle: Handler) {
+    this.handle = handle;
+    this.#loop = loop;
+    const scheduler = new Scheduler((now) => this.#pipeline.take(now), new Pacer(loop));
     const server = {
       stopListening: () => void (this.isListening = false),
       closeIdle: () => this.#open.size === 0,
       cutAll: () => ({ requests: this.#open.size, upgrades: 0 }),
     };
-    this.#drain = new Drain(resolveDrain({}, false, []), clock, server, () => {});
+    this.#drain = new Drain(resolveDrain({}, false, []), loop, server, () => {});
     this.#pipeline = new Pipeline(
       { maxConcurrency: undefined, observeOnly: false },
-      { clock, drain: this.#drain, onWork: () => this.#wake(), onShedding: () => {}, canDegradeFurther: () => false },
+      {
+        clock: loop,
+        drain: this.#drain,
+        onWork: () => scheduler.wake(),
+        onRefusal: () => scheduler.noteRefusal(),
+        onShedding: () => {},
+        canDegradeFurther: () => false,
+      },
     );
   }
 
@@ -95,19 +98,23 @@ export class SimulatedGuard {
       refuseForDrain: () => this.reply(delivery, { outcome: 'draining', mayHaveRun: false }),
       read: (next) => next(new SimulatedRequest(delivery, this)),
     });
+    // The end of the connection is read after the request that it carried.
+    if (delivery.hasHungUp) delivery.onAbandoned?.();
   }
 
   watch(delivery: Delivery, permit: Permit): void {
     this.#open.add(delivery);
-    delivery.onAbandoned = () => {
+    const onClosed = (): void => {
       if (this.#open.delete(delivery) && (this.#isDead || !permit.keepsWithoutCaller())) permit.close();
     };
+    delivery.onAbandoned = () => this.#loop.read(onClosed);
   }
 
   reply(delivery: Delivery, report: Report): void {
     if (this.#isDead) return;
     this.#open.delete(delivery);
-    delivery.reply(this.isDraining ? { ...report, notice: 'draining' } : report);
+    this.#loop.compute(MESSAGE_CPU_MS);
+    delivery.reply(this.isDraining ? { ...report, notice: 'draining' } : report, this.#loop.lagMs);
   }
 
   drain(done: () => void): void {
@@ -121,14 +128,5 @@ export class SimulatedGuard {
       delivery.onAbandoned?.();
       delivery.reply({ outcome: 'failure', mayHaveRun: true });
     }
-  }
-
-  #wake(): void {
-    if (this.#isAwake) return;
-    this.#isAwake = true;
-    this.#clock.setTimer(0, () => {
-      for (let next = this.#pipeline.take(); next !== undefined; next = this.#pipeline.take()) next.start();
-      this.#isAwake = false;
-    });
   }
 }

@@ -1,6 +1,6 @@
 /** The policies that a run compares. Each baseline is the product's own control with other options. */
 import type { ControlOptions } from '../cluster/settings.js';
-import { capacityOf, meanCost, type Scenario, sumOf } from './scenario.js';
+import { capacityOf, fleetCapacity, type Scenario, sumOf } from './scenario.js';
 
 export const POLICY_NAMES = ['none', 'breaker', 'throttle', 'metered', 'default', 'custom'] as const;
 
@@ -48,6 +48,6 @@ export function optionsOf(policy: PolicyName, scenario: Scenario): ControlOption
 /** Metered recovery is told what nobody knows in advance: how many nodes just carry the load that it starts with. */
 function nodesNeeded({ nodes, calls, load }: Scenario): number {
   const perSecond = load.find((step) => step.perSecond > 0)?.perSecond ?? 0;
-  const share = (perSecond * meanCost(calls)) / sumOf(nodes, capacityOf);
+  const share = perSecond / fleetCapacity(calls, (pool) => sumOf(nodes, (node) => capacityOf(node, pool)));
   return Math.max(1, Math.ceil(Math.min(1, share) * nodes.length));
 }

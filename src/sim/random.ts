@@ -1,5 +1,8 @@
 import type { Random } from '../policy/clock.js';
 
+/** Each caller has one of its own, from `firstCaller` up. */
+export const STREAMS = { pools: -2, users: -1, load: 0, network: 1, firstCaller: 2 } as const;
+
 /**
  * A seeded source: a Weyl sequence through MurmurHash3's 32-bit finaliser. Each `stream` of a seed is independent, so
  * that a policy which draws more numbers does not change the load that it is offered.

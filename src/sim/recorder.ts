@@ -2,8 +2,8 @@
 import type { Address } from '../config/address.js';
 import type { Control } from '../cluster/control.js';
 import type { NodeState } from '../cluster/events.js';
-import type { Ending, Offer } from './caller.js';
 import { Histogram } from './histogram.js';
+import type { Ending, Offer } from './offer.js';
 import type { CallSpec, Scenario } from './scenario.js';
 
 /** `limited` is in service with a window that limits it. */
@@ -12,11 +12,14 @@ export type NodeView = NodeState | 'limited';
 export interface Figures {
   /** Goodput over the ideal, or `null` where nothing could have been served. */
   readonly shareOfIdeal: number | null;
+  /** Without those that `left`. */
   readonly calls: number;
   readonly good: number;
   readonly failed: number;
   readonly timedOut: number;
   readonly refused: number;
+  /** Calls whose caller stopped waiting by choice. */
+  readonly left: number;
   /** The attempts that reached a node. */
   readonly attempts: number;
   /** Of the good calls. */
@@ -48,6 +51,8 @@ interface Step {
   readonly latency: Histogram;
 }
 
+/** What may be left of the ideal when every call that added to it has been taken out again. */
+const ROUNDING_ERROR = 1e-6;
 const MAX_STEPS = 240;
 const MAX_PLOTTED_NODES = 40;
 const STEPS_MS = [10, 20, 50, 100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 300_000, 900_000, 3_600_000];
@@ -57,7 +62,7 @@ export class Recorder {
   readonly #scenario: Scenario;
   readonly #steps: Step[];
   readonly #nodes: { node: number; views: NodeView[] }[];
-  readonly #endings: Record<Ending, number> = { good: 0, failed: 0, 'timed-out': 0, refused: 0 };
+  readonly #endings: Record<Ending, number> = { good: 0, failed: 0, 'timed-out': 0, refused: 0, left: 0 };
   readonly #goodByCaller: number[];
   readonly #byKind: Map<CallSpec, { calls: number; good: number }>;
   readonly #latency = new Histogram();
@@ -81,13 +86,9 @@ export class Recorder {
     this.#goodByCaller = callers.map(() => 0);
   }
 
-  /** `ideal` is the chance that a perfect policy would serve this call. */
-  noteOffer({ madeAt, kind }: Offer, ideal: number): void {
-    this.#stepAt(madeAt).offered++;
-    if (!this.#isJudged(madeAt)) return;
-    this.#calls++;
-    this.#byKind.get(kind)!.calls++;
-    this.#ideal += ideal;
+  noteOffer(offer: Offer): void {
+    this.#stepAt(offer.madeAt).offered++;
+    if (this.#isJudged(offer.madeAt)) this.#count(offer, 1);
   }
 
   noteRun({ madeAt }: Offer): void {
@@ -95,9 +96,11 @@ export class Recorder {
     if (this.#isJudged(madeAt)) this.#attempts++;
   }
 
-  noteEnd({ madeAt, caller, kind }: Offer, ending: Ending, now: number): void {
+  noteEnd(offer: Offer, ending: Ending, now: number): void {
+    const { madeAt, caller, kind } = offer;
     const isJudged = this.#isJudged(madeAt);
     if (isJudged) this.#endings[ending]++;
+    if (isJudged && ending === 'left') this.#count(offer, -1);
     if (ending !== 'good') return;
     const step = this.#stepAt(madeAt);
     step.good++;
@@ -124,15 +127,17 @@ export class Recorder {
     }
   }
 
-  figures(): Figures {
-    const { good, failed, refused, 'timed-out': timedOut } = this.#endings;
+  figures(idealOfUsers: number): Figures {
+    const ideal = this.#ideal + idealOfUsers;
+    const { good, failed, refused, left, 'timed-out': timedOut } = this.#endings;
     return {
-      shareOfIdeal: this.#ideal === 0 ? null : rounded(good / this.#ideal, 4),
+      shareOfIdeal: ideal < ROUNDING_ERROR ? null : rounded(good / ideal, 4),
       calls: this.#calls,
       good,
       failed,
       timedOut,
       refused,
+      left,
       attempts: this.#attempts,
       medianMs: this.#latency.quantile(0.5),
       p99Ms: this.#latency.quantile(0.99),
@@ -156,6 +161,12 @@ export class Recorder {
       p99Ms: steps.map(({ latency }) => latency.quantile(0.99)),
       nodes: this.#nodes,
     };
+  }
+
+  #count({ kind, ideal }: Offer, sign: 1 | -1): void {
+    this.#calls += sign;
+    this.#byKind.get(kind)!.calls += sign;
+    this.#ideal += sign * ideal;
   }
 
   #stepAt(time: number): Step {

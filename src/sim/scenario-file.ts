@@ -1,6 +1,6 @@
 /** Finds a scenario by name or path, and reads it. */
 import { existsSync, readdirSync } from 'node:fs';
-import { basename, extname, join } from 'node:path';
+import { basename, dirname, extname, join } from 'node:path';
 import { DataFile } from '../config/files/data-file.js';
 import { FileError, readText } from '../config/files/read.js';
 import type { DataKind } from '../config/files/values.js';
@@ -11,8 +11,8 @@ const BUILT_IN = join(__dirname, '../../scenarios');
 
 const SCENARIO: DataKind = {
   noun: 'scenario',
-  needs: '"nodes" and "load"',
-  isText: (keys) => keys.at(-1) === 'description',
+  needs: '"nodes" and a source of calls, such as "load"',
+  isText: (keys) => ['description', 'arrivals', 'route', 'pool'].includes(keys.at(-1) ?? ''),
   schema: SCENARIO_RULE.schema,
 };
 
@@ -38,5 +38,7 @@ export function loadScenario(nameOrPath: string): Scenario {
 }
 
 export function parseScenario(text: string, path: string): Scenario {
-  return new DataFile(path, SCENARIO, text).read((data) => readScenario(data, basename(path, extname(path))));
+  return new DataFile(path, SCENARIO, text).read((data) =>
+    readScenario(data, basename(path, extname(path)), dirname(path)),
+  );
 }

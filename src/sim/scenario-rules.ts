@@ -2,11 +2,14 @@
  * Checks what a scenario file holds, and fills in the defaults. Users keep these files, so within a version keys may be
  * added, but no key may go, and no meaning or default may change.
  */
+import { isAbsolute, join } from 'node:path';
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { formatDuration, parseDurationMs } from '../config/duration.js';
 import { mayBeThousands } from '../config/numerals.js';
 import {
+  byName,
+  converted,
   either,
   flag,
   integer,
@@ -18,12 +21,15 @@ import {
   rule,
   type Rule,
   section,
+  text,
   withSchema,
 } from '../config/options.js';
+import { readArrivals } from './arrivals-file.js';
 import {
   type CallSpec,
   capacityOf,
   type Fault,
+  fleetCapacity,
   type LoadStep,
   meanCost,
   type NodeSpec,
@@ -33,7 +39,10 @@ import {
 import { MAX, requireRunnable } from './scenario-size.js';
 
 const WEEK_MS = 7 * 86_400_000;
+const MIN_WORK_MS = 0.01;
 const MAX_DESCRIPTION = 2000;
+/** A user whom its own cluster refuses would otherwise ask for ever, with no time passing. */
+const MIN_PAUSE_MS = 1;
 
 function duration(minMs: number, isFine: boolean = false): Rule<number> {
   const read = (value: unknown): number =>
@@ -101,17 +110,29 @@ function keys<R extends Record<string, Rule<unknown>>, Needed extends keyof R & 
   );
 }
 
+const FACTOR = number(0.001, 1000);
+const WORKERS = integer(1, 100_000);
+
+/** Gives the path. A guard would take a digit, or a longer name, for an id. */
+const ROUTE = converted(
+  text('a name of up to 24 letters, hyphens and underscores, such as reports', /^\/?[a-z_-]{1,24}$/i),
+  (name) => (name.startsWith('/') ? name : `/${name}`),
+);
+
 const NODES = keys({
   count: integer(1, MAX.nodes),
-  workers: integer(1, 100_000),
-  serviceTime: duration(0.01, true),
+  workers: WORKERS,
+  serviceTime: duration(0, true),
+  cpuTime: duration(0, true),
   spread: number(0, 3),
   roundTrip: duration(0, true),
-  whenFull: word(['queue', 'share', 'cliff']),
+  whenFull: word(['queue', 'share', 'cliff', 'random']),
   guard: flag,
+  pools: byName("pool's number of workers", WORKERS, MAX.pools),
+  warmUp: keys({ for: duration(1), factor: FACTOR }, ['for', 'factor']),
 });
 
-const CALLERS = keys({ count: integer(1, MAX.callers), weight: number(0.001, 1e6), startAt: duration(0) });
+const CALLERS = keys({ count: integer(1, MAX.callers), weight: number(0.001, 1e6), startAt: duration(0), plain: flag });
 
 const CALLS = keys({
   weight: number(0.001, 1e6),
@@ -119,15 +140,18 @@ const CALLS = keys({
   answer: word(['normal', 'error', 'never']),
   criticality: word(CRITICALITIES),
   idempotent: flag,
+  route: ROUTE,
+  pool: text(),
+  leaveAfter: duration(1),
 });
-
-const FACTOR = number(0.001, 1000);
 
 const FAULT = keys(
   {
     at: duration(0),
-    do: word(['kill', 'start', 'restart', 'freeze', 'slow', 'fail', 'heal']),
+    do: word(['kill', 'start', 'restart', 'freeze', 'slow', 'fail', 'heal', 'pause']),
     nodes: either(word(['all']), oneOrMore(integer(1, MAX.nodes), MAX.nodes)),
+    callers: either(word(['all']), oneOrMore(integer(1, MAX.callers), MAX.callers)),
+    route: ROUTE,
     factor: FACTOR,
     share: percentage,
     stagger: duration(0),
@@ -156,31 +180,42 @@ export const SCENARIO_RULE = keys(
     callers: either(integer(1, MAX.callers), oneOrMore(CALLERS, MAX.callers)),
     calls: oneOrMore(CALLS, 100),
     load: either(rate, oneOrMore(keys({ at: duration(0), rate }, ['at', 'rate']), 10_000)),
+    users: oneOrMore(keys({ count: integer(1, MAX.users), pause: duration(0) }, ['count']), 100),
+    batches: oneOrMore(keys({ at: duration(0), count: integer(1, MAX.callsAtOnce) }, ['at', 'count']), 10_000),
+    arrivals: text('the path of a CSV file'),
     faults: oneOrMore(FAULT, 10_000, 0),
     judge: keys({ from: duration(0), to: duration(0) }),
     cluster: section<Omit<ControlOptions, 'timeoutMs'>>(CLUSTER_RULES),
   },
-  ['nodes', 'load'],
+  ['nodes'],
 );
 
 type Given = ReturnType<typeof SCENARIO_RULE.read>;
 
-/** Throws an `OptionError`, whose path leads to the mistake. */
-export function readScenario(data: unknown, name: string): Scenario {
+/** Throws an `OptionError`, whose path leads to the mistake, or a `FileError` about the arrivals in `folder`. */
+export function readScenario(data: unknown, name: string, folder: string = '.'): Scenario {
   const unchecked = data as { version?: unknown; cluster?: { timeoutMs?: unknown } } | undefined;
   // First, or a file from a later release would be blamed for the keys that this one does not know.
   VERSION.read(unchecked?.version ?? 1, ['version']);
   if (unchecked?.cluster?.timeoutMs !== undefined)
     throw new OptionError(['cluster', 'timeoutMs'], 'is the same for every policy: set "timeout" at the top level');
   const given = SCENARIO_RULE.read(data, []);
+  if ((given.load ?? given.users ?? given.batches ?? given.arrivals) === undefined)
+    throw new OptionError(['load'], `is required without users, batches or arrivals, and must be ${rate.allowed}`);
   const { duration: durationMs = 60_000, timeout: timeoutMs = 10_000, description = '', cluster } = given;
   const groups: readonly ReturnType<typeof CALLERS.read>[] =
     typeof given.callers === 'number' ? [{ count: given.callers }] : (given.callers ?? [{}]);
+  const idle = given.nodes.findIndex(({ serviceTime = Infinity, cpuTime = 0 }) => serviceTime + cpuTime < MIN_WORK_MS);
+  if (idle >= 0) throw new OptionError(['nodes', idle, 'serviceTime'], 'and "cpuTime" must add up to at least 10us');
   const nodes = spelledOut(given.nodes, 'nodes').map(nodeFrom);
-  const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0 }) => ({ weight, startMs: startAt }));
+  const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0, plain = false }) => ({
+    weight,
+    startMs: startAt,
+    isPlain: plain,
+  }));
   const late = groups.findIndex(({ startAt = 0 }) => startAt >= durationMs);
   if (late >= 0) throw pastTheEnd(['callers', late, 'startAt'], durationMs);
-  const calls = (given.calls ?? [{}]).map(callFrom);
+  const calls = (given.calls ?? [{}]).map((call, i) => callFrom(call, ['calls', i], nodes, timeoutMs));
   if (meanCost(calls) === 0) throw new OptionError(['calls'], 'must hold a kind of call whose answer is normal');
   if (cluster !== undefined) resolveControl(cluster, ['cluster']);
 
@@ -188,9 +223,17 @@ export function readScenario(data: unknown, name: string): Scenario {
   if (toMs > durationMs) throw pastTheEnd(['judge', 'to'], durationMs);
   if (fromMs >= toMs) throw new OptionError(['judge', 'from'], `must be before ${formatDuration(toMs)}`);
 
-  const load = loadFrom(given.load, sumOf(nodes, capacityOf) / meanCost(calls), durationMs);
-  const everyNode = [...nodes.keys()];
-  const faults = (given.faults ?? []).map((fault, i) => faultFrom(fault, ['faults', i], everyNode, durationMs));
+  const capacity = fleetCapacity(calls, (pool) => sumOf(nodes, (node) => capacityOf(node, pool)));
+  const load = loadFrom(given.load ?? [], capacity, durationMs);
+  const users = (given.users ?? []).map(({ count, pause = 0 }) => ({ count, pauseMs: Math.max(MIN_PAUSE_MS, pause) }));
+  const batches = (given.batches ?? []).map(({ at, count }, i) => {
+    if (at >= durationMs) throw pastTheEnd(['batches', i, 'at'], durationMs);
+    return { atMs: at, count };
+  });
+  const file = given.arrivals;
+  const arrivals = file === undefined ? [] : readArrivals(isAbsolute(file) ? file : join(folder, file), durationMs);
+  const targets = { nodes: [...nodes.keys()], callers: [...callers.keys()], paths: calls.map(({ path }) => path) };
+  const faults = (given.faults ?? []).map((fault, i) => faultFrom(fault, ['faults', i], targets, durationMs));
   const scenario = {
     name,
     description,
@@ -200,6 +243,9 @@ export function readScenario(data: unknown, name: string): Scenario {
     callers,
     calls,
     load,
+    users,
+    batches,
+    arrivals,
     faults,
     judge: { fromMs, toMs },
     cluster,
@@ -216,14 +262,33 @@ function spelledOut<Group extends { count?: number }>(groups: readonly Group[], 
 
 function nodeFrom(given: ReturnType<typeof NODES.read>): NodeSpec {
   const { workers = 4, serviceTime = 40, spread = 0.4, roundTrip = 0.5, whenFull = 'queue', guard = false } = given;
-  return { workers, serviceMs: serviceTime, spread, roundTripMs: roundTrip, whenFull, guard };
+  const { cpuTime: cpuMs = 0 } = given;
+  const pools = new Map(Object.entries(given.pools ?? {}));
+  const warmUp = given.warmUp && { forMs: given.warmUp.for, factor: given.warmUp.factor };
+  return { workers, serviceMs: serviceTime, cpuMs, spread, roundTripMs: roundTrip, whenFull, guard, pools, warmUp };
 }
 
-function callFrom(given: ReturnType<typeof CALLS.read>): CallSpec {
-  return { weight: 1, cost: 1, answer: 'normal', criticality: DEFAULT_CRITICALITY, idempotent: false, ...given };
+function callFrom(
+  given: ReturnType<typeof CALLS.read>,
+  at: OptionPath,
+  nodes: readonly NodeSpec[],
+  timeoutMs: number,
+): CallSpec {
+  const { weight = 1, cost = 1, answer = 'normal', criticality = DEFAULT_CRITICALITY, idempotent = false } = given;
+  const { route, pool, leaveAfter: leaveAfterMs } = given;
+  if (pool !== undefined && !nodes.every(({ pools }) => pools.has(pool)))
+    throw new OptionError([...at, 'pool'], 'must be among the "pools" of every node');
+  if (leaveAfterMs !== undefined && leaveAfterMs >= timeoutMs)
+    throw new OptionError(
+      [...at, 'leaveAfter'],
+      `must be shorter than the timeout, which is ${formatDuration(timeoutMs)}`,
+    );
+  // Kinds of call that do the same work are one route. A guard would take a digit in a path for an id.
+  const path = route ?? `/${answer}/${String(cost).replace(/\d/g, (digit) => 'abcdefghij'[Number(digit)]!)}`;
+  return { weight, cost, answer, criticality, idempotent, path, pool, leaveAfterMs };
 }
 
-function loadFrom(given: Given['load'], capacity: number, durationMs: number): LoadStep[] {
+function loadFrom(given: NonNullable<Given['load']>, capacity: number, durationMs: number): LoadStep[] {
   const steps = typeof given === 'function' ? [{ at: 0, rate: given }] : given;
   return steps.map((step, i) => {
     const before = steps[i - 1]?.at ?? -1;
@@ -237,16 +302,26 @@ function loadFrom(given: Given['load'], capacity: number, durationMs: number): L
 function faultFrom(
   given: ReturnType<typeof FAULT.read>,
   path: OptionPath,
-  everyNode: readonly number[],
+  targets: {
+    readonly nodes: readonly number[];
+    readonly callers: readonly number[];
+    readonly paths: readonly string[];
+  },
   durationMs: number,
 ): Fault {
-  const { at, do: action, nodes = 'all', factor, share, stagger = 0, for: forMs, every } = given;
+  const { at, do: action, route, factor, share, stagger = 0, for: forMs, every } = given;
   const reject = (key: string, problem: string): never => {
     throw new OptionError([...path, key], problem);
   };
   if (at >= durationMs) throw pastTheEnd([...path, 'at'], durationMs);
-  if (nodes !== 'all' && Math.max(...nodes) > everyNode.length)
-    reject('nodes', `must name nodes from 1 to ${everyNode.length}, or be all`);
+  const [key, otherKey] = action === 'pause' ? (['callers', 'nodes'] as const) : (['nodes', 'callers'] as const);
+  const struck = given[key] ?? 'all';
+  if (given[otherKey] !== undefined) reject(otherKey, `does not go with "do: ${action}", which strikes ${key}`);
+  if (struck !== 'all' && Math.max(...struck) > targets[key].length)
+    reject(key, `must name ${key} from 1 to ${targets[key].length}, or be all`);
+  if (action === 'pause' && forMs === undefined) reject('for', 'is required by "do: pause"');
+  if (action !== 'fail' && route !== undefined) reject('route', 'goes only with "do: fail"');
+  if (route !== undefined && !targets.paths.includes(route)) reject('route', 'must be the "route" of a kind of call');
   if (action === 'slow' && factor === undefined)
     reject('factor', `is required by "do: slow", and must be ${FACTOR.allowed}`);
   if (action !== 'slow' && factor !== undefined) reject('factor', 'goes only with "do: slow"');
@@ -255,8 +330,18 @@ function faultFrom(
     reject('for', `does not go with "do: ${action}"`);
   if (every !== undefined && every <= (forMs ?? 0))
     reject('every', `must be longer than "for", which is ${formatDuration(forMs ?? 0)}`);
-  const indices = nodes === 'all' ? everyNode : nodes.map((each) => each - 1);
-  return { atMs: at, action, nodes: indices, amount: factor ?? share ?? 1, staggerMs: stagger, forMs, everyMs: every };
+  const indices = struck === 'all' ? targets[key] : struck.map((each) => each - 1);
+  const whom = { nodes: [], callers: [], [key]: indices };
+  return {
+    atMs: at,
+    action,
+    ...whom,
+    path: route,
+    amount: factor ?? share ?? 1,
+    staggerMs: stagger,
+    forMs,
+    everyMs: every,
+  };
 }
 
 function pastTheEnd(path: OptionPath, durationMs: number): OptionError {

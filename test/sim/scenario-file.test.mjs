@@ -214,6 +214,17 @@ describe('a mistake', () => {
     [`${MIN}faults:\n  at: 1s\n  do: kill\n  nodes: 3`, 'fleet.yaml:6: Option "faults[0].nodes"'],
     ['/* a\nb */ {\n"load": "5%",\n"nodes": {"count": -1}}', 'fleet.yaml:4: Option "nodes.count"'],
     ['PK\x03\x04\0\0', 'fleet.yaml:1: This is not text'],
+    ['nodes: {}', 'Option "load" is required without users, batches or arrivals'],
+    ['load: 5%\nnodes: { serviceTime: 0ms }', ':2: Option "nodes[0].serviceTime" and "cpuTime" must add up to'],
+    [`${MIN}calls: { pool: db }`, ':3: Option "calls[0].pool" must be among the "pools" of every node'],
+    [`${MIN}calls: { route: a1 }`, ':3: Option "calls.route" must be a name of up to 24 letters'],
+    [`${MIN}calls: { leaveAfter: 10s }`, ':3: Option "calls[0].leaveAfter" must be shorter than the timeout'],
+    [`${MIN}batches: { at: 1m, count: 5 }`, ':3: Option "batches[0].at" must lie within'],
+    [`${MIN}faults: { at: 1s, do: pause }`, ':3: Option "faults[0].for" is required by "do: pause"'],
+    [`${MIN}faults: { at: 1s, do: pause, for: 1s, nodes: 1 }`, 'does not go with "do: pause", which strikes callers'],
+    [`${MIN}faults: { at: 1s, do: pause, for: 1s, callers: 2 }`, 'must name callers from 1 to 1, or be all'],
+    [`${MIN}faults: { at: 1s, do: fail, route: reads }`, 'must be the "route" of a kind of call'],
+    [`${MIN}faults: { at: 1s, do: kill, route: reads }`, '"faults[0].route" goes only with "do: fail"'],
   ])('in %j is located', ([text, message]) => {
     expect(() => read(text)).toThrow(message);
   });
@@ -238,6 +249,8 @@ describe('what is too large is refused with the limit', () => {
     ['time', 'load: 1/s\nnodes: {count: 200}\nduration: 7d', 'times nodes, and the limit is 100,000,000'],
     ['calls', 'nodes: {}\nload: 1000/s\nduration: 2d', '172,800,000 calls, and the limit is 100,000,000'],
     ['calls at once', 'nodes: {}\nload: 200000/s', 'calls within one timeout, and the limit is 1,000,000'],
+    ['users', `${MIN}users: { count: 2000 }`, 'calls if each is refused at once, and the limit is 100,000,000'],
+    ['batches', `${MIN}batches: { at: 0s, count: 1000000 }`, 'open at once, and the limit is 1,000,000'],
     ['faults', `${MIN}duration: 1h\nfaults: {at: 0s, do: kill, every: 1ms}`, 'nodes, and the limit is 1,000,000'],
   ])('%s', ([, text, message]) => {
     expect(() => load(text)).toThrow(message);

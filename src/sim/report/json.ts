@@ -12,7 +12,7 @@ export function comparisonJson({ scenario, seed, runs }: Comparison): string {
     scenario: { name, description, durationMs, timeoutMs, nodes: nodes.length, callers: callers.length, judge },
     seed,
     runs: runs.map(({ policy, result }) => {
-      const { shareOfIdeal, calls, good, refused, timedOut, failed, attempts, medianMs, p99Ms, series } = result;
+      const { shareOfIdeal, calls, good, refused, timedOut, failed, left, attempts, medianMs, p99Ms, series } = result;
       return {
         policy,
         options: optionsOf(policy, scenario),
@@ -22,6 +22,7 @@ export function comparisonJson({ scenario, seed, runs }: Comparison): string {
         refused,
         timedOut,
         failed,
+        left,
         attempts,
         medianMs,
         p99Ms,

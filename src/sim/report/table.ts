@@ -44,6 +44,7 @@ export function factsOf({ scenario, seed, runs }: Comparison): string[] {
 export function notesOf({ runs }: Comparison): string[] {
   const notes = ['The ideal is the lesser of offered load and live capacity, at each moment.'];
   if (runs.some(({ result }) => result.good > 0)) notes.push('Median and p99 are the latency of served calls.');
+  if (runs.some(({ result }) => result.left > 0)) notes.push('Calls whose callers left early are not counted.');
   if (runs.some(({ result }) => result.shareOfIdeal === null)) {
     const cause = runs[0]!.result.calls === 0 ? 'no call was made' : 'no node could serve a call';
     notes.push(`There is no share, because ${cause} in the judged span.`);
