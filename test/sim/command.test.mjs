@@ -143,7 +143,7 @@ describe.concurrent('a mistake exits with 2 before the run', () => {
   symlinkSync(endless, join(folder, 'soft-link'));
 
   test.for([
-    { args: ['serge'], message: 'is neither a file nor a built-in scenario. Those are: burst' },
+    { args: ['serge'], message: 'is neither a file nor a built-in scenario. Those are: batch' },
     { args: ['.'], message: '. cannot be read: it is a folder' },
     { args: [save('wrong.json', { ...SMALL, load: 7 })], message: 'wrong.json:1: Option "load" must be' },
     { args: [endless, '--seed', '4294967296'], message: '--seed must be a whole number from 0 to 4294967295' },
