@@ -12,6 +12,10 @@ export interface Report {
   readonly carriesNotices?: boolean;
   readonly notice?: 'draining' | 'tripped' | 'degraded' | undefined;
   readonly retryAfterMs?: number | undefined;
+  /** The node turned the request down, as with a 4xx. That may be quick, however busy the node is. */
+  readonly isRejection?: boolean;
+  /** A body or a stream follows, so the transport will call `end`. */
+  readonly staysOpen?: boolean;
   /** Whether another attempt would end the same way. */
   readonly isFinal?: boolean;
   /** What to tell the caller if nothing ran, where the outcome does not say. */
@@ -24,7 +28,7 @@ export const OWN_SHORTAGE: Report = { outcome: 'cancelled', mayHaveRun: false, r
 /** The process that says this is leaving, and its connection with it. Others behind the same address may be fine. */
 export const meansLeaving = (word: string | undefined): boolean => word === 'draining' || word === 'tripped';
 
-/** Once it has been settled or stopped, all of its methods do nothing. */
+/** Once it has been settled or stopped, all of its methods but `end` do nothing. */
 export interface Attempt<Result> {
   readonly node: Node;
   /** What the node may be told of the call's time. */
@@ -34,6 +38,8 @@ export interface Attempt<Result> {
   readonly isOpen: boolean;
   /** If the attempt may have run, the call keeps `result` for its caller. */
   settle(report: Report, result?: Result): void;
+  /** What stayed open has ended. Until then it was load on its node, and if it `isBroken` it is a failure. */
+  end(isBroken: boolean): void;
   /** `stop` is called if the call ends first: by its timeout, by its caller, or by another attempt's success. */
   whenStopped(stop: () => void): void;
   /** It is waiting for the caller's upload: no latency, no timeout and no place in the node's limit. */

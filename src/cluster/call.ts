@@ -1,21 +1,28 @@
 /** One call, from its start to its single ending. `#advance` is its whole path. */
+import type { Route } from '../config/routes.js';
 import type { Clock, Timer } from '../policy/clock.js';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../policy/outcomes.js';
-import type { QueueEntry } from '../policy/queue/wait-queue.js';
+import type { Place } from '../policy/queue/line.js';
 import { meansLeaving, type Report, type Transport } from './attempt.js';
-import type { CallQueue, QueuedCall } from './call-queue.js';
 import { CallDeadline, type Served } from './deadline.js';
-import { Node } from './nodes/node.js';
+import type { Node } from './nodes/node.js';
 import { type AttemptOwner, OpenAttempt } from './open-attempt.js';
+import type { PendingQueue } from './pending-queue.js';
 import type { ResendPolicy } from './resend-policy.js';
-import type { Slot } from './slots.js';
+import type { ClusterRoute, QueuedCall } from './route.js';
+import type { Slot } from './slot.js';
 
 export interface CallTerms {
   readonly timeoutMs?: number | undefined;
   readonly criticality?: Criticality | undefined;
   readonly idempotent?: boolean | undefined;
+  /** Its name, or the HTTP request from which that comes. */
+  readonly route?: string | Route | undefined;
+  readonly tenant?: string | undefined;
+  /** What weirgate holds in memory for it while it waits. */
+  readonly bytes?: number | undefined;
   /** The request on whose behalf the call is made. */
   readonly serves?: Served | undefined;
 }
@@ -24,12 +31,13 @@ export interface CallTerms {
 export interface CallHost {
   readonly clock: Clock;
   readonly timeoutMs: number;
-  readonly queue: CallQueue;
+  readonly queue: PendingQueue;
   readonly resends: ResendPolicy;
-  admit(criticality: Criticality, timeoutMs: number, now: number): RefusalReason | undefined;
+  routeFor(route: CallTerms['route'], now: number): ClusterRoute;
+  admit(call: QueuedCall, now: number): RefusalReason | undefined;
   /** `waitedMs` is given for a call's first attempt. */
-  takeSlot(node: Node, waitedMs: number | undefined, now: number): Slot;
-  releaseSlot(slot: Slot, criticality: Criticality, report: Report, now: number): void;
+  takeSlot(call: QueuedCall, node: Node, waitedMs: number | undefined, now: number): Slot;
+  releaseSlot(call: QueuedCall, slot: Slot, report: Report, now: number): void;
   /** Every call ends with one of these two, once. A stream has no latency. */
   noteOutcome(outcome: Outcome, latencyMs: number | undefined): void;
   noteRefusal(reason: RefusalReason, criticality: Criticality): void;
@@ -52,19 +60,21 @@ const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
   cancelled: 'expired',
 };
 
-/** A call waits while it has time for this many slow answers, but for at least a fifth of its timeout. */
-const ROUNDS_KEPT = 2;
-const MAX_SHARE_KEPT = 0.8;
-
 export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   readonly criticality: Criticality;
+  readonly tenant: string | undefined;
+  readonly bytes: number;
   readonly boundTo: Node | undefined;
+  /** Set by `start`. */
+  route!: ClusterRoute;
+  arrivedAt = 0;
+  place: Place<QueuedCall> | undefined;
+  readonly #routeName: CallTerms['route'];
   readonly #host: CallHost;
   readonly #transport: Transport<Result>;
   readonly #isIdempotent: boolean;
   readonly #deadline: CallDeadline;
   #tried: Map<Node, number> | undefined;
-  #entry: QueueEntry<QueuedCall> | undefined;
   #timer: Timer | undefined;
   /** The attempts under way. There is a second only beside a first. */
   #first: OpenAttempt<Result> | undefined;
@@ -86,6 +96,9 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#isIdempotent = terms.idempotent === true;
     this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
+    this.tenant = terms.tenant;
+    this.bytes = terms.bytes ?? 0;
+    this.#routeName = terms.route;
     this.boundTo = boundTo;
   }
 
@@ -98,21 +111,21 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
     // 1. The throttle and metered recovery may refuse it before it costs a node anything.
     if (step.to === 'admit') {
-      const refusal = host.admit(this.criticality, this.timeoutMs, now);
+      const refusal = host.admit(this, now);
       if (refusal !== undefined) return this.#refuse(refusal);
       step = PICK;
     }
 
-    // 2. The picker finds it a node with room. If there is none, it waits in the queue.
+    // 2. If its route's limit has room, the picker finds it a node. If not, it waits in the queue.
     if (step.to === 'pick') {
+      this.arrivedAt = now;
       const found = host.queue.acquire(this, now);
       if (typeof found === 'string') return this.turnAway(found);
-      // To make room, the queue may have turned another call away, whose caller may have cancelled this one in turn.
-      if (!(found instanceof Node)) return this.#isOver ? host.queue.remove(found) : this.#wait(found, now);
+      if (found === undefined) return this.isWaiting ? this.#armDeadline(now) : undefined;
       step = { to: 'send', node: found };
     }
 
-    // 3. The transport sends an attempt, and settles it. That teaches the node's limit and its health.
+    // 3. The transport sends an attempt, and settles it. That teaches the route's limit and the node's health.
     if (step.to === 'send') return this.#send(step.node, now);
 
     // 4. An attempt has been settled. Unless it succeeded, another that is still under way may do better.
@@ -122,7 +135,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (this.#first !== undefined && report.outcome !== 'success') return;
 
     // 5. It is sent again, where that is safe, of use and within the budget.
-    const resendAt = this.#mayResend ? this.#planResend(node, report.outcome, now) : undefined;
+    const resendAt = this.#mayResend ? this.#planResend(report.outcome, now) : undefined;
     if (resendAt !== undefined) return resendAt <= now ? this.#advance(PICK, now) : this.#backOff(resendAt, now);
 
     // 6. The caller gets the last result. Only a call that never ran is refused.
@@ -140,6 +153,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   start(): void {
     const now = this.#host.clock.now();
     this.#deadline.start(now);
+    this.route = this.#host.routeFor(this.#routeName, now);
     this.#advance(ADMIT, now);
   }
 
@@ -161,6 +175,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
   /** The caller gave up, or its request turned out to be unusable. The transport tells the caller itself. */
   cancel(): void {
+    if (this.isWaiting) this.#host.queue.noteLeft(this, this.#host.clock.now());
     this.#abandon('cancelled');
   }
 
@@ -208,11 +223,15 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   }
 
   get isWaiting(): boolean {
-    return this.#entry !== undefined;
+    return this.place !== undefined;
   }
 
-  get waitsUntil(): number {
-    return this.#deadline.at - Math.min(MAX_SHARE_KEPT * this.timeoutMs, ROUNDS_KEPT * this.#host.queue.roundMs);
+  get partition(): ClusterRoute {
+    return this.route;
+  }
+
+  get deadline(): number {
+    return this.#deadline.at;
   }
 
   sendTo(node: Node, now: number): void {
@@ -225,21 +244,9 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     else this.#deliver(this.#resultOutcome, this.#host.clock.now());
   }
 
-  #wait(entry: QueueEntry<QueuedCall>, now: number): void {
-    const { clock, queue } = this.#host;
-    const { at } = this.#deadline;
-    this.#entry = entry;
-    this.#clearTimer();
-    this.#timer = clock.setTimer(this.waitsUntil - now, () => {
-      if (this.#deadline.at > at) this.#wait(entry, clock.now());
-      else queue.expire(this, clock.now());
-    });
-  }
-
   #send(node: Node, now: number): void {
-    this.#leaveQueue();
     const waitedMs = this.#tried === undefined ? this.#deadline.elapsedMs(now) : undefined;
-    const slot = this.#host.takeSlot(node, waitedMs, now);
+    const slot = this.#host.takeSlot(this, node, waitedMs, now);
     const needsNewConnection = meansLeaving(this.#lastOutcome) && this.#tried?.has(node) === true;
     const attempt = new OpenAttempt(this, slot, this.#deadline.toldToNode - now, needsNewConnection);
     if (this.#first === undefined) this.#first = attempt;
@@ -254,13 +261,15 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   }
 
   /** Returns when to send it again, if at all. */
-  #planResend(node: Node, outcome: Outcome, now: number): number | undefined {
+  #planResend(outcome: Outcome, now: number): number | undefined {
     const { resends, queue } = this.#host;
     // An attempt with less time than the node usually needs would only turn a known result into a timeout.
-    const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : node.limit.latencyMs;
+    const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : this.route.limit.latency.meanMs;
     if (this.#deadline.at - now <= neededMs || !this.#transport.canResend()) return undefined;
     const readyAt = queue.earliestChance(this, now);
-    return readyAt <= Math.max(now, this.waitsUntil) && resends.pay(outcome, now) ? readyAt : undefined;
+    return readyAt <= Math.max(now, this.route.lastChanceAt(this, now)) && resends.pay(outcome, now)
+      ? readyAt
+      : undefined;
   }
 
   #backOff(until: number, now: number): void {
@@ -319,7 +328,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
   #end(): void {
     this.#isOver = true;
-    this.#leaveQueue();
+    this.#host.queue.remove(this);
     this.#clearTimer();
   }
 
@@ -335,7 +344,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (attempt === this.#first) this.#first = this.#second;
     this.#second = undefined;
     this.#latencyMs = slot.isTimed ? this.#deadline.elapsedMs(now) : undefined;
-    this.#host.releaseSlot(slot, this.criticality, report, now);
+    this.#host.releaseSlot(this, slot, report, now);
   }
 
   #restartIfPaused(slot: Slot, now: number): void {
@@ -347,16 +356,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const onDue = (): void => {
       this.#timer = undefined;
       if (this.#deadline.at > at) this.#armDeadline(this.#host.clock.now());
+      else if (this.isWaiting) this.#host.queue.expire(this);
       else this.timeOut();
     };
     this.#timer ??= this.#host.clock.setTimer(at - now, onDue, now);
-  }
-
-  #leaveQueue(): void {
-    if (this.#entry === undefined) return;
-    this.#host.queue.remove(this.#entry);
-    this.#entry = undefined;
-    this.#clearTimer();
   }
 
   #clearTimer(): void {

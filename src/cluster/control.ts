@@ -4,19 +4,23 @@ import type { Clock, Random } from '../policy/clock.js';
 import type { RefusalReason } from '../policy/errors.js';
 import type { NodeHold } from '../policy/hold.js';
 import { MeteredRecovery } from '../policy/metered-recovery.js';
-import { type Effects, EFFECTS, type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
+import { type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
 import { RefusalCounts } from '../policy/stats/refusal-counts.js';
 import { RollingCounts } from '../policy/stats/rolling-counts.js';
-import { AdaptiveThrottle } from '../policy/throttle.js';
+import { RouteTable } from '../policy/queue/route-table.js';
 import { Timings } from '../policy/stats/timings.js';
 import type { Criticality } from '../policy/criticality.js';
 import type { Report } from './attempt.js';
 import { LeastRequestPicker } from './balancer/least-request.js';
 import type { Picker } from './balancer/picker.js';
-import type { CallQueue } from './call-queue.js';
-import type { CallHost } from './call.js';
+import type { CallHost, CallTerms } from './call.js';
 import { ResendPolicy } from './resend-policy.js';
-import { type Slot, Slots } from './slots.js';
+import { ClusterRoute, type QueuedCall } from './route.js';
+import { Slot, type SlotHost } from './slot.js';
+import { StallWatch } from './stall-watch.js';
+import { Throttles } from './throttles.js';
+import { UnprovenStreams } from './unproven-streams.js';
+import { Health } from './nodes/health.js';
 import type { Emit } from './events.js';
 import { NodeSet } from './nodes/node-set.js';
 import { Heartbeats, type Prober } from './nodes/heartbeats.js';
@@ -31,7 +35,7 @@ export interface World {
   readonly clock: Clock;
   readonly random: Random;
   readonly emit: Emit;
-  /** By default, the less busy of two random choices. */
+  /** By default, the least busy node. */
   readonly picker?: Picker | undefined;
   readonly prober?: Prober | undefined;
   readonly tcpCheck?: TcpCheck | undefined;
@@ -44,14 +48,18 @@ const PRESSED_SHARE = 0.1;
 const CALLS = 0;
 const SIGNS = 1;
 
-export class Control implements CallHost {
+export class Control implements CallHost, SlotHost {
   readonly settings: ControlSettings;
   readonly clock: Clock;
   readonly membership: Membership;
   readonly nodeSet: NodeSet;
-  readonly queue: CallQueue;
+  readonly routes: RouteTable<ClusterRoute>;
+  readonly queue: PendingQueue;
+  readonly health: Health;
+  readonly stalls: StallWatch;
+  readonly unproven: UnprovenStreams;
   resends!: ResendPolicy;
-  throttle: AdaptiveThrottle | undefined;
+  throttles: Throttles | undefined;
   recovery: MeteredRecovery | undefined;
   readonly counts = {
     calls: 0,
@@ -67,7 +75,9 @@ export class Control implements CallHost {
   readonly #emit: Emit;
   readonly #pressure = new RollingCounts(PRESSURE_WINDOW_MS, 2);
   readonly #heartbeats: Heartbeats;
-  readonly #slots: Slots;
+  /** The usable nodes, or in an outage the last of them. */
+  #nodes = 1;
+  #outage: { readonly wereGone: boolean } | undefined;
   /** Set once `close` has been called. */
   #onClosed: (() => void) | undefined;
 
@@ -80,6 +90,7 @@ export class Control implements CallHost {
     this.#emit = emit;
     this.clock = clock;
     this.#random = world.random;
+    this.routes = new RouteTable((name) => this.#newRoute(name));
     this.membership = new Membership(addresses, settings, world, () => this.nodeSet);
     this.nodeSet = new NodeSet(this.membership.members, settings, world, picker, {
       hasHeartbeat: (node) => this.#heartbeats.covers(node),
@@ -96,11 +107,11 @@ export class Control implements CallHost {
       },
       onUsableChange: (now) => {
         this.membership.noteUsableChange();
+        this.#followNodes(now);
         this.recovery?.setUsable(this.membership.usableOfAll, now);
         if (this.nodeSet.usable === 0 && this.queue.length > 0) this.#heartbeats.askAllNow(now);
         serve();
       },
-      onRoom: serve,
       reserve: this.membership,
     });
     this.membership.start();
@@ -108,8 +119,11 @@ export class Control implements CallHost {
     this.#heartbeats.start(prober, settings.timeoutMs);
     for (const node of this.nodeSet.nodes)
       if (this.#heartbeats.watch(node, false)) this.nodeSet.holdUntilVerified(node);
-    this.#slots = new Slots(this.nodeSet, settings);
-    this.queue = new PendingQueue(this.membership, this.nodeSet, this.#slots, this.#heartbeats, settings, (what) =>
+    this.#followNodes(clock.now());
+    this.health = new Health(this.nodeSet, this.routes, settings, world);
+    this.unproven = new UnprovenStreams(clock);
+    this.stalls = new StallWatch(clock, settings, () => this.counts.pending > 0);
+    this.queue = new PendingQueue(this.membership, this.nodeSet, this.#heartbeats, settings, clock, (what) =>
       count(this.counts.observed, what),
     );
     this.#renewPolicies(() => true);
@@ -125,6 +139,7 @@ export class Control implements CallHost {
     this.#renewPolicies(hasChanged);
     this.#heartbeats.start(prober, settings.timeoutMs);
     this.nodeSet.reconfigure(hasChanged, now);
+    for (const route of this.routes.all) route.reconfigure(settings, hasChanged);
     if (hasChanged('subsetSize')) this.membership.relist();
     this.queue.serve(now);
   }
@@ -153,25 +168,29 @@ export class Control implements CallHost {
 
   get isPressed(): boolean {
     const now = this.clock.now();
-    if (this.queue.shortForMs(now) > 0) return true;
+    if (this.queue.isPressed(now)) return true;
     return this.#pressure.total(SIGNS, now) > PRESSED_SHARE * this.#pressure.total(CALLS, now);
   }
 
+  routeFor(route: CallTerms['route'], now: number): ClusterRoute {
+    return typeof route === 'object'
+      ? this.routes.forPath(route.method, route.path, now)
+      : this.routes.named(route, now);
+  }
+
   /** The gates before the nodes. The throttle comes first so that its counts see all the demand. */
-  admit(criticality: Criticality, timeoutMs: number, now: number): RefusalReason | undefined {
+  admit(call: QueuedCall, now: number): RefusalReason | undefined {
     const { observeOnly } = this.settings;
     this.counts.calls++;
     this.counts.pending++;
     this.#pressure.add(CALLS, now);
     if (this.#onClosed !== undefined) return 'closed';
-    if (timeoutMs <= 0) return 'expired';
+    if (call.deadline <= now) return 'expired';
+    if (this.nodeSet.usable === 0) this.health.acquitFor(call.route, now);
 
     let refusal: RefusalReason | undefined;
-    if (this.throttle?.admits(criticality, now, this.#random) === false) {
-      refusal = 'throttled';
-      // When only observing, the call is sent, and its real outcome is counted instead.
-      if (!observeOnly) this.throttle.record(criticality, false, now);
-    } else {
+    if (this.throttles?.admits(call, observeOnly, now) === false) refusal = 'throttled';
+    else {
       refusal = this.recovery?.refusal(now, this.#random);
       if (refusal !== undefined) this.#heartbeats.noteShortage();
     }
@@ -181,18 +200,21 @@ export class Control implements CallHost {
     return undefined;
   }
 
-  takeSlot(node: Node, waitedMs: number | undefined, now: number): Slot {
+  takeSlot(call: QueuedCall, node: Node, waitedMs: number | undefined, now: number): Slot {
     if (waitedMs !== undefined) this.timings.wait.add(waitedMs);
-    return this.#slots.take(node, now);
+    this.stalls.start(now);
+    return new Slot(this, call, node, now);
   }
 
-  releaseSlot(slot: Slot, criticality: Criticality, report: Report, now: number): void {
-    const { outcome } = report;
-    const effect = this.#throttleEffectOf(outcome);
+  releaseSlot(call: QueuedCall, slot: Slot, report: Report, now: number): void {
+    const latencyMs = now - slot.sample.sentAt;
     if (report.notice === 'degraded') this.#pressure.add(SIGNS, now);
-    if (effect !== 'uncounted') this.throttle?.record(criticality, effect === 'accepted', now);
-    if (outcome === 'success') this.membership.noteSuccess(now - slot.sample.sentAt);
-    this.#slots.release(slot, report, this.queue.shortForMs(now), now);
+    // A refusal that comes after a long wait is old news, and the route's limit has acted on it.
+    const isOldNews =
+      report.outcome === 'overloaded' && this.settings.windows && latencyMs > call.route.limit.queueingMs;
+    if (!isOldNews) this.throttles?.record(call, report, now);
+    if (report.outcome === 'success') this.membership.noteSuccess(call.route.limit.baseline.ms || latencyMs);
+    slot.release(report, now);
   }
 
   noteOutcome(outcome: Outcome, latencyMs: number | undefined): void {
@@ -213,10 +235,23 @@ export class Control implements CallHost {
     this.#stopIfClosed();
   }
 
-  #throttleEffectOf(outcome: Outcome): Effects['throttle'] {
-    const { throttle, throttlesOverQuota } = this.settings;
-    if (outcome === 'timeout' && throttle && throttle.countsTimeouts) return 'rejected';
-    return outcome === 'over-quota' && !throttlesOverQuota ? 'uncounted' : EFFECTS[outcome].throttle;
+  #followNodes(now: number): void {
+    const { usable, nodes } = this.nodeSet;
+    if (usable === 0) return void (this.#outage = { wereGone: nodes.some(({ isGone }) => isGone) });
+    const outage = this.#outage;
+    this.#outage = undefined;
+    this.#nodes = usable;
+    for (const { limit } of this.routes.all) {
+      limit.setNodes(usable);
+      if (outage !== undefined) limit.restart(outage.wereGone, now);
+    }
+  }
+
+  #newRoute(name: string): ClusterRoute {
+    const route = new ClusterRoute(name, { emit: this.#emit, isHolding: (now) => this.queue.isHolding(now) });
+    route.limit.isEnabled = this.settings.windows;
+    route.limit.setNodes(this.#nodes);
+    return route;
   }
 
   #noteEnd(): void {
@@ -228,7 +263,7 @@ export class Control implements CallHost {
     const { retry, throttle, recovery } = this.settings;
     if (hasChanged('retry')) this.resends = new ResendPolicy(retry);
     if (hasChanged('throttle')) {
-      this.throttle = throttle ? new AdaptiveThrottle(throttle, (event) => this.#emit('throttle', event)) : undefined;
+      this.throttles = throttle ? new Throttles(throttle, this.#random, this.#emit) : undefined;
     }
     if (hasChanged('recovery')) {
       this.recovery = recovery ? new MeteredRecovery(recovery, (event) => this.#emit('recovery', event)) : undefined;
@@ -240,6 +275,9 @@ export class Control implements CallHost {
     this.#heartbeats.stop();
     this.membership.stop();
     this.nodeSet.stop();
+    this.queue.stop();
+    this.stalls.stop();
+    this.unproven.stop();
     this.#onClosed();
   }
 }

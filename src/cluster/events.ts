@@ -25,7 +25,7 @@ export interface NodeEvent {
   readonly address: string;
   readonly from: NodeState;
   readonly to: NodeState;
-  readonly cause: OutCause | 'heartbeat' | 'open-time-over' | 'successes' | 'listed' | 'released';
+  readonly cause: OutCause | 'heartbeat' | 'open-time-over' | 'successes' | 'listed' | 'released' | 'other-route';
   /** While `ramping`, the share of the step that it has just reached. */
   readonly share?: number;
   /** When it goes `out`, the least time until its next trial. */
@@ -45,14 +45,25 @@ export interface ControlEvents {
   unavailable: { readonly nodes: number };
   /** After `unavailable`, a node is serving again. */
   available: { readonly address: string };
-  /** A node's window began to limit calls, or was lifted (`null`). */
+  /** A route's window began to limit calls, or was lifted (`null`). */
   window: {
+    readonly route: string;
+    /** The node that the route used last. */
     readonly address: string;
+    /** The attempts that it may have at once, for each usable node. */
     readonly window: number | null;
-    /** Its latency, the latency above which calls are taken to queue there, and its attempts under way. */
+    /** Its latency, the latency above which its calls are taken to queue, and its attempts under way. */
     readonly evidence: { readonly latencyMs: number; readonly queueingMs: number; readonly running: number };
   };
-  throttle: ThrottleEvent;
+  /** A route fails on one node, and its calls go to the others for `openMs`. */
+  route: {
+    readonly route: string;
+    readonly address: string;
+    readonly openMs: number;
+    readonly evidence: FailureEvidence;
+  };
+  /** `route` is missing for a tenant's throttle. The tenant is not named, since its id may be a secret. */
+  throttle: ThrottleEvent & { readonly route?: string };
   recovery: RecoveryEvent;
   /** A switch, an operator or a reload turned observe-only mode on or off. */
   observing: { readonly active: boolean };

@@ -1,7 +1,7 @@
 /** The call's end of an `Attempt`. It lets each be settled once, and holds its slot on the node until then. */
 import type { Attempt, Report } from './attempt.js';
 import type { Node } from './nodes/node.js';
-import type { Slot } from './slots.js';
+import type { Slot } from './slot.js';
 
 export interface AttemptOwner<Result> {
   onSettled(attempt: OpenAttempt<Result>, report: Report, result: Result | undefined): void;
@@ -35,6 +35,10 @@ export class OpenAttempt<Result> implements Attempt<Result> {
     const owner = this.#owner;
     this.close();
     owner?.onSettled(this, report, result);
+  }
+
+  end(isBroken: boolean): void {
+    this.slot.end(isBroken);
   }
 
   whenStopped(stop: () => void): void {

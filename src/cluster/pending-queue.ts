@@ -1,27 +1,23 @@
-/** Finds each call a node with room, or keeps it waiting until there is one. */
-import { rankOf } from '../policy/criticality.js';
+/** Finds each call a node once its route has room, and keeps it in the queue until then. */
+import type { Clock } from '../policy/clock.js';
 import type { RefusalReason } from '../policy/errors.js';
-import { ShortageDetector } from '../policy/queue/shortage-detector.js';
-import { type QueueEntry, WaitQueue } from '../policy/queue/wait-queue.js';
+import { Queue } from '../policy/queue/queue.js';
 import { type PickedCall, requiredNode } from './balancer/picker.js';
-import type { CallQueue, QueuedCall } from './call-queue.js';
-import type { Slots } from './slots.js';
 import type { OutCause } from './events.js';
 import type { NodeSet } from './nodes/node-set.js';
 import type { Heartbeats } from './nodes/heartbeats.js';
 import type { Node } from './nodes/node.js';
 import type { Membership } from './nodes/membership.js';
+import type { QueuedCall } from './route.js';
 import type { ControlSettings } from './settings.js';
 
 /** Even in observe-only mode. */
 const NEVER_CALLED: ReadonlySet<OutCause> = new Set(['other-service', 'held']);
 
-export class PendingQueue implements CallQueue {
-  readonly #queue = new WaitQueue<QueuedCall>();
-  readonly #shortage = new ShortageDetector();
+export class PendingQueue {
+  readonly #queue: Queue<QueuedCall>;
   readonly #membership: Membership;
   readonly #nodeSet: NodeSet;
-  readonly #slots: Slots;
   readonly #heartbeats: Heartbeats;
   readonly #settings: ControlSettings;
   readonly #observe: (what: 'waiting' | RefusalReason) => void;
@@ -30,85 +26,82 @@ export class PendingQueue implements CallQueue {
   constructor(
     membership: Membership,
     nodeSet: NodeSet,
-    slots: Slots,
     heartbeats: Heartbeats,
     settings: ControlSettings,
+    clock: Clock,
     observe: (what: 'waiting' | RefusalReason) => void,
   ) {
     this.#membership = membership;
     this.#nodeSet = nodeSet;
-    this.#slots = slots;
     this.#heartbeats = heartbeats;
     this.#settings = settings;
     this.#observe = observe;
+    this.#queue = new Queue(settings, clock, {
+      refuse: (call, why) => call.turnAway(this.#reasonFor(why === 'full' ? 'queue-full' : 'busy')),
+      onSweep: (now) => this.serve(now),
+    });
   }
 
   get length(): number {
     return this.#queue.length;
   }
 
-  get roundMs(): number {
-    return this.#slots.roundMs;
+  isPressed(now: number): boolean {
+    return this.#queue.isPressed(now);
   }
 
-  shortForMs(now: number): number {
-    return this.#shortage.forMs(this.#queue.length > 0, this.roundMs, now);
+  isHolding(now: number): boolean {
+    return this.#queue.isHolding(now);
   }
 
-  acquire(call: QueuedCall, now: number): Node | QueueEntry<QueuedCall> | RefusalReason {
-    const node = this.#pick(call, now);
-    if (node !== undefined) return node;
+  /** A node for the call, or why it gets none. With neither, the queue has taken it and will send or refuse it. */
+  acquire(call: QueuedCall, now: number): Node | RefusalReason | undefined {
+    const node = this.#hasRoomFor(call, now) ? this.#pick(call, now) : undefined;
+    if (node !== undefined) {
+      call.route.overload.noteArrival();
+      call.route.overload.noteStart();
+      return node;
+    }
     this.#heartbeats.noteShortage();
     if (this.#holdsNothingBack) return this.#pickRegardless(call, now) ?? 'unavailable';
     if (this.#nodeSet.usable === 0) this.#heartbeats.askAllNow(now);
     if (this.#isHopeless(call, now)) return 'unavailable';
-    if (call.waitsUntil <= now) return this.#noteNoRoom('busy', now);
-    if (this.#queue.length >= this.#settings.maxWaiting) {
-      const last = this.#queue.last();
-      const refusal = this.#noteNoRoom('queue-full', now);
-      if (last === undefined || rankOf(last.criticality) < rankOf(call.criticality)) return refusal;
-      last.item.turnAway(refusal);
-    }
-    this.#shortage.noteJoined(this.#queue.length === 0, now);
-    return this.#queue.add(call, call.criticality);
+    this.#queue.add(call, now);
+    return undefined;
   }
 
-  spare(call: PickedCall, except: Node, now: number): Node | undefined {
-    if (this.#queue.length > 0) return undefined;
+  /** A node apart from `except`, if there is room that no waiting call wants. */
+  spare(call: QueuedCall, except: Node, now: number): Node | undefined {
+    if (!this.#hasRoomFor(call, now)) return undefined;
     return this.#nodeSet.picker.pick(call, now, [except, ...(call.tried?.keys() ?? [])]);
   }
 
-  remove(entry: QueueEntry<QueuedCall>): void {
-    this.#queue.remove(entry);
+  remove(call: QueuedCall): void {
+    this.#queue.remove(call);
   }
 
-  expire(call: QueuedCall, now: number): void {
-    call.turnAway(this.#noteNoRoom('busy', now));
+  noteLeft(call: QueuedCall, now: number): void {
+    this.#queue.noteLeft(call, now);
   }
 
+  /** Its deadline has come before a sweep has reached it. */
+  expire(call: QueuedCall): void {
+    call.turnAway(this.#reasonFor('busy'));
+  }
+
+  /** Hands out whatever room there is, and turns away the calls that have nothing left to wait for. */
   serve(now: number): void {
     if (this.#queue.length === 0 || this.#isServing) return;
     this.#isServing = true;
-    // When some must be refused, the newest has the most time left to succeed.
-    const first = this.#shortage.canServeAll(this.#slots.roundMs, now) ? 'oldest' : 'newest';
     try {
-      for (let entry = this.#queue.next(first); entry !== undefined;) {
-        const call = entry.item;
-        let node = this.#pick(call, now);
-        if (node !== undefined) this.#shortage.noteServed();
-        else if (this.#holdsNothingBack) node = this.#pickRegardless(call, now);
-        if (node !== undefined) call.sendTo(node, now);
-        else if (this.#holdsNothingBack || this.#isHopeless(call, now)) call.turnAway('unavailable');
-        // Only a call that must avoid certain nodes can be stuck while there is room for the ones behind it.
-        else if ((call.tried ?? call.boundTo) === undefined || !this.#nodeSet.picker.hasRoom) break;
-        // Sending or refusing runs the transport's code, which may have changed the queue.
-        entry = call.isWaiting ? this.#queue.next(first, entry) : this.#queue.next(first);
-      }
+      // Sending or refusing runs the transport's code, which may change anything.
+      while (this.#serveNext(now));
     } finally {
       this.#isServing = false;
     }
   }
 
+  /** When a call that has been to some nodes could go to one again. `Infinity` if it has nowhere left to go. */
   earliestChance({ tried }: PickedCall, now: number): number {
     const { usable, nodes } = this.#nodeSet;
     if (tried === undefined || this.#hasUntried(tried)) return now;
@@ -118,9 +111,31 @@ export class PendingQueue implements CallQueue {
     return earliest;
   }
 
+  stop(): void {
+    this.#queue.stop();
+  }
+
   /** Before the first list there is nowhere to send a call. */
   get #holdsNothingBack(): boolean {
     return this.#settings.observeOnly && !this.#membership.isAwaited;
+  }
+
+  #hasRoomFor(call: QueuedCall, now: number): boolean {
+    const { limit, waiting } = call.route;
+    return waiting === 0 && limit.hasRoom(now) && !this.#queue.mustYield(call, now);
+  }
+
+  /** Returns whether a call has left the queue. */
+  #serveNext(now: number): boolean {
+    const holdsNothingBack = this.#holdsNothingBack;
+    const call = this.#queue.next(now, holdsNothingBack || this.#nodeSet.usable === 0);
+    if (call === undefined) return false;
+    const node = holdsNothingBack ? this.#pickRegardless(call, now) : this.#pick(call, now);
+    if (node === undefined) {
+      if (!holdsNothingBack && !this.#isHopeless(call, now)) return false;
+      call.turnAway('unavailable');
+    } else if (this.#queue.start(call, now)) call.sendTo(node, now);
+    return true;
   }
 
   #isHopeless(call: QueuedCall, now: number): boolean {
@@ -128,16 +143,20 @@ export class PendingQueue implements CallQueue {
     return this.earliestChance(call, now) > now;
   }
 
-  #noteNoRoom(reason: 'busy' | 'queue-full', now: number): RefusalReason {
-    this.#shortage.noteRefused(now);
+  #reasonFor(reason: 'busy' | 'queue-full'): RefusalReason {
     return this.#nodeSet.usable === 0 ? 'unavailable' : reason;
   }
 
-  /** A call goes back to a node only where there is no other. */
-  #pick(call: PickedCall, now: number): Node | undefined {
+  /** A call goes back to a node only where there is no other, and to one where its route fails only then too. */
+  #pick(call: QueuedCall, now: number): Node | undefined {
     const { tried } = call;
+    const { picker, nodes } = this.#nodeSet;
     const avoid = tried && (this.#hasUntried(tried) ? [...tried.keys()] : barred(tried, now));
-    return this.#nodeSet.picker.pick(call, now, avoid) ?? (this.#holdsNothingBack ? requiredNode(call) : undefined);
+    const failing = call.route.health.avoided(now);
+    const node = (failing && picker.pick(call, now, failing.concat(avoid ?? []))) ?? picker.pick(call, now, avoid);
+    if (node !== undefined || avoid === undefined || !picker.hasRoom) return node;
+    // Only full trials are left for it. Rather than hold up the calls behind it, it joins one.
+    return picker.pickAny(nodes, (each) => each.isUsable && !avoid.includes(each));
   }
 
   #hasUntried(tried: ReadonlyMap<Node, number>): boolean {
@@ -146,16 +165,17 @@ export class PendingQueue implements CallQueue {
     return untried > 0;
   }
 
-  #pickRegardless({ tried }: PickedCall, now: number): Node | undefined {
+  #pickRegardless(call: QueuedCall, now: number): Node | undefined {
+    const { tried } = call;
     const { picker, nodes, usable } = this.#nodeSet;
     const mayCall = ({ life, isLost }: Node): boolean =>
       life.state !== 'out' || (usable === 0 && !isLost && !NEVER_CALLED.has(life.cause));
     const node =
+      requiredNode(call) ??
+      this.#pick(call, now) ??
       picker.pickAny(nodes, (each) => mayCall(each) && tried?.has(each) !== true) ??
       picker.pickAny(nodes, (each) => mayCall(each) && tried!.get(each)! <= now);
-    if (node === undefined) return undefined;
-    this.#shortage.noteRefused(now);
-    this.#observe(usable === 0 ? 'unavailable' : 'waiting');
+    if (node !== undefined) this.#observe(usable === 0 ? 'unavailable' : 'waiting');
     return node;
   }
 }

@@ -3,6 +3,7 @@ import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../policy/b
 import { RECOVERY_RULE, type RecoverySettings } from '../policy/metered-recovery.js';
 import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../config/options.js';
 import { RAMP_RULES, type RampSettings, resolveRamp } from '../policy/breaker/steps.js';
+import { DEFAULT_MAX_WAITING } from '../policy/queue/queue.js';
 import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../policy/retry-budget.js';
 import { THROTTLE_RULES, type ThrottleSettings } from '../policy/throttle.js';
 import { resolveTrip, TRIP_RULES, type TripSettings } from '../policy/breaker/trip-rule.js';
@@ -26,11 +27,13 @@ export interface ControlOptions {
   timeoutMs?: number;
   /** The most calls that may wait for room on a node. From 0 to 1,000,000. Default 10,000. */
   maxWaiting?: number;
+  /** The longest that a call may wait for room. At least 0 ms. By default, while its answer could still come in time. */
+  maxWaitMs?: number;
   /** The breaker of each node. By default it compares the node with its peers. With `false`, failed calls take no node out. */
   breaker?: NodeBreakerSettings | false;
   /** How a returning node's share grows. On by default. With `false`, it gets its full share after its trial. */
   ramp?: RampSettings | false;
-  /** Whether to learn how many attempts each node can take at once. Default `true`. */
+  /** Whether to learn how many attempts of each route the nodes can take at once. Default `true`. */
   windows?: boolean;
   /** Metered recovery after every node broke. Off by default. */
   recovery?: RecoverySettings | false;
@@ -47,6 +50,7 @@ export interface ControlOptions {
 export const CONTROL_RULES: Rules<ControlOptions> = {
   timeoutMs: milliseconds(1),
   maxWaiting: integer(0, 1_000_000),
+  maxWaitMs: milliseconds(0),
   breaker: orFalse(section<NodeBreakerSettings>({ ...BACKOFF_RULES, ...TRIP_RULES })),
   ramp: orFalse(section(RAMP_RULES)),
   windows: flag,
@@ -60,6 +64,7 @@ export const CONTROL_RULES: Rules<ControlOptions> = {
 export interface ControlSettings {
   readonly timeoutMs: number;
   readonly maxWaiting: number;
+  readonly maxWaitMs: number;
   /**
    * What takes a failing node out: its peers' record, fixed thresholds, or nothing. With `serving-peers`, a run of
    * failures counts only while another node succeeds.
@@ -73,8 +78,6 @@ export interface ControlSettings {
   readonly throttle: ClusterThrottleSettings | false;
   readonly retry: (RetryBudgetSettings & { readonly attempts: number }) | false;
   readonly observeOnly: boolean;
-  /** Whether one call's `over-quota` speaks for the others, so that the throttle counts it. */
-  readonly throttlesOverQuota: boolean;
 }
 
 /** Whether new settings differ from the old in this key. */
@@ -87,7 +90,8 @@ export function resolveControl(options: ControlOptions, path: OptionPath = []): 
   const hasThresholds = breaker !== false && Object.keys(breaker).some((key) => key in TRIP_RULES);
   return {
     timeoutMs: options.timeoutMs ?? 10_000,
-    maxWaiting: options.maxWaiting ?? 10_000,
+    maxWaiting: options.maxWaiting ?? DEFAULT_MAX_WAITING,
+    maxWaitMs: options.maxWaitMs ?? Infinity,
     trip: breaker && (hasThresholds ? resolveTrip(breaker, breakerPath) : 'peers'),
     backoff: resolveBackoff(breaker || {}, { openMs: 250, maxOpenMs: 5000 }, breakerPath),
     ramp: ramp && resolveRamp(ramp, [...path, 'ramp']),
@@ -97,6 +101,5 @@ export function resolveControl(options: ControlOptions, path: OptionPath = []): 
     throttle: options.throttle ?? {},
     retry: retry && { attempts: 3, ...retry },
     observeOnly: options.observeOnly ?? false,
-    throttlesOverQuota: true,
   };
 }

@@ -12,13 +12,13 @@ export interface NodeSnapshot {
   readonly cause: OutCause | null;
   /** 1 in service, the step of its ramp while ramping, and otherwise 0. */
   readonly share: number;
-  /** How many attempts it may have at once, or `null` for no limit. */
+  /** The smallest window of any route, or `null` if none has a limit. */
   readonly window: number | null;
   /** Its attempts under way. */
   readonly running: number;
   /** A moving average over its last few answers. */
   readonly latencyMs: number;
-  /** Its attempts, by outcome. */
+  /** Its attempts, by outcome. A stream that it breaks counts once more, as a failure. */
   readonly outcomes: Readonly<Record<Outcome, number>>;
   /** How often it was taken out for a fault. Drains, holds and failed trials do not count. */
   readonly removals: number;
@@ -40,7 +40,7 @@ export interface ControlSnapshot {
   readonly refused: Readonly<Partial<Record<RefusalReason, number>>>;
   /** What observe-only mode would have refused, by reason, or kept `waiting`. */
   readonly observed: Readonly<Partial<Record<RefusalReason | 'waiting', number>>>;
-  /** The throttle's probability of a refusal. */
+  /** The throttle's probability of a refusal, on the route where it is highest. */
   readonly refusalRate: Readonly<Record<Criticality, number>>;
   /** The share of calls that metered recovery lets pass. */
   readonly recoveryPassRate: number;
@@ -50,6 +50,8 @@ export interface ControlSnapshot {
   readonly listed: number;
   /** How many more are used though a registry no longer lists them. */
   readonly kept: number;
+  /** The routes that have a limit now: the attempts that each may have at once, for each usable node. */
+  readonly limits: readonly { readonly route: string; readonly window: number }[];
   /** Those in use, which on a large fleet are a subset. */
   readonly nodes: readonly NodeSnapshot[];
 }
@@ -57,6 +59,9 @@ export interface ControlSnapshot {
 export function snapshotOf(control: Control): ControlSnapshot {
   const { counts, nodeSet, settings } = control;
   const now = control.clock.now();
+  const routes = control.routes.all;
+  const limits = routes.flatMap(({ name, window }) => (window === null ? [] : { route: name, window }));
+  const window = limits.length === 0 ? null : Math.min(...limits.map((each) => each.window));
   return {
     available: nodeSet.available,
     observeOnly: settings.observeOnly,
@@ -66,23 +71,27 @@ export function snapshotOf(control: Control): ControlSnapshot {
     outcomes: { ...counts.outcomes },
     refused: counts.refused.byReason(),
     observed: { ...counts.observed },
-    refusalRate: perCriticality((criticality) => control.throttle?.refusalRate(criticality, now) ?? 0),
+    refusalRate: perCriticality((criticality) => control.throttles?.highestRefusalRate(routes, criticality, now) ?? 0),
     recoveryPassRate: control.recovery?.passRate(now) ?? 1,
     retriesLeft: control.resends.retriesLeft(now),
     ...control.membership.counts,
-    nodes: nodeSet.nodes.map(nodeSnapshot),
+    limits,
+    nodes: nodeSet.nodes.map((node) => nodeSnapshot(node, window)),
   };
 }
 
-function nodeSnapshot({ address, life, limit, running, outcomes, removals, trials }: Node): NodeSnapshot {
+function nodeSnapshot(
+  { address, life, latency, running, outcomes, removals, trials }: Node,
+  window: number | null,
+): NodeSnapshot {
   return {
     address: address.id,
     state: life.state,
     cause: life.state === 'out' ? life.cause : null,
     share: life.state === 'ramping' ? life.ramp.share : life.state === 'in-service' ? 1 : 0,
-    window: limit.size === Infinity ? null : limit.size,
+    window,
     running,
-    latencyMs: limit.latencyMs,
+    latencyMs: latency.meanMs,
     outcomes: { ...outcomes },
     removals,
     trials,

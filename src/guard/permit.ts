@@ -8,16 +8,16 @@
 import type { Clock, Timer } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
 import type { RequestContext } from '../runtime/context.js';
-import type { AdmissionSettings } from './admission.js';
+import type { Admission, AdmissionSettings } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
-import type { QueuedRequest, RequestQueue, Ticket } from './request-queue.js';
 import type { IncomingRequest, Permit, Verdict } from './request.js';
+import type { QueuedRequest, Ticket } from './route.js';
 import type { GuardStats } from './stats.js';
 
 export interface PermitHost {
   readonly clock: Clock;
   readonly settings: AdmissionSettings;
-  readonly queue: RequestQueue;
+  readonly queue: Admission;
   readonly gates: readonly Gate[];
   readonly stats: GuardStats;
   onRefusal(): void;
@@ -37,9 +37,9 @@ export class RequestPermit implements Permit, QueuedRequest {
   readonly criticality: Criticality;
   readonly arrivedAt: number;
   readonly deadline: number;
-  readonly trustedDeadline: number;
   readonly callersDeadline: number;
   readonly timeoutMs: number;
+  readonly bytes: number;
   readonly #host: PermitHost;
   readonly #request: IncomingRequest;
   readonly #context: RequestContext;
@@ -60,18 +60,18 @@ export class RequestPermit implements Permit, QueuedRequest {
     this.path = request.path;
     this.criticality = request.criticality;
     this.timeoutMs = request.timeoutMs;
+    this.bytes = request.bytes ?? 0;
     this.arrivedAt = now;
     this.deadline = now + request.deadline.timeLeftMs;
-    this.trustedDeadline = request.deadline.isTrusted ? this.deadline : Infinity;
     this.callersDeadline = isHonoured ? this.deadline : Infinity;
-    const deadline = isHonoured ? this.trustedDeadline : Infinity;
+    const deadline = request.deadline.isTrusted ? this.callersDeadline : Infinity;
     this.#context = { criticality: this.criticality, deadline, isAnswered: false, isClosed: false };
   }
 
   // For the pipeline, the queue and the scheduler.
 
   get usualMs(): number {
-    return this.#ticket!.usualMs;
+    return this.#ticket!.partition.usualMs;
   }
 
   get isAtWork(): boolean {
@@ -123,11 +123,7 @@ export class RequestPermit implements Permit, QueuedRequest {
   }
 
   get isWithoutCaller(): boolean {
-    return this.#ticket?.isWithoutCaller ?? false;
-  }
-
-  get skippedMs(): number {
-    return this.#ticket?.skippedMs ?? 0;
+    return this.#ticket?.leftAt !== undefined;
   }
 
   settle(verdict: Verdict): void {
@@ -137,14 +133,16 @@ export class RequestPermit implements Permit, QueuedRequest {
     this.#context.isAnswered = true;
     if (verdict === 'ignored') return this.#stage === 'running' ? this.#finish() : undefined;
     const now = clock.now();
+    const ticket = this.#ticket;
     const isTimed = this.#timedFrom !== Infinity;
     // Also for one that we had stopped counting, which is how we learn to count the next for longer.
-    if (startedAt !== undefined && isTimed) queue.noteHandled(this.#ticket!, now - startedAt);
+    if (startedAt !== undefined && isTimed) ticket!.partition.noteHandled(now - startedAt);
     if (this.#stage !== 'running') return;
     this.#stage = 'answered';
-    stats.outcomes[verdict]++;
-    queue.vacate(this.#ticket!, verdict === 'success' && isTimed, now);
-    this.#tellGates(verdict === 'failure', now);
+    stats.outcomes[verdict === 'success' ? verdict : 'failure']++;
+    if (isTimed) ticket!.partition.teach(ticket!, verdict, !this.#context.isClosed, now);
+    queue.vacate(ticket!);
+    this.#tellGates(verdict !== 'success', now);
     if (this.#isUnseen) this.#finish();
   }
 
@@ -173,8 +171,8 @@ export class RequestPermit implements Permit, QueuedRequest {
     if (this.#stage !== 'running') return;
     const { clock, queue, settings } = this.#host;
     const look = (): void => {
-      if (settings.maxConcurrency === undefined) queue.vacate(this.#ticket!, false, clock.now());
-      else if (isSlow?.() === true) queue.putAside(this.#ticket!);
+      if (settings.maxConcurrency === undefined) queue.vacate(this.#ticket!);
+      else if (isSlow?.() === true) queue.fixedLimit.putAside(this);
       else if (isSlow !== undefined) this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);
     };
     this.#timedFrom = Infinity;
@@ -186,41 +184,35 @@ export class RequestPermit implements Permit, QueuedRequest {
     const ticket = this.#ticket;
     if (ticket === undefined) return goOn();
     this.#timer?.cancel();
-    queue.takeBack(ticket, () => {
+    queue.fixedLimit.takeBack(this, () => {
       if (this.#stage === 'running' && this.#timedFrom === Infinity) {
         this.#timedFrom = this.#startedAt = clock.now();
-        queue.occupy(ticket, this.#timedFrom);
+        ticket.partition.occupy(ticket, this.#timedFrom);
       }
       goOn();
     });
-  }
-
-  noteForwarded(isOnNewConnection: boolean): void {
-    if (this.#ticket !== undefined) this.#host.queue.noteForwarded(this.#ticket, isOnNewConnection);
-  }
-
-  noteSkipped(skippedMs: number): void {
-    if (this.#ticket !== undefined) this.#host.queue.noteSkipped(this.#ticket, skippedMs);
   }
 
   #orphan(now: number): void {
     const { clock, queue } = this.#host;
     const { usualMs } = this;
     this.#tellGates(false, now);
-    queue.noteGivenUp(this.#ticket!, this.#isUnseen, now);
+    queue.noteGivenUp(this.#ticket!, now);
     // Unseen, it most likely ends on time. To assume worse would let a caller that hangs up early take everyone's places.
     const dueInMs = this.#isUnseen ? (this.#startedAt ?? -Infinity) + UNSEEN_TIMES * usualMs - now : 0;
+    // If it is overdue and still at work, the latency of later requests will show that.
+    if (this.#isUnseen && dueInMs <= 0) queue.vacate(this.#ticket!);
     const orphanMs = dueInMs > 0 ? dueInMs : Math.max(ORPHAN_MS, ORPHAN_TIMES * usualMs);
     this.#timer = clock.setBackgroundTimer(orphanMs, () => this.#finish());
   }
 
   #finish(): void {
     if (this.#stage !== 'running' && this.#stage !== 'answered') return;
-    const { clock, queue } = this.#host;
-    if (this.#stage === 'running') queue.vacate(this.#ticket!, false, clock.now());
+    const { queue } = this.#host;
     this.#stage = 'over';
     this.#timer?.cancel();
-    queue.finish(this.#ticket!);
+    queue.vacate(this.#ticket!);
+    queue.fixedLimit.leave(this);
   }
 
   #tellGates(failed: boolean, now: number): void {

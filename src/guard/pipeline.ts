@@ -1,10 +1,8 @@
 /** A request's way through a guard, in any protocol. `admit` is its whole path. */
 import type { Clock } from '../policy/clock.js';
-import type { ConcurrencyLimit } from '../policy/limit/limit.js';
 import { Admission, type AdmissionSettings, type AdmissionWatcher, EXPIRED } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
 import { type PermitHost, RequestPermit } from './permit.js';
-import type { RequestQueue } from './request-queue.js';
 import type { Arrival } from './request.js';
 import type { Startable } from './scheduler/work.js';
 import { GuardStats } from './stats.js';
@@ -37,8 +35,6 @@ export interface ProtectionSnapshot {
 export interface PipelineWorld extends AdmissionWatcher {
   readonly clock: Clock;
   readonly drain: { admits(): boolean };
-  /** For each partition. By default, one that is learned from latency. */
-  readonly newLimit?: () => ConcurrencyLimit;
   onRefusal?(): void;
 }
 
@@ -46,14 +42,14 @@ export class Pipeline implements PermitHost {
   readonly clock: Clock;
   readonly settings: AdmissionSettings;
   readonly gates: Gate[] = [];
-  readonly queue: RequestQueue;
+  readonly queue: Admission;
   readonly stats = new GuardStats();
   readonly #world: PipelineWorld;
 
   constructor(settings: AdmissionSettings, world: PipelineWorld) {
     this.clock = world.clock;
     this.settings = settings;
-    this.queue = new Admission(settings, world.clock, world, world.newLimit);
+    this.queue = new Admission(settings, world.clock, world);
     this.#world = world;
   }
 
@@ -107,7 +103,7 @@ export class Pipeline implements PermitHost {
       shedding: queue.isShedding,
       pressed: queue.isPressed(this.clock.now()),
       ...stats.counts,
-      running: queue.running,
+      running: queue.fixedLimit.running,
       waiting: queue.waiting,
       outcomes: { ...stats.outcomes },
       refused: stats.refused.byReason(),

@@ -13,7 +13,7 @@ export interface Arrival {
 export interface Deadline {
   /** `Infinity` if it says nothing. */
   readonly timeLeftMs: number;
-  /** A stranger's can keep its own request from starting, and decides nothing else. */
+  /** A stranger's is not passed on to the handler. */
   readonly isTrusted: boolean;
 }
 
@@ -22,6 +22,8 @@ export interface IncomingRequest extends GuardRequest {
   readonly deadline: Deadline;
   /** How long after its arrival the application itself gives up on an answer, or `Infinity`. */
   readonly timeoutMs: number;
+  /** How much of its body is held in memory while it waits. */
+  readonly bytes?: number;
   readonly isExempt: boolean;
   /** Comes before anything else. */
   attach(permit: Permit): void;
@@ -32,8 +34,11 @@ export interface IncomingRequest extends GuardRequest {
   firstInLine?(): Permit | undefined;
 }
 
-/** An `ignored` answer says nothing about the server, so it is neither a failure nor a sample of latency. */
-export type Verdict = 'success' | 'failure' | 'ignored';
+/**
+ * `overloaded` is the failure of a request that was passed on, and refused there. An `ignored` answer says nothing about
+ * the server, so it is neither a failure nor a sample of latency.
+ */
+export type Verdict = 'success' | 'failure' | 'overloaded' | 'ignored';
 
 export interface Permit {
   readonly arrivedAt: number;
@@ -44,8 +49,6 @@ export interface Permit {
   readonly isWaiting: boolean;
   /** Its caller left before it started, and it runs all the same. */
   readonly isWithoutCaller: boolean;
-  /** About how much longer it would have waited, had it not gone ahead of older requests. */
-  readonly skippedMs: number;
 
   /** The handler began its answer. Only the first call counts: from here on a stream is no load that we can measure. */
   settle(verdict: Verdict): void;
@@ -60,8 +63,4 @@ export interface Permit {
   noteUploading(isSlow?: () => boolean): void;
   /** Calls `goOn` when the handler may have the end of the body. */
   noteUploaded(goOn: () => void): void;
-  /** It has been passed on to another process. */
-  noteForwarded(isOnNewConnection: boolean): void;
-  /** That process served it out of turn, by about this long. */
-  noteSkipped(skippedMs: number): void;
 }

@@ -37,10 +37,6 @@ export class Brownout<Item extends Switchable> {
     this.#onChange = onChange;
   }
 
-  get canDescend(): boolean {
-    return this.#rungs.some(({ item }) => item.canGoOff);
-  }
-
   /** Among equals, the first to be added is the first to go. */
   add(item: Item): void {
     const backoff = new Backoff({ openMs: item.quietMs, maxOpenMs: MAX_SPELL_FACTOR * item.quietMs, growth: 2 });

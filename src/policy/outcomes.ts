@@ -14,9 +14,10 @@ export type Outcome =
 
 export interface Effects {
   /** The last three take the node out, and name the cause. */
-  readonly health: 'good' | 'bad' | 'bad-at-floor' | 'unchanged' | 'tripped' | 'draining' | 'unreachable';
-  readonly window: 'sample' | 'sample-if-slow' | 'cut' | 'cut-hard' | 'unchanged';
-  readonly throttle: 'accepted' | 'rejected' | 'uncounted';
+  readonly health: 'good' | 'bad' | 'bad-unless-full' | 'unchanged' | 'tripped' | 'draining' | 'unreachable';
+  readonly window: 'answer' | 'refusal' | 'abandoned' | 'unchanged';
+  /** `over-quota` counts against the call's tenant, and `rejected` against its route. */
+  readonly throttle: 'accepted' | 'rejected' | 'over-quota' | 'uncounted';
   /** Whatever stands here, an attempt that may have run is repeated only if its call is idempotent. */
   readonly resend: 'never' | 'from-budget' | 'free';
   /** Whether it shows that the node is alive, as a heartbeat would. */
@@ -35,17 +36,17 @@ const row = (...[health, window, throttle, resend, answered]: Row): Effects => (
 
 // prettier-ignore
 export const EFFECTS: Readonly<Record<Outcome, Effects>> = {
-  //                 health          window            throttle     resend         answered
-  'success':     row('good',         'sample',         'accepted',  'never',       true),
-  'failure':     row('bad',          'unchanged',      'accepted',  'from-budget', true),
-  'timeout':     row('bad-at-floor', 'cut-hard',       'uncounted', 'never',       false),
-  'overloaded':  row('unchanged',    'cut',            'rejected',  'from-budget', true),
-  'over-quota':  row('unchanged',    'unchanged',      'rejected',  'never',       true),
-  'degraded':    row('unchanged',    'unchanged',      'uncounted', 'never',       true),
-  'tripped':     row('tripped',      'unchanged',      'rejected',  'from-budget', true),
-  'draining':    row('draining',     'unchanged',      'uncounted', 'free',        true),
-  'unsent':      row('unreachable',  'unchanged',      'uncounted', 'free',        false),
-  'cancelled':   row('unchanged',    'sample-if-slow', 'uncounted', 'never',       false),
+  //                 health             window       throttle      resend         answered
+  'success':     row('good',            'answer',    'accepted',   'never',       true),
+  'failure':     row('bad',             'answer',    'accepted',   'from-budget', true),
+  'timeout':     row('bad-unless-full', 'abandoned', 'uncounted',  'never',       false),
+  'overloaded':  row('unchanged',       'refusal',   'rejected',   'from-budget', true),
+  'over-quota':  row('unchanged',       'answer',    'over-quota', 'never',       true),
+  'degraded':    row('unchanged',       'unchanged', 'uncounted',  'never',       true),
+  'tripped':     row('tripped',         'unchanged', 'rejected',   'from-budget', true),
+  'draining':    row('draining',        'unchanged', 'uncounted',  'free',        true),
+  'unsent':      row('unreachable',     'unchanged', 'uncounted',  'free',        false),
+  'cancelled':   row('unchanged',       'abandoned', 'uncounted',  'never',       false),
 };
 
 export const OUTCOMES = Object.keys(EFFECTS) as readonly Outcome[];

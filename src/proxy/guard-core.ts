@@ -96,8 +96,19 @@ export class ListenerCore extends GuardCore {
 }
 
 function settingsOf({ role, router, config }: CorePlan): string {
-  const { name, switches, maxConcurrency, observeOnly, breaker, dependencies, features = {} } = config;
+  const { name, switches, maxConcurrency, maxWaitMs, observeOnly, breaker, dependencies, features = {} } = config;
   const declared = Object.entries(features).map(([key, feature]) => [key, { ...feature, hold: undefined }]);
   const followed = role === 'outbound' && declared.length > 0 ? router.clusters : [];
-  return JSON.stringify([role, name, switches, maxConcurrency, observeOnly, breaker, dependencies, declared, followed]);
+  return JSON.stringify([
+    role,
+    name,
+    switches,
+    maxConcurrency,
+    maxWaitMs,
+    observeOnly,
+    breaker,
+    dependencies,
+    declared,
+    followed,
+  ]);
 }

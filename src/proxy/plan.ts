@@ -150,11 +150,10 @@ function planUpstream(name: string, config: ClusterConfig, isApplication: boolea
   // With no other node to prefer, a trial would only hold back the first requests after a start.
   const alone = isApplication && httpNodes(config)?.length === 1 && ({ breaker: false, ramp: false } as const);
   const cluster = planCluster({ ...alone, ...options, name, windows, ...(tls && { tls: loadTls(tls, read) }) });
-  // The clients know nothing of each other, so one's quota or bad requests must cost the others nothing.
+  // The clients know nothing of each other, so one's bad requests must cost the others nothing.
   const { trip } = cluster.control;
   const control = {
     ...cluster.control,
-    throttlesOverQuota: false,
     trip: trip === 'peers' ? ('serving-peers' as const) : trip,
   };
   return {

@@ -198,14 +198,6 @@ export class Relay implements Application, Passage, AttemptWatcher {
     return false;
   }
 
-  onAttempt(isOnNewConnection: boolean): void {
-    this.#permit.noteForwarded(isOnNewConnection);
-  }
-
-  onSkipped(skippedMs: number): void {
-    this.#permit.noteSkipped(Math.min(skippedMs, this.#timeLeftMs));
-  }
-
   onError(error: Error): void {
     const { response } = this.#reply;
     if (this.#request.socket.destroyed) return this.#permit.settle('ignored');
@@ -230,6 +222,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     const wasHasty =
       error.reason === 'busy' && this.#permit.callersDeadline < this.#permit.arrivedAt + this.#timeLeftMs;
     if (refusal.reason === 'expired' || wasHasty) this.#permit.settle('ignored');
+    else if (refusal === OVERLOADED) this.#permit.settle('overloaded');
     // With its application gone this address is of no use, and callers should hear so before their next heartbeat.
     if (refusal === UNAVAILABLE && this.#host.plan.role === 'inbound') reply.excuse = 'tripped';
     this.#log('refused', 'was refused', error);

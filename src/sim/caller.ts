@@ -3,7 +3,7 @@ import type { Attempt, Report, Transport } from '../cluster/attempt.js';
 import { Call, type CallTerms } from '../cluster/call.js';
 import { Control } from '../cluster/control.js';
 import type { Emit } from '../cluster/events.js';
-import type { Prober } from '../cluster/nodes/heartbeats.js';
+import type { Prober, Pulse } from '../cluster/nodes/heartbeats.js';
 import type { ControlSettings } from '../cluster/settings.js';
 import type { Random, Timer } from '../policy/clock.js';
 import type { RefusalReason } from '../policy/errors.js';
@@ -18,8 +18,12 @@ const HEARTBEAT_MS = 1000;
 const THAW_POLL_MS = 50;
 
 /** All that the cluster is told of a call. */
+function guardNamedBy(pulse: Pulse): string | null | undefined {
+  return pulse === 'unreachable' ? undefined : pulse === 'unguarded' ? null : 'simulated';
+}
+
 function termsOf(kind: CallSpec): CallTerms {
-  return { criticality: kind.criticality, idempotent: kind.idempotent };
+  return { criticality: kind.criticality, idempotent: kind.idempotent, route: kind.path };
 }
 
 export class Caller {
@@ -57,7 +61,7 @@ function proberOn({ clock, hosts }: Network, loop: SimulatedLoop): Prober {
       const arrive = (): void => {
         const { pulse } = host;
         if (pulse === undefined) timer = clock.setTimer(THAW_POLL_MS, arrive);
-        else loop.read(() => isCancelled || done(pulse));
+        else loop.read(() => isCancelled || done(pulse, guardNamedBy(pulse)));
       };
       let timer = clock.setTimer(host.spec.roundTripMs, arrive);
       return () => {

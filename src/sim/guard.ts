@@ -77,14 +77,13 @@ export class SimulatedGuard {
     };
     this.#drain = new Drain(resolveDrain({}, false, []), loop, server, () => {});
     this.#pipeline = new Pipeline(
-      { maxConcurrency: undefined, observeOnly: false },
+      { maxConcurrency: undefined, maxWaitMs: undefined, observeOnly: false },
       {
         clock: loop,
         drain: this.#drain,
         onWork: () => scheduler.wake(),
         onRefusal: () => scheduler.noteRefusal(),
         onShedding: () => {},
-        canDegradeFurther: () => false,
       },
     );
   }

@@ -115,12 +115,13 @@ export class Recorder {
   sample(now: number, capacity: number, controls: readonly Control[], addresses: readonly Address[]): void {
     this.#stepAt(now).capacity = capacity;
     const fleets = controls.map(({ nodeSet }) => new Map(nodeSet.nodes.map((each) => [each.address, each])));
+    const isLimited = controls.map(({ routes }) => routes.all.some(({ limit }) => limit.isLimiting));
     for (const { node, views } of this.#nodes) {
       const votes = new Map<NodeView, number>();
-      for (const known of fleets) {
+      for (const [i, known] of fleets.entries()) {
         if (!known.has(addresses[node - 1]!)) continue;
-        const { life, limit } = known.get(addresses[node - 1]!)!;
-        const view = life.state === 'in-service' && limit.size < Infinity ? 'limited' : life.state;
+        const { life } = known.get(addresses[node - 1]!)!;
+        const view = life.state === 'in-service' && isLimited[i] ? 'limited' : life.state;
         votes.set(view, (votes.get(view) ?? 0) + 1);
       }
       views.push([...votes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? 'in-service');

@@ -7,7 +7,6 @@ export const STATE = 'weirgate-state';
 export const ATTEMPT = 'weirgate-attempt';
 export const CRITICALITY = 'weirgate-criticality';
 export const TIMEOUT = 'weirgate-timeout-ms';
-export const SKIPPED = 'weirgate-skipped-ms';
 export const SEEN = 'weirgate-seen';
 export const SERVICE = 'weirgate-service';
 
@@ -58,7 +57,6 @@ export function serviceOnWire(name: string): string {
 interface Believed {
   readonly refusal?: string | undefined;
   readonly notice?: 'draining' | 'tripped' | 'degraded' | undefined;
-  readonly skippedMs?: number | undefined;
 }
 
 /**
@@ -70,7 +68,7 @@ export function believedIn(field: (name: string) => string | undefined, token: s
   if (echoed === undefined || bareValue(echoed) !== token) return {};
   const state = keyword(field(STATE));
   const notice = state === 'draining' || state === 'tripped' || state === 'degraded' ? state : undefined;
-  return { refusal: keyword(field(REFUSED)) || undefined, notice, skippedMs: readMs(field(SKIPPED) ?? '') };
+  return { refusal: keyword(field(REFUSED)) || undefined, notice };
 }
 
 /** What a guard's refusal says of the request, as digests, since it may be passed on to strangers. */

@@ -1,7 +1,7 @@
 import type { Agent } from 'node:https';
 import type { CallTerms } from '../../cluster/call.js';
 import type { Criticality } from '../../policy/criticality.js';
-import { callback, flag, milliseconds, orFalse, section } from '../../config/options.js';
+import { callback, flag, milliseconds, orFalse, section, text } from '../../config/options.js';
 import { ClusterAgent } from '../../transport/http/client/agent.js';
 import { type ClusterDispatcher, createDispatcher } from '../../transport/http/client/dispatcher.js';
 import { createFetch, type FetchInput } from '../../transport/http/client/fetch.js';
@@ -29,6 +29,13 @@ export interface CallOptions<Result = never> extends RunOptions<Result> {
   criticality?: Criticality;
   /** Whether the call is safe to run twice. By default, HTTP's idempotent methods are and nothing else is. */
   idempotent?: boolean;
+  /**
+   * Calls of one route share a limit, a throttle and a record of failures. 1 to 200 characters. By default, an HTTP call's
+   * route comes from its method and path, and all calls of `run` share one.
+   */
+  route?: string;
+  /** Whose quota the call uses. A 429 then holds back this tenant's calls alone. 1 to 200 characters. By default, none. */
+  tenant?: string;
   /** Whether a call from a guarded handler takes its request's criticality and time left. Default `true`. */
   inherit?: boolean;
 }
@@ -67,18 +74,29 @@ const OPTIONS = section<ClusterOptions<unknown>>(
   ['nodes'],
 );
 
+const LABEL = text('text of 1 to 200 characters', /^.{1,200}$/s);
+
 const CALL_OPTIONS = section<CallOptions<unknown>>({
   ...RUN_RULES,
   timeoutMs: milliseconds(0),
   criticality: CRITICALITY_RULE,
   idempotent: flag,
+  route: LABEL,
+  tenant: LABEL,
   inherit: flag,
 });
 
 const NO_OPTIONS: CallOptions = {};
 
-function termsOf({ timeoutMs, criticality, idempotent, inherit }: CallOptions<unknown>): CallTerms {
-  return { timeoutMs, criticality, idempotent, serves: inherit === false ? undefined : currentContext() };
+function termsOf({ timeoutMs, criticality, idempotent, route, tenant, inherit }: CallOptions<unknown>): CallTerms {
+  return {
+    timeoutMs,
+    criticality,
+    idempotent,
+    route,
+    tenant,
+    serves: inherit === false ? undefined : currentContext(),
+  };
 }
 
 /** The calling side: balances calls over a service's nodes, and keeps them serving. */
@@ -106,9 +124,11 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
 
   const cluster = events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
-      const { timeoutMs, criticality, idempotent, inherit, fallback } = init ?? NO_OPTIONS;
+      const { timeoutMs, criticality, idempotent, route, tenant, inherit, fallback } = init ?? NO_OPTIONS;
       const terms = termsOf(
-        init ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, inherit, fallback }, []) : NO_OPTIONS,
+        init
+          ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, route, tenant, inherit, fallback }, [])
+          : NO_OPTIONS,
       );
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);
       if (closing !== undefined) await turn();

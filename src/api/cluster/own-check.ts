@@ -11,7 +11,7 @@ const standIns = new WeakMap<Address, Node>();
 
 export function checkBy(prober: Prober, settings: ControlSettings): TcpCheck {
   return (address, done) => {
-    const node = standIns.get(address) ?? new Node(address, settings, new PeerRecord(), () => {});
+    const node = standIns.get(address) ?? new Node(address, settings, new PeerRecord());
     standIns.set(address, node);
     let isOver = false;
     const giveUp = prober.ask(node, (pulse) => {

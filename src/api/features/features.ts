@@ -65,8 +65,6 @@ export interface Features extends Gate {
   /** Returns whether there is such a feature. */
   holdByName(name: string, hold: Hold, forMs: number | undefined): boolean;
   feature(name: string, options?: FeatureOptions): Feature;
-  /** Whether a feature that follows the guard's pressure could still go off. */
-  canDegradeFurther(): boolean;
   followFleet(): void;
   noteNewMode(): void;
   snapshot(): FeaturesSnapshot;
@@ -140,7 +138,6 @@ export function createFeatures(
       if (feature !== undefined) board.hold(feature, hold, forMs);
       return feature !== undefined;
     },
-    canDegradeFurther: () => board.canDescend(signals.pressure),
     followFleet(): void {
       for (const feature of board.switches) board.holdForFleet(feature, guard.fleetHoldOf(feature.settings.name));
     },

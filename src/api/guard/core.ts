@@ -1,7 +1,8 @@
 /** What stands between a server's drain and its handler, in any protocol: its own breaker, its features and admission. */
 import type { Hold } from '../../policy/hold.js';
-import { flag, integer, type Rules } from '../../config/options.js';
+import { flag, integer, milliseconds, type Rules } from '../../config/options.js';
 import { resolveSwitches, SWITCHES_RULE, SwitchView } from '../../discovery/switches/switches.js';
+import type { AdmissionSettings } from '../../guard/admission.js';
 import type { ServerBreakerGate } from '../../guard/breaker/gate.js';
 import { Pipeline, type PipelineWorld, type ProtectionSnapshot } from '../../guard/pipeline.js';
 import { realClock } from '../../runtime/clock.js';
@@ -34,6 +35,8 @@ export interface DefenceOptions extends OwnBreakerOptions {
   switches?: string | false;
   /** A fixed limit on the requests whose response has not ended. From 1 to 1,000,000. By default, limits are learned. */
   maxConcurrency?: number;
+  /** The longest that a request may wait before it is refused. At least 0 ms. By default, as long as its caller does. */
+  maxWaitMs?: number;
   /** Count the requests that would be refused, and serve them all the same. The drain still works. Default `false`. */
   observeOnly?: boolean;
 }
@@ -42,6 +45,7 @@ export const DEFENCE_RULES: Rules<DefenceOptions> = {
   name: NAME_RULE,
   switches: SWITCHES_RULE,
   maxConcurrency: integer(1, 1_000_000),
+  maxWaitMs: milliseconds(0),
   observeOnly: flag,
   ...SERVER_BREAKER_RULES,
 };
@@ -63,7 +67,7 @@ export class GuardCore {
   readonly features: Features;
   readonly breaker: ServerBreakerGate;
   /** Every part reads this one copy. */
-  readonly #mode: { readonly maxConcurrency: number | undefined; observeOnly: boolean };
+  readonly #mode: AdmissionSettings & { observeOnly: boolean };
   readonly #scheduler: Scheduler;
   readonly #kernelQueue = new KernelQueue();
   readonly #emit: EventLog<GuardChanges>['emit'];
@@ -86,7 +90,8 @@ export class GuardCore {
     this.#store = resolveSwitches(options.switches);
     this.#switches = new SwitchView(emit, () => this.#followSwitches());
     this.#observesByOption = observeOnlyByEnvironment() || options.observeOnly === true;
-    const mode = (this.#mode = { maxConcurrency: options.maxConcurrency, observeOnly: this.#observesByOption });
+    const { maxConcurrency, maxWaitMs } = options;
+    const mode = (this.#mode = { maxConcurrency, maxWaitMs, observeOnly: this.#observesByOption });
     const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
     this.pipeline = new Pipeline(mode, {
       clock: realClock,
@@ -95,8 +100,6 @@ export class GuardCore {
       unreadLoad: () => this.#kernelQueue.load,
       onRefusal: () => this.#scheduler.noteRefusal(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
-      canDegradeFurther: () => this.features.canDegradeFurther(),
-      hasBeenCatchingUpFor: (ms) => this.#scheduler.hasBeenCatchingUpFor(ms),
     });
     const host = {
       pressure: this.pipeline.queue,

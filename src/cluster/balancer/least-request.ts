@@ -1,20 +1,15 @@
 /**
- * Picks a node that has room: the less busy of two random choices. Only nodes with room are on the lists, so a pick
- * costs the same however large the fleet is.
+ * Picks the least busy node, among all of a small fleet or a few of a large one. So a pick costs the same however large
+ * the fleet is.
  */
 import type { Random } from '../../policy/clock.js';
 import { type Node, TRIALS_AT_ONCE } from '../nodes/node.js';
-import { type PickedCall, type Picker, requiredNode } from './picker.js';
+import { type PickedCall, type PickedRoute, type Picker, requiredNode } from './picker.js';
 
 /** So a node that stays broken costs at most one call in a hundred, however light the traffic. */
 const MAX_CALLS_BETWEEN_TRIALS = 100;
 
-const square = (value: number): number => value * value;
-/** The odds between two nodes are the ratio of their latencies to the eighth power. */
-const oddsOf = (ratio: number): number => square(square(square(ratio)));
-/** Or a node that was slow once would never be asked again, and could not show that it has recovered. */
-const MAX_RATIO = 1.4;
-
+const CHOICES = 8;
 const LOTS = 8;
 
 interface Position {
@@ -26,11 +21,6 @@ interface Position {
 }
 
 export class LeastRequestPicker implements Picker {
-  /**
-   * For a subset. Chance gives some nodes more callers than others, and a caller's own few attempts cannot show that.
-   * The queue on such a node does.
-   */
-  #weighsLatency = false;
   readonly #positions = new WeakMap<Node, Position>();
   readonly #random: Random;
   readonly #inService: Node[] = [];
@@ -44,10 +34,6 @@ export class LeastRequestPicker implements Picker {
 
   get hasRoom(): boolean {
     return this.#inService.length + this.#returning.length > 0;
-  }
-
-  noteSubset(isSubset: boolean): void {
-    this.#weighsLatency = isSubset;
   }
 
   refresh(node: Node): void {
@@ -72,11 +58,14 @@ export class LeastRequestPicker implements Picker {
 
   pick(call: PickedCall, now: number, avoid?: readonly Node[]): Node | undefined {
     const required = requiredNode(call);
-    if (required !== undefined) return required.hasRoom && avoid?.includes(required) !== true ? required : undefined;
-    const node =
-      this.#returningNodeDue(now, avoid) ??
-      this.#lessBusyOfTwo(this.#inService, avoid) ??
-      this.#lessBusyOfTwo(this.#returning, avoid);
+    if (required !== undefined) return required;
+    const { route } = call;
+    // A ramp holds calls back only while the others have room for them.
+    let node = route.isShort ? undefined : this.#returningNodeDue(route, now, avoid);
+    if (node === undefined) {
+      node = this.#leastBusy(this.#inService, route, avoid, now);
+      if (node === undefined || route.isShort) node = this.#leastBusy(this.#returning, route, avoid, now, node);
+    }
     if (node !== undefined) this.#picks++;
     return node;
   }
@@ -90,57 +79,69 @@ export class LeastRequestPicker implements Picker {
     return this.#draw(nodes.filter(fits), undefined);
   }
 
+  #isDue(node: Node): boolean {
+    return node.life.state !== 'trial' || this.#picks >= this.#positionOf(node).trialAtPick;
+  }
+
   #positionOf(node: Node): Position {
     let position = this.#positions.get(node);
     if (position === undefined) this.#positions.set(node, (position = { list: undefined, index: 0, trialAtPick: 0 }));
     return position;
   }
 
-  #draw(nodes: readonly Node[], avoid: readonly Node[] | undefined, except?: Node): Node | undefined {
+  #draw(nodes: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
     const { length } = nodes;
-    let index = Math.floor(this.#random() * length);
-    // Drawing among the others keeps the choice even. Stepping past `except` would favour its neighbour.
-    if (except !== undefined) index = this.#positionOf(except).index + 1 + Math.floor(this.#random() * (length - 1));
+    const first = Math.floor(this.#random() * length);
     for (let step = 0; step < length; step++) {
-      const node = nodes[(index + step) % length]!;
-      if (node !== except && avoid?.includes(node) !== true) return node;
+      const node = nodes[(first + step) % length]!;
+      if (avoid?.includes(node) !== true) return node;
     }
     return undefined;
   }
 
-  #returningNodeDue(now: number, avoid: readonly Node[] | undefined): Node | undefined {
+  #returningNodeDue(route: PickedRoute, now: number, avoid: readonly Node[] | undefined): Node | undefined {
     const returning = this.#returning.length;
     if (returning === 0) return undefined;
     const node = this.#draw(this.#returning, avoid);
     if (node === undefined) return undefined;
+    const fairShare = returning / (returning + this.#inService.length);
     if (node.life.state !== 'ramping') {
-      if (this.#picks < this.#positionOf(node).trialAtPick) return undefined;
-      const fairShare = returning / (returning + this.#inService.length);
-      return node.running < TRIALS_AT_ONCE || this.#random() < fairShare ? node : undefined;
+      if (!this.#isDue(node)) return undefined;
+      // Where the route has a limit, many callers' trials at once could bury the node.
+      return (node.running < TRIALS_AT_ONCE && !route.isLimited) || this.#random() < fairShare ? node : undefined;
     }
     const { ramp } = node.life;
-    const chance = (ramp.share * returning) / (returning + this.#inService.length);
-    return this.#random() < chance || ramp.isStarved(node.limit.lastSentAt, now) ? node : undefined;
+    const share = ramp.isStarved(node.lastSentAt, now) ? 1 : ramp.share;
+    return this.#random() < (share * fairShare) / node.load.slowness ? node : undefined;
   }
 
-  #lessBusyOfTwo(list: readonly Node[], avoid: readonly Node[] | undefined): Node | undefined {
-    const first = this.#draw(list, avoid);
-    if (first === undefined) return undefined;
-    if (this.#weighsLatency) return this.#quicker(this.#quicker(first, list, avoid), list, avoid);
-    if (first.running === 0) return first;
-    const second = this.#draw(list, avoid, first);
-    return second !== undefined && second.running < first.running ? second : first;
+  #leastBusy(
+    nodes: readonly Node[],
+    route: PickedRoute,
+    avoid: readonly Node[] | undefined,
+    now: number,
+    rival?: Node,
+  ): Node | undefined {
+    const { length } = nodes;
+    const first = length > CHOICES ? Math.floor(this.#random() * length) : 0;
+    let best = rival;
+    let lowest = rival === undefined ? Infinity : this.#costOf(rival, route, now);
+    for (let step = 0, seen = 0; step < length && seen < CHOICES; step++) {
+      const node = nodes[(first + step) % length]!;
+      if (avoid?.includes(node) === true || (rival !== undefined && !this.#isDue(node))) continue;
+      const cost = this.#costOf(node, route, now);
+      seen++;
+      if (cost < lowest) [best, lowest] = [node, cost];
+    }
+    return best;
   }
 
-  /** The less busy of this node and another, and between equals most likely the one that has been quicker. */
-  #quicker(node: Node, list: readonly Node[], avoid: readonly Node[] | undefined): Node {
-    const rival = this.#draw(list, avoid, node) ?? node;
-    if (rival.running !== node.running) return rival.running < node.running ? rival : node;
-    // A millisecond more on each side keeps noise among very quick nodes from counting.
-    const ratio = Math.min(
-      MAX_RATIO,
-      Math.max(1 / MAX_RATIO, (node.limit.latencyMs + 1) / (rival.limit.latencyMs + 1)),
-    );
-    return this.#random() * (1 + oddsOf(ratio)) >= 1 ? rival : node;
+  /** The chance breaks ties, and gives an idle node that has been slow a call now and then, to show that it has recovered. */
+  #costOf(node: Node, { streams }: PickedRoute, now: number): number {
+    const { load } = node;
+    const own = streams.size === 0 ? 0 : (streams.get(node) ?? 0);
+    // The streams of other routes count as one call. A thousand idle sockets must not send every call to a new node.
+    const open = own + Math.min(1, load.streams - own);
+    return (node.running + open + load.quickErrors(now) + this.#random()) * load.slowness;
   }
 }

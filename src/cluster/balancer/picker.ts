@@ -2,9 +2,19 @@
 import type { Criticality } from '../../policy/criticality.js';
 import type { Node } from '../nodes/node.js';
 
+/** What a picker sees of a call's route. */
+export interface PickedRoute {
+  readonly isLimited: boolean;
+  /** Whether its calls are waiting for room, so that no node can be spared. */
+  readonly isShort: boolean;
+  /** Its open streams, by node. */
+  readonly streams: ReadonlyMap<Node, number>;
+}
+
 /** What a picker sees of a call. */
 export interface PickedCall {
   readonly criticality: Criticality;
+  readonly route: PickedRoute;
   /** The nodes that it has been to, and for each the earliest moment that it may go there again. */
   readonly tried: ReadonlyMap<Node, number> | undefined;
   /** The node that has its caller's sign-in. */
@@ -14,7 +24,7 @@ export interface PickedCall {
 export interface Picker {
   /** Whether any node has room. */
   readonly hasRoom: boolean;
-  /** A node with room, and none of `avoid`. */
+  /** A node with room, and none of `avoid`. Only a node on trial can be without room. */
   pick(call: PickedCall, now: number, avoid?: readonly Node[]): Node | undefined;
   /** Any of `nodes` that fits, with or without room. */
   pickAny(nodes: readonly Node[], fits: (node: Node) => boolean): Node | undefined;
@@ -22,8 +32,6 @@ export interface Picker {
   refresh(node: Node): void;
   /** The more relapses, the more calls go to others before this node's next trial. */
   deferTrial(node: Node, relapses: number): void;
-  /** Whether the nodes are only some of a large fleet, which other callers load unevenly. */
-  noteSubset(isSubset: boolean): void;
 }
 
 /** While that node is usable, the first attempt goes nowhere else. */

@@ -189,13 +189,14 @@ export class Heartbeats {
     // node gets the whole timeout: until that has passed, calls to it could still succeed. That is too long for a kept
     // node, whose address may pass to another service meanwhile.
     const isLast = this.#nodeSet.usable === (node.isUsable ? 1 : 0) && !node.isKept && !this.#nodeSet.hasBackup;
-    const patienceMs = Math.min(this.#timeoutMs, isLast ? Infinity : 4 * node.limit.latencyMs);
+    const patienceMs = Math.min(this.#timeoutMs, isLast ? Infinity : 4 * node.latency.meanMs);
     if ((watch.silentTicks + 1) * this.#tickMs >= patienceMs) this.#nodeSet.takeOut(node, 'silent', now);
   }
 
   /** Without the registry's word, only its guard's name tells a node that has restarted from the heir to its address. */
   #isStranger(node: Node, watch: Watch, guard: string | null | undefined): boolean {
     if (guard === undefined) return false;
+    node.isGuarded = guard !== null;
     if (watch.guard !== undefined && !this.#nodeSet.isVouchedFor(node))
       return (node.isGone || node.isLeaving) && guard !== watch.guard;
     // A balancer answers with no name while the node behind it is down.

@@ -140,8 +140,8 @@ export class Membership {
     return isEngaged;
   }
 
-  noteSuccess(latencyMs: number): void {
-    this.#busyMs += latencyMs;
+  noteSuccess(unqueuedMs: number): void {
+    this.#busyMs += unqueuedMs;
     if (++this.#successes !== EARLY_SUCCESSES_PER_NODE * this.#settings.subsetSize || !this.#subset.applies) return;
     // Not in the middle of settling an attempt.
     this.#clock.setBackgroundTimer(0, this.#widenEarly);
@@ -156,7 +156,6 @@ export class Membership {
   /** For once the node set has been made. */
   start(): void {
     const { applies } = this.#subset;
-    this.#nodeSet().picker.noteSubset(applies);
     const needsReview = applies || this.#list.hasUnlisted || this.#backups.areInUse;
     if (!this.#list.hasUnlisted) this.#checks?.stop();
     if (this.#timer !== undefined || this.#isStopped || !needsReview) return;
@@ -208,19 +207,9 @@ export class Membership {
     if (!this.#isStopped && now > this.#countsSince && this.#subset.widenFor(this.#work(now))) this.#apply();
   };
 
-  /** How many workers it has kept busy since the last review. Only windows learn to leave out the time in a queue. */
+  /** How many workers it has kept busy since the last review. */
   #work(now: number): number {
-    const spanMs = now - this.#countsSince;
-    return this.#settings.windows ? (this.#successes / spanMs) * this.#unqueuedMs() : this.#busyMs / spanMs;
-  }
-
-  /** The median over its oldest members. Those that joined under pressure have never been seen without a queue. */
-  #unqueuedMs(): number {
-    const lowest = this.#nodeSet()
-      .nodes.slice(0, this.#settings.subsetSize)
-      .map(({ limit }) => limit.lowestMs);
-    const known = Float64Array.from(lowest.filter(Number.isFinite)).sort();
-    return known[known.length >> 1] ?? 0;
+    return this.#busyMs / (now - this.#countsSince);
   }
 
   /**

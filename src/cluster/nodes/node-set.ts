@@ -25,8 +25,6 @@ export interface NodeSetWatcher {
   /** A node has been added to the list. Returns whether it must pass a heartbeat before its first call. */
   onListed(node: Node, isDoubted: boolean): boolean;
   onUsableChange(now: number): void;
-  /** Room has appeared for some reason other than an attempt ending. */
-  onRoom(): void;
   /** Nodes that join the set only when none of it is usable. `engageBackup` returns whether there were any. */
   readonly reserve: { readonly hasBackup: boolean; engageBackup(): boolean };
 }
@@ -60,7 +58,7 @@ export class NodeSet {
     picker: Picker,
     watcher: NodeSetWatcher,
   ) {
-    this.#nodes = addresses.map((address) => new Node(address, settings, this.#record, world.emit));
+    this.#nodes = addresses.map((address) => new Node(address, settings, this.#record));
     this.picker = picker;
     this.#settings = settings;
     this.#clock = world.clock;
@@ -116,7 +114,7 @@ export class NodeSet {
     const staying: Node[] = [];
     const joining: Node[] = [];
     this.#nodes = addresses.map((address) => {
-      const node = leaving.get(address.id) ?? new Node(address, this.#settings, this.#record, this.#emit);
+      const node = leaving.get(address.id) ?? new Node(address, this.#settings, this.#record);
       (leaving.delete(address.id) ? staying : joining).push(node);
       node.address = address;
       return node;
@@ -124,13 +122,10 @@ export class NodeSet {
     // An empty list may be the first, for which calls have waited.
     if (joining.length + leaving.size === 0 && addresses.length > 0) return;
     const peers = staying.filter((node) => node.isUsable);
-    // With no limit of its own, a newcomer would get all that the full nodes have kept waiting.
-    const startsSmall = peers.some(({ limit }) => limit.size !== Infinity);
     const mayRamp = canCoverRamps(peers, [...leaving.values()]);
     for (const node of leaving.values()) this.#unlist(node);
     for (const node of joining) {
       node.life = { state: 'out', cause: 'unverified', rest: undefined };
-      if (startsSmall) node.limit.restart(now);
       node.joinsPeers = mayRamp;
       const mustShow = isDoubted(node.address.id);
       if (this.#watcher.onListed(node, mustShow)) continue;
@@ -195,11 +190,11 @@ export class NodeSet {
   bringBack(node: Node, cause: 'heartbeat' | 'open-time-over', now: number): void {
     const { life } = node;
     if (life.state !== 'out' || life.rest !== undefined || node.isHeld || node.isLost) return;
+    if (node.isGone) node.load.forget();
     node.isGone = false;
     if (life.cause === 'unverified') {
       this.#serve(node, node.joinsPeers ? this.#afterTrial(now) : { state: 'in-service' }, cause);
     } else {
-      if (this.#settings.windows && life.cause !== 'draining') this.#restartWindow(node, now);
       if (node.detector === undefined) this.#serve(node, this.#afterTrial(now), cause);
       else this.#enter(node, { state: 'trial' }, { cause });
     }
@@ -216,15 +211,13 @@ export class NodeSet {
     }
   }
 
-  /** Holds a node back for the pause that a window below 1 asks for. */
-  pause(node: Node, pauseMs: number): void {
-    node.pause?.cancel();
-    // Jitter keeps many callers from falling into step.
-    node.pause = this.#clock.setBackgroundTimer(pauseMs * (0.5 + this.#random()), () => {
-      node.pause = undefined;
-      this.picker.refresh(node);
-      this.#watcher.onRoom();
-    });
+  /** The node went out for the failures of other routes than one that now needs it. */
+  acquit(node: Node, now: number): void {
+    const { life } = node;
+    if (life.state !== 'out' || node.isGone) return;
+    life.rest?.cancel();
+    this.#serve(node, { state: 'in-service' }, 'other-route');
+    this.#changeUsable(1, now);
   }
 
   /** Turns to the backups, or else says that no node is left, once for each outage. */
@@ -294,12 +287,6 @@ export class NodeSet {
     this.checkNoneLeft();
   }
 
-  #restartWindow(node: Node, now: number): void {
-    node.limit.restart(now);
-    node.pause?.cancel();
-    node.pause = undefined;
-  }
-
   #afterTrial(now: number): Life {
     const { ramp } = this.#settings;
     return ramp === false ? { state: 'in-service' } : { state: 'ramping', ramp: new SlowStart(ramp, now) };
@@ -335,8 +322,7 @@ function canCoverRamps(peers: readonly Node[], leaving: readonly Node[]): boolea
   return 2 * inService >= peers.length + lost;
 }
 
-function cancelTimers({ life, pause, notice }: Node): void {
+function cancelTimers({ life, notice }: Node): void {
   notice?.cancel();
-  pause?.cancel();
   if (life.state === 'out') life.rest?.cancel();
 }

@@ -3,13 +3,13 @@ import type { Address } from '../../config/address.js';
 import { Backoff } from '../../policy/breaker/backoff.js';
 import type { Timer } from '../../policy/clock.js';
 import { byThresholds, type FailureDetector, type Standing } from '../../policy/breaker/failure-detector.js';
-import type { ConcurrencyLimit } from '../../policy/limit/limit.js';
 import { OutlierDetector, type PeerRecord } from '../../policy/breaker/outlier-detector.js';
 import { zeroPerOutcome } from '../../policy/outcomes.js';
 import type { SlowStart } from '../../policy/breaker/slow-start.js';
 import { TripRule } from '../../policy/breaker/trip-rule.js';
-import { AdaptiveLimit } from '../../policy/limit/adaptive-limit.js';
-import type { Emit, NodeEvent, OutCause } from '../events.js';
+import { Latency } from '../../policy/limit/latency.js';
+import { NodeLoad } from '../balancer/node-load.js';
+import type { NodeEvent, OutCause } from '../events.js';
 import type { ControlSettings, HasChanged } from '../settings.js';
 
 export type Life =
@@ -24,7 +24,8 @@ export const TRIALS_AT_ONCE = 2;
 export class Node {
   /** Its `id` never changes, but its credentials may. */
   address: Address;
-  readonly limit: ConcurrencyLimit;
+  readonly latency = new Latency();
+  readonly load = new NodeLoad();
   detector: FailureDetector | undefined;
   backoff!: Backoff;
   #maxTrials = TRIALS_AT_ONCE;
@@ -41,11 +42,14 @@ export class Node {
   /** Runs while it is the last node, is in use though it is draining, and keeps saying so. */
   notice: Timer | undefined;
   running = 0;
-  /** Runs during the pause of a window below 1. */
-  pause: Timer | undefined;
+  /** The routes that have failed on it since its last success. */
+  readonly failedRoutes = new Set<object>();
   removals = 0;
   trials = 0;
 
+  lastSentAt = -Infinity;
+  /** Whether a heartbeat has shown that it has a guard. */
+  isGuarded = false;
   /** When it last answered anything. */
   lastAnswerAt = -Infinity;
   /** When it last gave an answer that would have carried a notice, and so stands in for a heartbeat. */
@@ -55,13 +59,8 @@ export class Node {
   /** When its last heartbeat was sent. */
   askedAt = 0;
 
-  constructor(address: Address, settings: ControlSettings, record: PeerRecord, emit: Emit) {
+  constructor(address: Address, settings: ControlSettings, record: PeerRecord) {
     this.address = address;
-    this.limit = new AdaptiveLimit(settings.timeoutMs, (size) => {
-      const { latencyMs, queueingMs } = this.limit;
-      const evidence = { latencyMs, queueingMs, running: this.running };
-      emit('window', { address: address.id, window: size === Infinity ? null : size, evidence });
-    });
     this.configure(settings, record, () => true);
   }
 
@@ -69,8 +68,6 @@ export class Node {
     const { trip } = settings;
     // Metered recovery counts a node on trial as a whole node, and admits calls for it.
     this.#maxTrials = settings.recovery ? Infinity : TRIALS_AT_ONCE;
-    this.limit.setTimeoutMs(settings.timeoutMs);
-    if (!settings.windows) this.limit.lift();
     if (hasChanged('backoff')) this.backoff = new Backoff(settings.backoff);
     if (!hasChanged('trip')) return;
     if (typeof trip === 'object') this.detector = byThresholds(new TripRule(trip));
@@ -122,7 +119,6 @@ export class Node {
   }
 
   get hasRoom(): boolean {
-    if (!this.isUsable || this.pause !== undefined) return false;
-    return this.limit.hasRoom(this.running) && (this.life.state !== 'trial' || this.running < this.#maxTrials);
+    return this.isUsable && (this.life.state !== 'trial' || this.running < this.#maxTrials);
   }
 }

@@ -55,10 +55,6 @@ export class Switchboard implements Gate {
     for (const feature of this.switches) if (feature.hold === 'auto' && feature.isOff) this.#noteChange(feature);
   }
 
-  canDescend(signal: FeatureSignal): boolean {
-    return this.#brownouts.get(signal)?.canDescend ?? false;
-  }
-
   /** Whether any signal that it follows was pressed when last read. */
   isPressed(feature: FeatureSwitch): boolean {
     return feature.settings.signals.some((signal) => this.#pressed.has(signal));

@@ -23,9 +23,6 @@ const MAX_YIELD_MS = 100;
 /** The shortest timer. It sees each longer turn, and unlike an immediate it lets the loop go idle. */
 const LOOK_AGAIN_MS = 1;
 
-/** Node's default for the connections that the kernel holds. More than this in a row are new ones, and no backlog. */
-const KERNEL_BACKLOG = 511;
-
 export class Scheduler {
   readonly #take: (now: number) => Startable | undefined;
   readonly #pacer: Pacer;
@@ -39,9 +36,6 @@ export class Scheduler {
   #isAwake = false;
   #willLookAgain = false;
   #hasAccepted = false;
-  #acceptedInARow = 0;
-  /** When a turn last found no connection to accept, or nothing to start. */
-  #caughtUpAt = -Infinity;
   #sliceStartedAt = 0;
   #acceptsUntil = 0;
 
@@ -59,12 +53,6 @@ export class Scheduler {
     this.#refusals++;
   }
 
-  /** Whether every turn of the last `ms` has accepted a connection, so that more may be waiting in the kernel. */
-  hasBeenCatchingUpFor(ms: number): boolean {
-    const isCatchingUp = this.#acceptedInARow > 0 && this.#acceptedInARow <= KERNEL_BACKLOG;
-    return isCatchingUp && this.#loop.now() - this.#caughtUpAt >= ms;
-  }
-
   wake(): void {
     if (this.#isAwake) return;
     this.#isAwake = true;
@@ -79,8 +67,6 @@ export class Scheduler {
       this.#acceptsUntil = Math.min(now + MAX_ACCEPTING_MS, this.#sliceStartedAt + MAX_YIELD_MS);
       this.#longTurnsMs += this.#pacer.earnedBy(turnMs);
     }
-    if (this.#hasAccepted) this.#acceptedInARow++;
-    else this.#noteCaughtUp(now);
     const yields = this.#hasAccepted && now < this.#acceptsUntil;
     this.#hasAccepted = false;
     if (yields) return this.#loop.nextTurn(this.#turn);
@@ -122,7 +108,6 @@ export class Scheduler {
     if (next === undefined) {
       this.#pacer.noteEmptyQueue();
       this.#rest(this.#pacer.isWatching(now));
-      this.#noteCaughtUp(now);
     } else this.#justStarted = next;
     return next;
   }
@@ -138,11 +123,6 @@ export class Scheduler {
     this.#willLookAgain = false;
     this.wake();
   };
-
-  #noteCaughtUp(now: number): void {
-    this.#acceptedInARow = 0;
-    this.#caughtUpAt = now;
-  }
 
   readonly #stepOn = (): void => this.#step(this.#loop.now());
 }

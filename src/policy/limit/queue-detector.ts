@@ -1,65 +1,48 @@
 /**
- * Whether a server's slow answers come from a queue. Behind a queue, latency is proportional to the load that a request
- * found when it started. For a long poll or a steadily slow dependency it is not, however many requests are open. So
- * this wants a clear slope over one spell of slow answers.
- *
- * That is too slow for a sudden rise in load, and misses a queue that some requests go round. So an unbroken run of
- * slow answers is fitted too, each to the requests that were really ahead of it.
- *
- * Where all requests share the workers, hardly any answer comes. The proof then is that callers keep giving up, each
- * after the same time, while more arrive.
+ * The one test for a queue: does latency follow load? Behind a queue, more load brings more latency and no more
+ * throughput. On a route that has only become slower, it brings more throughput and the same latency.
  */
-import type { Sample } from './samples.js';
-import type { Latency } from './latency.js';
-import { Slope } from './slope.js';
-
-/** Runs are short and many, and some have a slope by chance. So one counts only while requests pile up. */
-const MIN_PILE = 16;
-const MIN_RISE = 2;
-
-const GIVEN_UP_IN_A_ROW = 10;
-/** A caller that waits longer than this is polling, and means to give up. */
-const MAX_TIMEOUT_MS = 11_000;
+import { ALIKE, CLEARLY, type Round, Rounds } from './rounds.js';
+import type { Sample } from './silence.js';
 
 export class QueueDetector {
-  readonly #latency: Latency;
-  readonly #spell = new Slope();
-  readonly #run = new Slope();
-  #givenUp = 0;
-  #givenUpAfterMs = 0;
+  /** The slow round that later ones are compared with. */
+  #anchor: Round | undefined;
+  /** The round that completed the proof, and the last call that had been sent by then. */
+  #proof: { readonly round: Round; readonly sent: number } | undefined;
+  #lastRate = 0;
+  readonly #underWay = new Rounds();
 
-  constructor(latency: Latency) {
-    this.#latency = latency;
+  /** Returns whether this round proves a queue. One under `minMs` is not worth a limit. */
+  isProvenBy(round: Round, baselineMs: number, minMs: number, sent: number): boolean {
+    const anchor = this.#anchor;
+    const { latencyMs, load, rate } = round;
+    const isRecovering = rate > ALIKE * Math.min(this.#lastRate, anchor?.rate ?? 0);
+    this.#lastRate = rate;
+    if (latencyMs < CLEARLY * baselineMs) this.#anchor = undefined;
+    else if (anchor === undefined || isRecovering || latencyMs < anchor.latencyMs) this.#anchor = round;
+    else if (latencyMs >= Math.max(minMs, CLEARLY * anchor.latencyMs) && load >= CLEARLY * anchor.load) {
+      this.#anchor = undefined;
+      this.#proof = { round, sent };
+      this.#underWay.restart();
+      return true;
+    }
+    return false;
   }
 
-  /** Returns whether this answer completes the proof. The latency must have been told of it. */
-  noteAnswer({ load, lineLength }: Sample, latencyMs: number, running: number, queueingMs: number): boolean {
-    const { smoothedRttMs, slowMs } = this.#latency;
-    const run = this.#run;
-    if (smoothedRttMs < slowMs) this.#endSpell();
-    else this.#spell.add(load, latencyMs);
-    if (latencyMs < slowMs) run.clear();
-    else run.add(lineLength, latencyMs);
-    if (Math.min(smoothedRttMs, latencyMs) > queueingMs / 2 && this.#spell.isRising) return true;
-    return latencyMs > queueingMs && run.isRising && running >= Math.max(MIN_PILE, MIN_RISE * run.meanLoad);
+  /**
+   * A slowdown looks like a queue at first, since its quickest answers come first. The calls that were under way at the
+   * proof were sent into a higher load, so they tell which it was.
+   */
+  isRefutedBy(sample: Sample, now: number): boolean {
+    const proof = this.#proof;
+    if (proof === undefined || sample.number > proof.sent) return false;
+    const isRefuted = (this.#underWay.add(sample, Infinity, now)?.rate ?? 0) > CLEARLY * proof.round.rate;
+    if (isRefuted) this.#proof = undefined;
+    return isRefuted;
   }
 
-  /** Returns whether this caller's leaving completes the proof. */
-  noteGivenUp(afterMs: number, sinceLastStartMs: number): boolean {
-    const isAlike = Math.abs(afterMs - this.#givenUpAfterMs) < 0.2 * afterMs;
-    const looksLikeTimeout = afterMs < MAX_TIMEOUT_MS && sinceLastStartMs < 0.1 * afterMs;
-    this.#givenUp = isAlike && looksLikeTimeout ? this.#givenUp + 1 : 0;
-    this.#givenUpAfterMs = afterMs;
-    return this.#givenUp >= GIVEN_UP_IN_A_ROW;
-  }
-
-  clear(): void {
-    this.#endSpell();
-    this.#run.clear();
-  }
-
-  #endSpell(): void {
-    this.#spell.clear();
-    this.#givenUp = 0;
+  forget(): void {
+    this.#anchor = this.#proof = undefined;
   }
 }

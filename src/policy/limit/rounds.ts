@@ -1,54 +1,65 @@
-import { logOf } from './latency.js';
+/** Groups answers into rounds, each of which is one point on the curve of latency over load. */
+import type { Sample } from './silence.js';
 
-/** The means over about one round of answers. */
-interface Means {
-  readonly latencyMs: number;
+export interface Round {
+  /** The mean number in flight when its calls were sent. */
   readonly load: number;
+  readonly latencyMs: number;
+  readonly quickestMs: number;
+  /** load / latency, which by Little's law is the throughput at that load. */
+  readonly rate: number;
 }
 
-export interface Round extends Means {
-  /** The round with the highest load since the last restart. */
-  readonly fullest: Means;
-  /** The highest load at which latency was the same as now, if it has not just changed. */
-  readonly sameAtLoad: number | undefined;
-}
+const MIN_SAMPLES = 6;
+/** A round goes on until the standard error of its latency is within this share of it, or it has this many samples. */
+const PRECISION = 0.15;
+const ENOUGH_SAMPLES = 32;
 
-const ROUND_SAMPLES = 4;
-
-/** Groups answers into rounds, to show whether latency follows load. */
 export class Rounds {
   #since = 0;
+  #lastMs = 0;
   #samples = 0;
-  #logLatencies = 0;
   #loads = 0;
-  #anchor: Means | undefined;
-  #fullest: Means | undefined;
-
-  restart(now: number): void {
-    this.#anchor = this.#fullest = undefined;
-    this.#begin(now);
-  }
+  #latencies = 0;
+  #squares = 0;
+  #quickestMs = Infinity;
+  /** Variance over the squared mean. In a mix, a few answers in a row can all be quick, and look precise. */
+  #lastSpread = 0;
 
   /** Returns the round that this answer completes, if it does. */
-  note(latencyMs: number, load: number, smoothedRttMs: number, now: number): Round | undefined {
+  add({ load, sentAt }: Sample, timeoutMs: number, now: number): Round | undefined {
+    const latencyMs = Math.max(Number.EPSILON, now - sentAt);
     const samples = ++this.#samples;
-    this.#logLatencies += logOf(latencyMs);
+    if (samples === 1) this.#since = now;
     this.#loads += load;
-    if (samples < ROUND_SAMPLES || now - this.#since < smoothedRttMs) return undefined;
-
-    const means = { latencyMs: Math.exp(this.#logLatencies / samples), load: this.#loads / samples };
-    const anchor = this.#anchor;
-    // A tenth, plus the noise of a mean of this many samples.
-    const tolerance = 0.1 + 0.4 / Math.sqrt(samples);
-    const isSame = anchor !== undefined && Math.abs(Math.log(means.latencyMs / anchor.latencyMs)) < tolerance;
-    if (!isSame || means.load > anchor.load) this.#anchor = means;
-    if (this.#fullest === undefined || means.load > this.#fullest.load) this.#fullest = means;
-    this.#begin(now);
-    return { ...means, fullest: this.#fullest, sameAtLoad: isSame ? anchor.load : undefined };
+    this.#latencies += latencyMs;
+    this.#squares += latencyMs ** 2;
+    this.#quickestMs = Math.min(this.#quickestMs, latencyMs);
+    const spanMs = now - this.#since;
+    if (samples < MIN_SAMPLES || 2 * spanMs < Math.max(this.#lastMs, this.#latencies / samples)) return undefined;
+    // Quick answers come first. While the load has spent far longer in flight than they did, slow ones are still to come.
+    if ((this.#loads / samples - 1) * spanMs > 2 * this.#latencies && spanMs < timeoutMs) return undefined;
+    const spread = (samples * this.#squares) / this.#latencies ** 2 - 1;
+    if (samples < ENOUGH_SAMPLES && Math.max(spread, this.#lastSpread) > (samples - 1) * PRECISION ** 2)
+      return undefined;
+    const round = {
+      load: this.#loads / samples,
+      latencyMs: this.#latencies / samples,
+      quickestMs: this.#quickestMs,
+      rate: this.#loads / this.#latencies,
+    };
+    this.#lastSpread = spread;
+    this.#lastMs = round.latencyMs;
+    this.restart();
+    return round;
   }
 
-  #begin(now: number): void {
-    this.#since = now;
-    this.#samples = this.#logLatencies = this.#loads = 0;
+  restart(): void {
+    this.#samples = this.#loads = this.#latencies = this.#squares = 0;
+    this.#quickestMs = Infinity;
   }
 }
+
+/** Rounds that differ by less than the first factor are alike, and by more than the second clearly differ. */
+export const ALIKE = 1.25;
+export const CLEARLY = 1.5;

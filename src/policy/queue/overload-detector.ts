@@ -1,137 +1,62 @@
 /**
- * Tells overload from a burst, by the server's queue. A queue that drains is a burst or the wake of a pause, and all of
- * it will be served. Only one that stands, and does not shrink, means that some requests must be refused.
+ * Tells overload from a burst. A long queue is no evidence, since its callers may wait for all of it. Lost callers are.
  *
- *   clear --a request has waited--> standing --two checks with no shrinking--> shedding --few refusals--> clear
+ *   clear --the oldest in line is lost--> losing --for as long as they wait--> shedding
+ *     ^--------------------no loss for three times that long-----------------'
  */
 
-const SHORT_WAIT_MS = 50;
-const CHECK_EVERY_MS = 300;
-const CHECKS = 2;
-/** Random arrivals make queues too. At 85% load, one in a hundred is this long. */
-const LONG_QUEUE = 30;
-const LONG_WAIT_MS = 200;
-const VERY_LONG_WAIT_MS = 2000;
-const SEVERAL_LOST = 3;
-/** Shedding ends when it refuses less than this share over a second. */
-const FEW_REFUSALS = 0.1;
-const REVIEW_EVERY_MS = 1000;
-const REVIEW_ARRIVALS = 20;
-
-type State =
-  | { readonly name: 'clear' }
-  | {
-      readonly name: 'standing';
-      checkedAt: number;
-      length: number;
-      started: number;
-      lost: number;
-      failedChecks: number;
-      isGrowing: boolean;
-    }
-  | { readonly name: 'shedding'; reviewedAt: number; arrivals: number; refusals: number; refusedAt: number };
-
-const CLEAR: State = { name: 'clear' };
+/** A caller that is gone sooner never meant to wait. */
+export const MIN_PATIENCE_MS = 50;
+/** Losses must last this long before anybody is refused early, however impatient the lost callers were. */
+const MIN_LOSING_MS = 1000;
+/** The trend is taken over about the last 32 arrivals and starts. */
+const TREND_WEIGHT = 1 / 32;
+/** A loss is remembered for this many times as long as its caller waited. A caller with few calls has few losses. */
+const MEMORY = 3;
 
 export class OverloadDetector {
-  readonly #onShedding: (active: boolean) => void;
-  #state = CLEAR;
-  /** The time between starts while requests were waiting: the inverse of the server's capacity. */
-  #gapMs = 0;
-  #lastStartAt: number | undefined;
+  #lost = 0;
+  #losingSince = 0;
+  #lostAt = -Infinity;
+  #waitedMs = 0;
+  /** (arrivals - starts) / (arrivals + starts) */
+  #trend = 0;
+  #arrivalsSinceStart = 0;
 
-  constructor(onShedding: (active: boolean) => void) {
-    this.#onShedding = onShedding;
+  /** Whether more have been arriving than starting. */
+  get isGrowing(): boolean {
+    return this.#trend > 0;
   }
 
-  get isShedding(): boolean {
-    return this.#state.name === 'shedding';
+  /** How many callers it has lost, or 0 if none lately. */
+  lost(now: number): number {
+    return now - this.#lostAt < MEMORY * this.#waitedMs ? this.#lost : 0;
   }
 
-  /** When not all can be served, the newest request is the one whose caller is most likely to be still there. */
-  get first(): 'newest' | 'oldest' {
-    const state = this.#state;
-    return state.name === 'shedding' || (state.name === 'standing' && state.isGrowing) ? 'newest' : 'oldest';
+  isShedding(now: number): boolean {
+    return this.lost(now) > 0 && this.#lostAt - this.#losingSince >= Math.max(MIN_LOSING_MS, this.#waitedMs);
   }
 
-  get gapMs(): number {
-    return this.#gapMs;
+  /** Whether one more start would give it a larger share of its arrivals than `other` gets. */
+  faresBetterThan(other: OverloadDetector): boolean {
+    const share = (1 - other.#trend) / (1 + other.#trend);
+    return this.#trend < other.#trend && this.#arrivalsSinceStart * share < 1;
   }
 
-  /** How long a request may wait while shedding. A few must be in line, or a slow server would stand idle. */
-  get waitMs(): number {
-    return Math.min(VERY_LONG_WAIT_MS, Math.max(SHORT_WAIT_MS, 3 * this.#gapMs));
+  noteArrival(): void {
+    this.#arrivalsSinceStart++;
+    this.#trend += TREND_WEIGHT * (1 - this.#trend);
   }
 
-  isPressed(now: number): boolean {
-    const state = this.#state;
-    if (state.name === 'shedding') return now - state.refusedAt < CHECK_EVERY_MS;
-    return state.name === 'standing' && (state.isGrowing || state.failedChecks > 0);
+  noteStart(): void {
+    this.#arrivalsSinceStart = 0;
+    this.#trend += TREND_WEIGHT * (-1 - this.#trend);
   }
 
-  noteArrival(now: number): void {
-    const state = this.#state;
-    if (state.name !== 'shedding') return;
-    if (now - state.reviewedAt >= REVIEW_EVERY_MS && state.arrivals >= REVIEW_ARRIVALS) {
-      if (state.refusals <= FEW_REFUSALS * state.arrivals) return this.#shed(false, now);
-      state.reviewedAt = now;
-      state.arrivals = state.refusals = 0;
-    }
-    state.arrivals++;
-  }
-
-  noteStart(othersWait: boolean, now: number): void {
-    if (this.#state.name === 'standing') this.#state.started++;
-    // One long pause is no measure of capacity.
-    const gapMs = Math.min(now - (this.#lastStartAt ?? now), 4 * this.#gapMs + SHORT_WAIT_MS);
-    if (this.#lastStartAt !== undefined) this.#gapMs += (gapMs - this.#gapMs) / 8;
-    this.#lastStartAt = othersWait ? now : undefined;
-  }
-
-  /** A request was refused, or its caller gave up on it after it had waited. */
-  noteLost(now: number): void {
-    const state = this.#state;
-    if (state.name === 'standing') state.lost++;
-    if (state.name !== 'shedding') return;
-    state.refusals++;
-    state.refusedAt = now;
-  }
-
-  /** To be called every few milliseconds while requests wait or are shed, and once after. `extraChecks` puts shedding off. */
-  observe(length: number, oldestWaitMs: number, extraChecks: number, now: number): void {
-    const state = this.#state;
-    if (length === 0) this.#lastStartAt = undefined;
-    if (state.name === 'shedding') {
-      if (now - state.refusedAt >= REVIEW_EVERY_MS) this.#shed(false, now);
-    } else if (oldestWaitMs <= this.waitMs) this.#state = CLEAR;
-    else if (state.name === 'clear') {
-      this.#state = {
-        name: 'standing',
-        checkedAt: now,
-        length,
-        started: 0,
-        lost: 0,
-        failedChecks: 0,
-        isGrowing: false,
-      };
-    } else {
-      state.isGrowing ||= length >= LONG_QUEUE && length > 1.2 * state.length;
-      if (now - state.checkedAt < CHECK_EVERY_MS) return;
-      const isLosing = state.lost >= SEVERAL_LOST;
-      const isLong = oldestWaitMs >= (length >= LONG_QUEUE ? LONG_WAIT_MS : VERY_LONG_WAIT_MS);
-      // By more than a jitter: a twentieth of its length, or for a long one a tenth of what was served.
-      const isShrinking = state.length - (length + state.lost) > Math.min(0.05 * state.length, 0.1 * state.started);
-      state.failedChecks = !isShrinking && (isLong || isLosing) ? state.failedChecks + 1 : 0;
-      state.isGrowing = state.failedChecks > 0 && (isLosing || length > 1.05 * state.length);
-      state.checkedAt = now;
-      state.started = 0;
-      state.length = length + state.lost;
-      if (state.failedChecks >= CHECKS + extraChecks) this.#shed(true, now);
-    }
-  }
-
-  #shed(active: boolean, now: number): void {
-    this.#state = active ? { name: 'shedding', reviewedAt: now, arrivals: 0, refusals: 0, refusedAt: now } : CLEAR;
-    this.#onShedding(active);
+  noteLost(patienceMs: number, now: number): void {
+    this.#lost = this.lost(now) + 1;
+    if (this.#lost === 1) this.#losingSince = now;
+    this.#lostAt = now;
+    this.#waitedMs = patienceMs;
   }
 }

@@ -3,6 +3,7 @@ import { type ControlEvents, NODE_STATES, type NodeEvent } from '../../cluster/e
 import { ORDERLY } from '../../cluster/nodes/node-set.js';
 import type { FailureEvidence } from '../../policy/breaker/failure-detector.js';
 import { counted, percent, timeSpan } from '../../text/numbers.js';
+import { printable } from '../../text/printable.js';
 import type { RegistryEvents } from '../../discovery/reconnect.js';
 import type { Level, Messages } from '../event-log.js';
 import { COMMON_MESSAGES, onAndOff, THROTTLE_MESSAGE } from './common.js';
@@ -27,6 +28,7 @@ const CAUSES: Record<NodeEvent['cause'], string> = {
   'open-time-over': 'its time out is over',
   successes: 'its calls succeed',
   listed: 'it has been listed',
+  'other-route': 'a route that has not failed there needs it',
 };
 
 export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
@@ -49,16 +51,27 @@ export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
   },
   window: {
     states: ['limited', 'lifted'],
-    tell({ address, window, evidence: { latencyMs, queueingMs, running } }) {
+    tell({ route, window, evidence: { latencyMs, queueingMs, running } }) {
       const latency = `it answers in ${timeSpan(latencyMs)}`;
-      if (window === null) return ['lifted', 'info', `${address} has no limit again: ${latency}`];
+      if (window === null) return ['lifted', 'info', `${nameOf(route)} has no limit again: ${latency}`];
       const why =
         running === 0
           ? 'it starts small'
           : latencyMs === 0
             ? `it has refused calls or left them unanswered, with ${running} under way`
             : `${latency} with ${running} under way, and ${timeSpan(queueingMs)} means a queue`;
-      return ['limited', 'info', `${address} is limited to ${Number(window.toFixed(1))} at once: ${why}`];
+      return [
+        'limited',
+        'info',
+        `${nameOf(route)} is limited to ${Number(window.toFixed(1))} at once on each node: ${why}`,
+      ];
+    },
+  },
+  route: {
+    states: ['avoiding'],
+    tell({ route, address, openMs, evidence }) {
+      const why = `${evidence.failures} of its last ${counted(evidence.calls, 'call')} there failed${peers(evidence)}`;
+      return ['avoiding', 'warn', `${nameOf(route)} avoids ${address} for ${timeSpan(openMs)}: ${why}`];
     },
   },
   throttle: THROTTLE_MESSAGE,
@@ -67,6 +80,8 @@ export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
     ({ evidence: { usable, enough } }) => `metered recovery ended: ${usable} of ${counted(enough, 'node')} are back`,
   ),
 };
+
+const nameOf = (route: string): string => `the route ${printable(route)}`;
 
 function levelOf({ from, to, cause }: NodeEvent): Level {
   if (to === 'out') return ORDERLY.has(cause) || cause === 'released' ? 'info' : 'warn';

@@ -119,7 +119,13 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const stated = criticality ?? this.#serves?.criticality;
     if (stated !== undefined && this.#client.sendHeaders) this.#metadata.set(CRITICALITY, stated);
     this.#client.open.add(this);
-    const terms = { timeoutMs, criticality, idempotent: isIdempotent && !isStream, serves: this.#serves };
+    const terms = {
+      timeoutMs,
+      criticality,
+      route: this.#asked[0],
+      idempotent: isIdempotent && !isStream,
+      serves: this.#serves,
+    };
     (this.#call = new Call(control, this, terms)).start();
   }
 
@@ -211,7 +217,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     if (!this.#method.isStream) return;
     // The handler has it. A refusal comes with no head.
     this.#outbox.stopKeeping();
-    this.#report(sent, { outcome: 'success', mayHaveRun: true, notice: noticesIn(head, sent).notice });
+    this.#report(sent, { outcome: 'success', mayHaveRun: true, staysOpen: true, notice: noticesIn(head, sent).notice });
   }
 
   #onMessage(sent: GrpcAttempt, message: Buffer): void {
@@ -231,7 +237,12 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     if (sent !== this.#current) return;
     this.#current = undefined;
     this.#outbox.sendTo(undefined);
-    if (this.#result === sent) return this.#end({ ...status, metadata: withOwnFields(status.metadata) });
+    if (this.#result === sent) {
+      // A stream's deadline is its caller's way to end it.
+      const mayBeBroken = status.code !== grpc.status.OK && status.code !== grpc.status.DEADLINE_EXCEEDED;
+      sent.attempt.end(mayBeBroken && this.#outcomeOf(status, fateOfStreams(call) === 'reset') === 'failure');
+      return this.#end({ ...status, metadata: withOwnFields(status.metadata) });
+    }
     if (link.wasUnsent(call, status)) return this.#noteUnsent(sent.attempt, link, status.details);
     const isLate = status.code === grpc.status.DEADLINE_EXCEEDED && Date.now() >= sent.deadline - DEADLINE_SLACK_MS;
     if (isLate && !this.#method.isStream) return this.#call!.timeOut();
@@ -248,7 +259,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
     sent.status = status;
     const outcome = refusal === undefined ? this.#outcomeOf(status, fate === 'reset') : outcomeOfRefusal(refusal);
-    this.#report(sent, { outcome, mayHaveRun, notice, retryAfterMs });
+    this.#report(sent, { outcome, mayHaveRun, notice, retryAfterMs, isRejection: status.code !== grpc.status.OK });
   }
 
   #begin(attempt: Attempt<GrpcAttempt>, link: Link, deadline: number): void {
@@ -315,6 +326,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     this.#limits?.cancelledBy?.off('cancelled', this.#onParentCancelled);
     const sent = this.#current;
     this.#current = undefined;
+    sent?.attempt.end(false);
     // grpc-js misses a cancellation in the turn in which the call began, and the node's handler would wait for good.
     if (sent !== undefined) nextTurn(() => sent.call.cancelWithStatus(status.code, status.details));
     this.#tell(status);

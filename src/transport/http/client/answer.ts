@@ -6,14 +6,12 @@ import { headersByName, headerValue, indexOfHeader } from '../raw-headers.js';
 import type { Head } from './transfer.js';
 import { believedIn, outcomeOfRefusal, outcomeOfStatus, readRetryAfterMs, REFUSED } from '../../wire.js';
 
-export type HttpReport = Report & { readonly skippedMs: number | undefined };
-
 export function reportOn(
   { status, headers }: Head,
   token: string | undefined,
   outcomeOf: OutcomeOf | undefined,
-): HttpReport {
-  const { refusal: claimed, notice, skippedMs } = believedIn((name) => headerValue(headers, name), token);
+): Report {
+  const { refusal: claimed, notice } = believedIn((name) => headerValue(headers, name), token);
   const refusal = status === 503 ? claimed : undefined;
   const outcome =
     refusal === undefined
@@ -24,7 +22,8 @@ export function reportOn(
     mayHaveRun: refusal === undefined,
     carriesNotices: token !== undefined,
     notice,
-    skippedMs,
+    isRejection: status >= 400,
+    staysOpen: refusal === undefined,
     retryAfterMs:
       outcome === 'success'
         ? undefined

@@ -4,7 +4,7 @@ import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report } from '../../../
 import type { HttpAddress } from '../../../config/address.js';
 import { soon } from '../../../runtime/timers.js';
 import { ATTEMPT, CRITICALITY, freshToken, TIMEOUT } from '../../wire.js';
-import { dropClaimOfRefusal, type HttpReport, reportOn } from './answer.js';
+import { dropClaimOfRefusal, reportOn } from './answer.js';
 import type { Connection } from './connections.js';
 import { basicAuthorization } from './dialer.js';
 import type { OutgoingRequest } from './request.js';
@@ -59,7 +59,6 @@ export class HttpAttempt implements TransferOwner {
     const { bodyIdleMs } = shared.settings;
     const { options } = request;
     const connection = this.#lease();
-    request.terms.watcher?.onAttempt(connection.socket === undefined);
     const transfer = new Transfer(connection, this, bodyIdleMs, false);
     this.#attempt.whenStopped(() => this.#stop(transfer));
     transfer.start({
@@ -108,6 +107,10 @@ export class HttpAttempt implements TransferOwner {
     else void isProved.then(goOn);
   }
 
+  onEnd(isBroken: boolean): void {
+    this.#attempt.end(isBroken);
+  }
+
   onBroken(_: Transfer, breakage: Breakage, error: Error): void {
     if (breakage === 'bad-request') return this.#call.abort(error);
     const report = REPORTS[breakage];
@@ -140,13 +143,12 @@ export class HttpAttempt implements TransferOwner {
     return all;
   }
 
-  #onAnswer(transfer: Transfer, head: Head, report: HttpReport): void {
+  #onAnswer(transfer: Transfer, head: Head, report: Report): void {
     if (!this.#attempt.isOpen) return;
     const { shared, request } = this.#call;
     if (report.mayHaveRun) {
       shared.redirects.noteResponse(head, request.options, this.#address);
       dropClaimOfRefusal(head);
-      if (report.skippedMs !== undefined) request.terms.watcher?.onSkipped(report.skippedMs);
     } else transfer.discard();
     this.#settle(report, transfer);
   }

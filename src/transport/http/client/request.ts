@@ -11,6 +11,9 @@ import { milliseconds } from '../../../config/options.js';
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
 
+/** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
+export const SMALL_BODY_BYTES = 64 * 1024;
+
 /** The request is for somewhere that this cluster cannot send it. */
 export class TargetError extends TypeError {}
 
@@ -21,13 +24,10 @@ export function notHttp(address: string): TargetError {
 export interface AttemptWatcher {
   /** Asked once for a large body of known length: whether its call should wait for the first part of it. */
   mustReadAhead(): boolean;
-  onAttempt(isOnNewConnection: boolean): void;
   /** The whole request has left this process. */
   onSent(): void;
   /** The call is over while a handler may be at work. Returns a function if it wants to hear when that has ended. */
   awaitOrphan(giveUp: () => void): (() => void) | undefined;
-  /** The node's guard started the attempt ahead of its turn, by about this long. */
-  onSkipped(skippedMs: number): void;
 }
 
 export interface HttpTerms extends CallTerms {
@@ -81,6 +81,10 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
 
   const terms = {
     timeoutMs,
+    route: given.route ?? { method: options.method, path: withoutQuery(options.path) },
+    tenant: given.tenant,
+    // Beside a client, a small body is read before its call starts.
+    bytes: given.client === undefined ? 0 : Math.min(SMALL_BODY_BYTES, contentLength ?? 0),
     serves: given.serves,
     watcher: given.watcher,
     client: given.client,
@@ -89,6 +93,11 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
   };
   const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
   return { options, headers, body, contentLength, authorization, terms };
+}
+
+function withoutQuery(path: string): string {
+  const end = path.indexOf('?');
+  return end < 0 ? path : path.slice(0, end);
 }
 
 const TIMEOUT_RULE = milliseconds(0);

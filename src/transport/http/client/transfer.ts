@@ -28,6 +28,8 @@ export type Breakage = 'no-connection' | 'own-shortage' | 'not-sent' | 'lost' | 
 export interface TransferOwner {
   onHead(transfer: Transfer, head: Head): void;
   onBroken(transfer: Transfer, breakage: Breakage, error: Error): void;
+  /** The body that followed the head has ended, or the upgraded socket has. It is broken if the node cut it short. */
+  onEnd?(isBroken: boolean): void;
   onInformation?(head: Head): void;
   /** The whole request has been handed to the socket. */
   onSent?(socket: Socket): void;
@@ -216,7 +218,7 @@ export class Transfer implements Handler {
 
   onError(error: Error): void {
     if (this.#ending !== undefined) return;
-    this.#end({ error });
+    this.#end({ error }, !isCallersMistake(error));
     // We may be inside the client's own bookkeeping.
     soon(() => this.connection.destroy());
     if (this.#head === undefined) this.#owner.onBroken(this, this.#breakageOf(error), error);
@@ -244,9 +246,13 @@ export class Transfer implements Handler {
     return this.#isSent ? 'lost' : this.#isDispatching ? 'bad-request' : 'not-sent';
   }
 
-  #end(ending: Ending): void {
+  #end(ending: Ending, isBroken: boolean = false): void {
+    // A node may give up on a reader that has stopped.
+    const isNodesFault = isBroken && this.#unreadTimer === undefined;
     this.#ending = ending;
     this.#stopUnreadTimer();
+    if ('socket' in ending) ending.socket.once('close', () => this.#owner.onEnd?.(false));
+    else if (this.#head !== undefined) this.#owner.onEnd?.(isNodesFault);
   }
 
   #passOn(ending: Ending): void {

@@ -5,15 +5,12 @@ import { Call } from '../../../cluster/call.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/errors.js';
 import { soon } from '../../../runtime/timers.js';
 import { HttpAttempt, type HttpCall, type HttpResult } from './attempt.js';
-import { notHttp, type OutgoingRequest } from './request.js';
+import { notHttp, type OutgoingRequest, SMALL_BODY_BYTES } from './request.js';
 import type { HttpShared } from './shared.js';
 import type { SignIn } from './sign-in.js';
 import { Transfer } from './transfer.js';
 import type { DispatchOptions, Handler } from './undici.js';
 import { oneShotSource, Upload, type UploadWatcher } from './upload.js';
-
-/** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
-const SMALL_BODY_BYTES = 64 * 1024;
 
 export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWatcher {
   readonly shared: HttpShared;

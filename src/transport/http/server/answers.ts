@@ -1,6 +1,6 @@
 /** What a guard writes: its own answers, and its headers on the handler's. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { ATTEMPT, isToken, peerDigest, REFUSED, SEEN, SKIPPED, STATE, targetDigest } from '../../wire.js';
+import { ATTEMPT, isToken, peerDigest, REFUSED, SEEN, STATE, targetDigest } from '../../wire.js';
 import { interceptHead } from '../node-patches.js';
 
 /** Takes the attempt's token out of the request. A handler that passed it on could relay a refusal that we never made. */
@@ -41,7 +41,7 @@ export function answerPlainly(
 
 type GivenHeaders = OutgoingHttpHeaders | unknown[] | undefined;
 
-const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SKIPPED}|${SEEN})$`, 'i');
+const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SEEN})$`, 'i');
 
 const isOurs = (name: unknown): boolean => OURS.test(name as string);
 const isAmong = (name: unknown, headers: object): boolean => Object.hasOwn(headers, String(name).toLowerCase());

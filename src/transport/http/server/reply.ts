@@ -4,7 +4,7 @@ import type { Drain } from '../../../guard/drain.js';
 import type { Refusal } from '../../../guard/gate.js';
 import { answerPlainly, seenOf } from './answers.js';
 import type { ServerConnection } from './connection.js';
-import { LIVE_PATH, REFUSED, SEEN, SERVICE, serviceOnWire, SKIPPED, STATE, withToken } from '../../wire.js';
+import { LIVE_PATH, REFUSED, SEEN, SERVICE, serviceOnWire, STATE, withToken } from '../../wire.js';
 
 type Headers = Record<string, string>;
 
@@ -59,13 +59,11 @@ export class Reply {
   }
 
   /** Our headers for the answer that is being written. `state` is that of the guard. */
-  notice(state: string | undefined, skippedMs: number = 0): Headers | undefined {
+  notice(state: string | undefined): Headers | undefined {
     if (this.#refusal !== undefined) return this.#refusal;
     if (this.#drain.phase !== 'serving') return this.#tellOfDrain(STATE);
     const word = state ?? this.excuse;
-    const headers: Headers | undefined = word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
-    if (skippedMs === 0 || this.#token === undefined) return headers;
-    return withToken({ ...headers, [SKIPPED]: String(Math.round(skippedMs)) }, this.#token);
+    return word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
   }
 
   #withSeen(headers: Headers): Headers {

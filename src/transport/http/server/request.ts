@@ -14,6 +14,13 @@ import type { Reply } from './reply.js';
 import { UploadWatch } from './upload.js';
 
 const SWITCHING_PROTOCOLS = 101;
+/** Node reads a socket in pieces of this size, and stops once a request that nobody reads has been given one. */
+const READ_BYTES = 64 * 1024;
+
+function bufferedBytesOf({ headers }: IncomingMessage): number {
+  if (headers['transfer-encoding'] !== undefined) return READ_BYTES;
+  return Math.min(READ_BYTES, Number(headers['content-length'] ?? 0));
+}
 
 export class HttpRequest implements IncomingRequest, ServedRequest {
   readonly method: string;
@@ -21,6 +28,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
   readonly criticality: Criticality;
   readonly deadline: Deadline;
   readonly timeoutMs: number;
+  readonly bytes: number;
   readonly isExempt: boolean;
   readonly #request: IncomingMessage;
   readonly #reply: Reply;
@@ -41,6 +49,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     this.criticality = classifier.criticalityOf(request, application.criticality);
     this.isExempt = classifier.isExempt(this);
     this.timeoutMs = application.timeoutMs ?? Infinity;
+    this.bytes = bufferedBytesOf(request);
     this.#request = request;
     this.#reply = reply;
     this.#application = application;
@@ -104,7 +113,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     const reply = this.#reply;
     reply.connection.hangUp.reconsider();
     this.#permit.settle(status >= 500 || reply.excuse !== undefined ? 'failure' : 'success');
-    if (status !== SWITCHING_PROTOCOLS) return reply.notice(this.#pipeline.notice, this.#permit.skippedMs);
+    if (status !== SWITCHING_PROTOCOLS) return reply.notice(this.#pipeline.notice);
     reply.connection.isUpgraded = true;
     return undefined;
   }

@@ -1,0 +1,43 @@
+/** What makes a node busier than its count of attempts shows. */
+
+const SLOWNESS_WEIGHT = 0.2;
+/** In logs. A node is taken to be slow only past this, so that chance leaves equal nodes equal. */
+const NOISE = 0.3;
+const POWER = 1.5;
+const MAX_SLOWNESS = 30;
+
+export class NodeLoad {
+  /** The bodies, streams and upgraded sockets that are open. */
+  streams = 0;
+  /** What its load is multiplied by, for answering later than its peers. */
+  slowness = 1;
+  #logRatio = 0;
+  #quickErrors = 0;
+  #erredAt = 0;
+  #fadeMs = 1;
+
+  /** Each counts as an attempt for as long as a real answer would take. Or a node that turns all down would look idle. */
+  quickErrors(now: number): number {
+    if (this.#quickErrors === 0) return 0;
+    const left = this.#quickErrors * Math.exp((this.#erredAt - now) / this.#fadeMs);
+    return left < 0.01 ? (this.#quickErrors = 0) : left;
+  }
+
+  noteQuickError(usualMs: number, now: number): void {
+    this.#quickErrors = this.quickErrors(now) + 1;
+    this.#erredAt = now;
+    this.#fadeMs = usualMs;
+  }
+
+  /** `logRatio` is that of an answer's latency to the usual one of its route. */
+  noteLatency(logRatio: number): void {
+    this.#logRatio += SLOWNESS_WEIGHT * (logRatio - this.#logRatio);
+    this.slowness = this.#logRatio <= NOISE ? 1 : Math.min(MAX_SLOWNESS, Math.exp(POWER * (this.#logRatio - NOISE)));
+  }
+
+  /** For a node that has come back. */
+  forget(): void {
+    this.#logRatio = this.#quickErrors = 0;
+    this.slowness = 1;
+  }
+}

@@ -1,0 +1,62 @@
+/**
+ * What the order of a route's answers shows before their latency can. A queue delays every call, so a call that a later
+ * one has overtaken met no queue, however long it takes.
+ */
+
+/** What is noted about a call when it is sent. */
+export interface Sample {
+  sentAt: number;
+  /** Counts from 1, in the order of sending. */
+  readonly number: number;
+  /** The calls in flight then, this one included. For a limit that paces, its size. */
+  readonly load: number;
+}
+
+/** Fewer in a row may be the tail of a healthy route. */
+const IN_A_ROW = 3;
+
+export class Silence {
+  sent = 0;
+  #lastAnswered = 0;
+  #lastQuick = 0;
+  #slowSince = 0;
+  #lost = 0;
+
+  /** Whether a call has been lost since the last answer. */
+  get hasLost(): boolean {
+    return this.#lost > 0;
+  }
+
+  /** Whether several have. */
+  get isTotal(): boolean {
+    return this.#lost >= IN_A_ROW;
+  }
+
+  /** How long the last several calls have all gone without a quick answer, or 0. */
+  slowForMs(now: number): number {
+    return this.sent - this.#lastQuick >= IN_A_ROW ? now - this.#slowSince : 0;
+  }
+
+  send(load: number, now: number): Sample {
+    if (this.sent === this.#lastQuick) this.#slowSince = now;
+    return { sentAt: now, number: ++this.sent, load };
+  }
+
+  noteAnswer({ number, sentAt }: Sample, isQuick: boolean): void {
+    this.#lost = 0;
+    this.#lastAnswered = Math.max(this.#lastAnswered, number);
+    if (!isQuick || number <= this.#lastQuick) return;
+    this.#lastQuick = number;
+    this.#slowSince = sentAt;
+  }
+
+  /** Returns whether it counts, which it does not if it was overtaken. */
+  noteLost({ number }: Sample): boolean {
+    if (number > this.#lastAnswered) this.#lost++;
+    return number > this.#lastAnswered;
+  }
+
+  forget(): void {
+    this.#lost = 0;
+  }
+}

@@ -1,0 +1,217 @@
+/**
+ * The one queue of the cluster, the guard and the proxy. It says who goes next, and refuses only on evidence that waiting
+ * is useless: a deadline that cannot be met, callers that keep leaving, or no space left.
+ */
+import type { Clock, Timer } from '../clock.js';
+import { rankOf } from '../criticality.js';
+import type { Place } from './line.js';
+import { MIN_PATIENCE_MS } from './overload-detector.js';
+import type { Partition, Waiter } from './partition.js';
+
+export interface Queued<T extends Waiter> extends Waiter {
+  readonly partition: Partition<T>;
+  /** Set by the queue while it waits. */
+  place: Place<T> | undefined;
+  /** Set by the queue if its caller left when no older one still waited. */
+  wasLostFirst?: boolean;
+}
+
+export interface QueueSettings {
+  readonly maxWaiting: number;
+  readonly maxWaitMs: number;
+}
+
+export interface QueueOwner<T> {
+  /** It has been taken out of the queue. */
+  refuse(item: T, why: 'late' | 'full', now: number): void;
+  /** Comes from time to time while anybody waits. A limit that paces may have room by now. */
+  onSweep(now: number): void;
+}
+
+export const DEFAULT_MAX_WAITING = 10_000;
+const MAX_WAITING_BYTES = 256 * 2 ** 20;
+/** Sweeps come at least this far apart, and at most this share of the longest wait. */
+const MIN_SWEEP_MS = 10;
+const SWEEP_SHARE = 1 / 8;
+/** A queue that is this old and still growing is pressure. */
+const PRESSED_AFTER_MS = 200;
+
+export class Queue<T extends Queued<T>> {
+  readonly #settings: QueueSettings;
+  readonly #clock: Clock;
+  readonly #owner: QueueOwner<T>;
+  /** The partitions in which somebody waits. */
+  readonly #busy = new Set<Partition<T>>();
+  #length = 0;
+  #bytes = 0;
+  #refusedAt = -Infinity;
+  #sweep: Timer | undefined;
+  #sweepAt = Infinity;
+
+  constructor(settings: QueueSettings, clock: Clock, owner: QueueOwner<T>) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#owner = owner;
+  }
+
+  get length(): number {
+    return this.#length;
+  }
+
+  longestWaitMs(now: number): number {
+    let oldestAt = now;
+    for (const { oldestArrivalAt } of this.#busy) oldestAt = Math.min(oldestAt, oldestArrivalAt);
+    return now - oldestAt;
+  }
+
+  /** Whether any route's limit holds somebody back. */
+  isHolding(now: number): boolean {
+    for (const { limit } of this.#busy) if (!limit.hasRoom(now)) return true;
+    return false;
+  }
+
+  /** Whether a queue stands and grows, or has just refused somebody. */
+  isPressed(now: number): boolean {
+    for (const { overload, oldestArrivalAt } of this.#busy)
+      if (now - oldestArrivalAt > PRESSED_AFTER_MS && overload.isGrowing) return true;
+    return now - this.#refusedAt < PRESSED_AFTER_MS;
+  }
+
+  /** If the queue is full, the oldest of the least critical in the longest partition makes way. That may be `item`. */
+  add(item: T, now: number): void {
+    const { partition } = item;
+    if (partition.waiting === 0) {
+      this.#busy.add(partition);
+      this.#sweepBy(now + MIN_SWEEP_MS, now);
+    }
+    item.place = partition.add(item);
+    this.#length++;
+    this.#bytes += item.bytes;
+    while (this.#length > this.#settings.maxWaiting || this.#bytes > MAX_WAITING_BYTES) {
+      const { lastLine } = [...this.#busy].reduce((a, b) => (makesWayBefore(a, b) ? a : b));
+      this.#refuse(lastLine.oldest!.item, 'full', now);
+    }
+  }
+
+  /** Who goes next, among those whose limit has room. It stays in the queue until it is started or removed. */
+  next(now: number, ignoresLimits: boolean = false): T | undefined {
+    let best: T | undefined;
+    for (const partition of this.#busy) {
+      if (!ignoresLimits && !partition.limit.hasRoom(now)) continue;
+      const item = partition.next(now);
+      if (best !== undefined && !goesBefore(item, best)) continue;
+      if (ignoresLimits || !this.mustYield(item, now)) best = item;
+    }
+    return best;
+  }
+
+  /**
+   * Routes whose latency shows a queue may share a pool, where each takes what the others leave. So such a route waits
+   * while another holds back a more critical call, or loses callers and gets a smaller share of its calls in.
+   */
+  mustYield({ partition, criticality }: T, now: number): boolean {
+    const { queuedMs } = partition.limit;
+    if (queuedMs === 0) return false;
+    for (const other of this.#busy) {
+      if (queuedMs < other.limit.queuedMs / 2) continue;
+      const ranksAbove = rankOf(criticality) - rankOf(other.firstLine.oldest!.item.criticality);
+      const faresWorse = other.overload.lost(now) > 0 && partition.overload.faresBetterThan(other.overload);
+      if (
+        (ranksAbove > 0 && partition.limit.running > 0 && !other.limit.hasRoom(now)) ||
+        (ranksAbove === 0 && faresWorse)
+      )
+        return true;
+    }
+    return false;
+  }
+
+  /** Takes it out of the queue, and returns whether it may start. If it is too late, it has been refused. */
+  start(item: T, now: number): boolean {
+    // Even a request that finds room has waited for a moment.
+    if (now >= this.#dueAt(item, MIN_SWEEP_MS, now)) return (this.#refuse(item, 'late', now), false);
+    this.remove(item);
+    item.partition.overload.noteStart();
+    return true;
+  }
+
+  remove(item: T): void {
+    const { partition, place } = item;
+    if (place === undefined) return;
+    item.place = undefined;
+    partition.remove(place);
+    this.#length--;
+    this.#bytes -= item.bytes;
+    if (partition.waiting === 0) this.#busy.delete(partition);
+  }
+
+  /**
+   * Its caller has given up while it waits. Only the loss of the oldest shows overload: while an older one still waits,
+   * this caller was just impatient.
+   */
+  noteLeft(item: T, now: number): void {
+    item.wasLostFirst = isFirst(item);
+    if (!item.wasLostFirst || now - item.arrivedAt < MIN_PATIENCE_MS) return;
+    item.partition.noteLeft(item, now);
+    item.partition.overload.noteLost(now - item.arrivedAt, now);
+  }
+
+  stop(): void {
+    this.#sweep?.cancel();
+  }
+
+  #dueAt(item: T, minWaitMs: number, now: number): number {
+    return Math.min(item.arrivedAt + Math.max(minWaitMs, this.#settings.maxWaitMs), item.partition.dueAt(item, now));
+  }
+
+  #refuse(item: T, why: 'late' | 'full', now: number): void {
+    const { partition, arrivedAt } = item;
+    // One caller's tiny deadlines are no sign of overload.
+    if (now < item.deadline || now - arrivedAt >= MIN_PATIENCE_MS) {
+      const patienceMs = Math.min(partition.patienceOf(item), Math.max(MIN_PATIENCE_MS, this.#settings.maxWaitMs));
+      if (isFirst(item)) partition.overload.noteLost(patienceMs, now);
+      this.#refusedAt = now;
+    }
+    this.remove(item);
+    this.#owner.refuse(item, why, now);
+  }
+
+  #sweepBy(at: number, now: number): void {
+    if (at >= this.#sweepAt) return;
+    this.#sweep?.cancel();
+    this.#sweepAt = at;
+    this.#sweep = this.#clock.setBackgroundTimer(at - now, this.#onSweep);
+  }
+
+  readonly #onSweep = (): void => {
+    const now = this.#clock.now();
+    this.#sweepAt = Infinity;
+    this.#sweep = undefined;
+    let nextAt = Infinity;
+    for (const partition of this.#busy) {
+      for (const line of partition.lines) {
+        while (line.oldest !== undefined && now >= this.#dueAt(line.oldest.item, 0, now))
+          this.#refuse(line.oldest.item, 'late', now);
+        const item = line.oldest?.item;
+        if (item === undefined) continue;
+        nextAt = Math.min(nextAt, this.#dueAt(item, 0, now), now + SWEEP_SHARE * (now - item.arrivedAt));
+      }
+    }
+    if (nextAt < Infinity) this.#sweepBy(Math.max(nextAt, now + MIN_SWEEP_MS), now);
+    this.#owner.onSweep(now);
+  };
+}
+
+/** A request may stay in line without its caller. */
+function isFirst<T extends Queued<T>>({ place }: T): boolean {
+  return place?.older === undefined || place.older.item.wasLostFirst === true;
+}
+
+/** Among partitions, the longer wait goes first. So one that serves its newest cannot starve one that keeps up. */
+function goesBefore(a: Waiter, b: Waiter): boolean {
+  return (rankOf(a.criticality) - rankOf(b.criticality) || a.arrivedAt - b.arrivedAt) < 0;
+}
+
+function makesWayBefore<T extends Waiter>(a: Partition<T>, b: Partition<T>): boolean {
+  const rank = ({ lastLine }: Partition<T>): number => rankOf(lastLine.oldest!.item.criticality);
+  return (rank(a) - rank(b) || a.waiting - b.waiting) > 0;
+}

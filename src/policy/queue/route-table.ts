@@ -1,0 +1,70 @@
+/** Finds the partition of a route, and bounds how many there are. */
+
+const MAX_ROUTES = 64;
+const IDLE_ROUTE_MS = 60_000;
+const PRUNE_EVERY_MS = 1000;
+const NAME_SEGMENTS = 3;
+/** A segment that looks like an id: it is long, or has a digit and is no version. */
+const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
+/** Paths whose route is remembered, so that the usual request needs no parsing. */
+const MAX_PATHS = 1000;
+const MAX_PATH = 200;
+
+interface Entry {
+  usedAt: number;
+  readonly isIdle: boolean;
+}
+
+export class RouteTable<P extends Entry> {
+  /** For calls that name no route, and for the routes past the limit. */
+  readonly rest: P;
+  readonly #byName = new Map<string, P>();
+  readonly #byPath = new Map<string, { readonly method: string; readonly entry: P }>();
+  readonly #create: (name: string) => P;
+  #prunedAt = 0;
+
+  constructor(create: (name: string) => P) {
+    this.#create = create;
+    this.rest = create('*');
+  }
+
+  get all(): P[] {
+    return [...this.#byName.values(), this.rest];
+  }
+
+  named(name: string | undefined, now: number): P {
+    const entry = name === undefined ? this.rest : (this.#byName.get(name) ?? this.#add(name, now));
+    entry.usedAt = now;
+    return entry;
+  }
+
+  /** An HTTP route is the method and the first segments of the path, with ids folded together. `path` has no query. */
+  forPath(method: string, path: string, now: number): P {
+    const known = this.#byPath.get(path);
+    if (known?.method === method) return ((known.entry.usedAt = now), known.entry);
+    const segments = path.split('/', NAME_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
+    const entry = this.named(`${method} ${segments.join('/')}`, now);
+    if (this.#byPath.size >= MAX_PATHS) this.#byPath.clear();
+    if (path.length <= MAX_PATH && entry !== this.rest) this.#byPath.set(path, { method, entry });
+    return entry;
+  }
+
+  #add(name: string, now: number): P {
+    if (this.#byName.size >= MAX_ROUTES) this.#prune(now);
+    if (this.#byName.size >= MAX_ROUTES) return this.rest;
+    const entry = this.#create(name);
+    this.#byName.set(name, entry);
+    return entry;
+  }
+
+  /** A scanner's paths must not keep the places for good. */
+  #prune(now: number): void {
+    if (now - this.#prunedAt < PRUNE_EVERY_MS) return;
+    this.#prunedAt = now;
+    for (const [name, { usedAt, isIdle }] of this.#byName) {
+      if (now - usedAt < IDLE_ROUTE_MS || !isIdle) continue;
+      this.#byName.delete(name);
+      this.#byPath.clear();
+    }
+  }
+}
