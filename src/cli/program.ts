@@ -47,6 +47,10 @@ program
     (url: string, before: string[] | undefined) => [...(before ?? []), url],
   )
   .option('--timeout <duration>', "the time until an answer's headers, such as 500ms (default: 10s)")
+  .option(
+    '--max-wait <duration>',
+    'refuse a request that has waited this long for room (default: while it can be in time)',
+  )
   .option('--heartbeat-path <path>', 'a path that each node must answer with 2xx')
   .option(
     '--trusted-proxies <list>',
@@ -59,6 +63,7 @@ program
       'listen',
       'to',
       'timeout',
+      'maxWait',
       'heartbeatPath',
       'trustedProxies',
     ]),

@@ -2,6 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../policy/errors.js';
+import type { AdmissionSettings } from '../guard/admission.js';
 import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import type { Permit } from '../guard/request.js';
@@ -29,6 +30,7 @@ export interface RelayHost {
   readonly upstreams: ReadonlyMap<string, Upstream>;
   readonly log: Log;
   readonly drain: Drain;
+  readonly core: { readonly pipeline: { readonly settings: AdmissionSettings } };
   /** The clients' addresses that have a large upload under way. */
   readonly uploaders: Set<string | undefined>;
 }
@@ -65,6 +67,8 @@ export class Relay implements Application, Passage, AttemptWatcher {
   #upstream!: Upstream;
   /** What the wait in the listener's queue has left of the timeout. */
   #timeLeftMs = 0;
+  /** And of the listener's `maxWaitMs`, which covers the wait in the cluster too. */
+  #waitLeftMs: number | undefined;
   #isUnsent = false;
 
   constructor(host: RelayHost, request: IncomingMessage, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
@@ -126,7 +130,10 @@ export class Relay implements Application, Passage, AttemptWatcher {
 
     this.#route = route;
     this.#upstream = upstream;
-    this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - (realClock.now() - permit.arrivedAt));
+    const waitedMs = realClock.now() - permit.arrivedAt;
+    const { maxWaitMs, observeOnly } = this.#host.core.pipeline.settings;
+    this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - waitedMs);
+    if (maxWaitMs !== undefined && !observeOnly) this.#waitLeftMs = maxWaitMs - waitedMs;
     const { response } = reply;
     if (!request.complete) {
       // Its call may begin only when its body has come, and a reload must not close the cluster before then.
@@ -158,6 +165,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     };
     http.dispatch(options, handler, {
       timeoutMs: this.#timeLeftMs,
+      maxWaitMs: this.#waitLeftMs,
       idempotent,
       serves,
       watcher: this,

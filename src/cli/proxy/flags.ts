@@ -13,6 +13,7 @@ export interface ProxyFlags {
   readonly listen?: string;
   readonly to?: readonly string[];
   readonly timeout?: string;
+  readonly maxWait?: string;
   readonly heartbeatPath?: string;
   readonly trustedProxies?: readonly string[];
   readonly admin?: string;
@@ -23,13 +24,14 @@ const FLAG_OF_KEY: Record<string, string> = {
   listen: '--listen',
   nodes: '--to',
   timeoutMs: '--timeout',
+  maxWaitMs: '--max-wait',
   heartbeat: '--heartbeat-path',
   trustedProxies: '--trusted-proxies',
   admin: '--admin',
 };
 
 export function loaderFor(flags: ProxyFlags): Load {
-  const { config: path, to, listen, timeout, heartbeatPath, trustedProxies, admin } = flags;
+  const { config: path, to, listen, timeout, maxWait, heartbeatPath, trustedProxies, admin } = flags;
   if (path !== undefined) return admin === undefined ? (sources) => loadConfig(path, sources) : withAdmin(path, admin);
   if (to === undefined) throw new UsageError('Name the nodes with --to URL, or a file with --config FILE');
   const nodes = asFlags(() => to.flatMap((each) => splitAddresses(each, ['nodes'])));
@@ -38,8 +40,9 @@ export function loaderFor(flags: ProxyFlags): Load {
     timeoutMs: timeout === undefined ? undefined : readDuration('--timeout', timeout),
     heartbeat: { path: heartbeatPath },
   };
+  const maxWaitMs = maxWait === undefined ? undefined : readDuration('--max-wait', maxWait);
   const config = {
-    listeners: { main: { listen, cluster: 'main', trustedProxies } },
+    listeners: { main: { listen, cluster: 'main', maxWaitMs, trustedProxies } },
     clusters: { main: cluster },
     admin,
   };

@@ -32,6 +32,8 @@ export interface AttemptWatcher {
 
 export interface HttpTerms extends CallTerms {
   readonly watcher?: AttemptWatcher | undefined;
+  /** A bound on this call's waits together, beside the cluster's own. */
+  readonly maxWaitMs?: number | undefined;
   /** The connection that the request came on, if it is one client's own. */
   readonly client?: Duplex | undefined;
 }
@@ -87,6 +89,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     bytes: given.client === undefined ? 0 : Math.min(SMALL_BODY_BYTES, contentLength ?? 0),
     serves: given.serves,
     watcher: given.watcher,
+    maxWaitMs: given.maxWaitMs,
     client: given.client,
     criticality: given.criticality ?? criticality,
     idempotent: isIdempotent(options, given),

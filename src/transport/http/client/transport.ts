@@ -11,6 +11,7 @@ import type { SignIn } from './sign-in.js';
 import { Transfer } from './transfer.js';
 import type { DispatchOptions, Handler } from './undici.js';
 import { oneShotSource, Upload, type UploadWatcher } from './upload.js';
+import { WaitAllowance } from './wait-allowance.js';
 
 export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWatcher {
   readonly shared: HttpShared;
@@ -26,6 +27,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   #latest: Attempt<HttpResult> | undefined;
   #delivering: Transfer | undefined;
   #shortage: Error | undefined;
+  #allowance: WaitAllowance | undefined;
   #hasFailed = false;
 
   constructor(shared: HttpShared, request: OutgoingRequest, handler: Handler) {
@@ -63,6 +65,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   send(attempt: Attempt<HttpResult>): void {
     const { http, id } = attempt.node.address;
     this.#latest = attempt;
+    this.#allowance?.stop();
     // The call began before a registry had listed this node.
     if (http === undefined) soon(() => this.abort(notHttp(id)));
     else this.inScope(() => new HttpAttempt(this, attempt, http).send());
@@ -75,6 +78,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   deliver(result: HttpResult): void {
     if (!(result instanceof Transfer)) return this.#failWith(result);
     this.#delivering = result;
+    this.#allowance?.stop();
     this.inScope(() => result.deliverTo(receiverFor(this.handler, this.#scope, this.upload)));
   }
 
@@ -98,7 +102,9 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
 
   afterAttempt(): void {
     const waitsToBeSentAgain = this.#delivering === undefined && !this.#hasFailed && !this.#latest!.isOpen;
-    if (waitsToBeSentAgain) this.upload?.stopReader();
+    if (!waitsToBeSentAgain) return;
+    this.#allowance?.start();
+    this.upload?.stopReader();
   }
 
   onStall(): void {
@@ -125,13 +131,19 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
 
   #startCall(): void {
     if (this.#hasFailed) return;
-    this.#call = new Call(this.shared.control, this, this.request.terms, this.signIn?.node);
-    this.#call.start();
+    const { control } = this.shared;
+    const { terms } = this.request;
+    const call = (this.#call = new Call(control, this, terms, this.signIn?.node));
+    if (terms.maxWaitMs !== undefined)
+      this.#allowance = new WaitAllowance(terms.maxWaitMs, control.clock, () => control.queue.expire(call));
+    call.start();
+    if (call.isWaiting) this.#allowance?.start();
   }
 
   #failWith(error: Error): void {
     if (this.#hasFailed) return;
     this.#hasFailed = true;
+    this.#allowance?.stop();
     this.upload?.close();
     this.inScope(() => this.handler.onError(error));
   }
