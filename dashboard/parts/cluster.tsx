@@ -5,6 +5,7 @@ import { Card, Facts } from '../card.js';
 import { ObserveOnly, Setting } from '../controls/settings.js';
 import { rowsOf } from '../data/nodes.js';
 import type { Part } from '../data/parts.js';
+import { Limits } from './limits.js';
 import { Nodes } from './nodes.js';
 import { Throttle } from './policies.js';
 import { Refusals } from './refusals.js';
@@ -12,6 +13,7 @@ import { Refusals } from './refusals.js';
 export function Cluster({ part, earlier }: { part: Part<'cluster'>; earlier: Status }): VNode {
   const { name, seen } = part;
   const { registry } = seen;
+  const limits = seen.limits.map(({ route, window }) => ({ route, limit: window }));
   return (
     <>
       <Nodes cluster={name} rows={rowsOf(seen.nodes, earlier.clusters[name]?.nodes ?? [])} />
@@ -36,7 +38,13 @@ export function Cluster({ part, earlier }: { part: Part<'cluster'>; earlier: Sta
           )}
         </ul>
       </Card>
-      <Throttle refusalRate={seen.refusalRate} />
+      {limits.length > 0 && (
+        <Limits limits={limits} hint="How many calls of a route may run, for each node" rest="Unnamed routes" />
+      )}
+      <Throttle
+        refusalRate={seen.refusalRate}
+        hint="The chance that a call is refused, on the route where it is highest"
+      />
       <Refusals counts={seen.refused} />
     </>
   );

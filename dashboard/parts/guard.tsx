@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
-import { percent, roughly } from '../../src/text/numbers.js';
+import { percent } from '../../src/text/numbers.js';
 import { Card, Facts } from '../card.js';
 import { BreakerSetting, DrainSetting, ObserveOnly, Setting } from '../controls/settings.js';
 import type { Part } from '../data/parts.js';
 import { State, type Tone } from '../mark.js';
-import { useShortlist } from '../shortlist.js';
 import { Features } from './features.js';
+import { Limits } from './limits.js';
 import { Refusals } from './refusals.js';
 
 type Seen = Part<'guard'>['seen'];
@@ -33,7 +33,9 @@ export function Guard({ part }: { part: Part<'guard'> }): VNode {
         </ul>
       </Card>
       {seen.dependencies.length > 0 && <Dependencies dependencies={seen.dependencies} />}
-      {seen.limits.length > 0 && <Limits limits={seen.limits} />}
+      {seen.limits.length > 0 && (
+        <Limits limits={seen.limits} hint="How many requests of a kind may run" rest="All routes" />
+      )}
       <Refusals counts={seen.refused} />
     </>
   );
@@ -53,25 +55,6 @@ function Dependencies({ dependencies }: Pick<Seen, 'dependencies'>): VNode {
           <Setting key={name} name={name} tone={up ? 'ok' : 'error'} state={up ? 'Up' : 'Down'} />
         ))}
       </ul>
-    </Card>
-  );
-}
-
-function Limits({ limits }: Pick<Seen, 'limits'>): VNode {
-  const { shown, filter, footer } = useShortlist(limits, 'limits', ({ route }) => route);
-  return (
-    <Card title="Limits" hint="How many requests of a kind may run" tools={filter}>
-      <ul>
-        {shown.map(({ route, limit }) => (
-          <Setting
-            key={route}
-            name={route === '*' ? 'All routes' : route}
-            tone="info"
-            state={`${roughly(limit)} at once`}
-          />
-        ))}
-      </ul>
-      {footer}
     </Card>
   );
 }

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
-import { latency, NO_VALUE, percentage, roughly } from '../../src/text/numbers.js';
+import { latency, NO_VALUE, percentage } from '../../src/text/numbers.js';
 import { printable } from '../../src/text/printable.js';
 import { Card } from '../card.js';
 import { useSend } from '../controls/commands.js';
@@ -13,7 +13,6 @@ import { Text } from '../text.js';
 const COLUMNS = {
   Node: 'Its address',
   State: 'Whether it gets calls, and if not, why',
-  Window: 'How many calls it may have at once',
   Running: 'How many calls it has now',
   Latency: 'The average of its last few answers',
   Share: 'Its part of the attempts in the last few seconds',
@@ -108,7 +107,6 @@ function Row({ row, total, most, onToggle }: RowProps): VNode {
           {row.label} <span class="hint">{row.detail}</span>
         </State>
       </td>
-      <td data-label="Window">{row.window === null ? <span class="hint">no limit</span> : roughly(row.window)}</td>
       <td data-label="Running">{row.running}</td>
       <td data-label="Latency">{row.latencyMs > 0 ? latency(row.latencyMs) : NO_VALUE}</td>
       <td data-label="Share">

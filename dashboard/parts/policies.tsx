@@ -19,10 +19,13 @@ export function Breaker({ part }: { part: Part<'breaker'> }): VNode {
   );
 }
 
-export function Throttle({ refusalRate }: Pick<Part<'throttle'>['seen'], 'refusalRate'>): VNode {
+export function Throttle({
+  refusalRate,
+  hint = 'The chance that a call is refused, by its criticality',
+}: Pick<Part<'throttle'>['seen'], 'refusalRate'> & { hint?: string }): VNode {
   const rates = Object.entries(refusalRate).map(([criticality, rate]) => [criticality, percent(rate)]);
   return (
-    <Card title="Throttle" hint="The chance that a call is refused, by its criticality">
+    <Card title="Throttle" hint={hint}>
       <Facts facts={Object.fromEntries(rates)} />
     </Card>
   );

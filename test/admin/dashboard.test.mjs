@@ -181,6 +181,14 @@ describe.runIf(hasChromium()).concurrent('in a browser', { timeout: 2 * PATIENCE
     expect(await body()).toBe('ranked');
   });
 
+  test("shows the limit of a cluster's route", async (context) => {
+    const orders = clusterOf([await server()], { retry: false, outcomeOf: () => 'overloaded' });
+    await (await orders.fetch('/orders/7')).text();
+    const page = await open(context, (await adminOf({ orders })).url);
+    await shows(region(page, 'Limits'), 'GET /orders/:id');
+    expect(await region(page, 'Limits').textContent()).toContain('1 at once');
+  });
+
   test('a guard observes at once, but opens its breaker and drains only after a question', async (context) => {
     const guard = createGuard((await server()).server, { drain: { minNoticeMs: 0, maxNoticeMs: 0 } });
     const page = await open(context, (await adminOf({ guard })).url);

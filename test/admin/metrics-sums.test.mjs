@@ -80,7 +80,7 @@ it('with a timeout, and with work that a breaker of its own refuses', async ({ r
 });
 
 it('at a guard whose callers wait, leave and are refused', async ({ rig }) => {
-  const node = await rig.node(handler, { guard: { maxConcurrency: 1 } });
+  const node = await rig.node(handler, { guard: { maxConcurrency: 1, maxWaitMs: 500 } });
   const registry = registryOf({ guard: node.guard });
   const leaving = new AbortController();
   const calls = together(30, (index) =>

@@ -78,6 +78,20 @@ test('every event of an outage and a surge has a sentence with no gap, and a sta
   }
 });
 
+test("a cluster's sentences name the route, in print, and never the tenant", () => {
+  const route = 'search\x1b[2J';
+  const throttled = { criticality: 'critical', active: true, evidence: { calls: 20, accepted: 2, refusalRate: 0.8 } };
+  const holdsBack = 'the throttle holds back 80% of critical calls: 2 of the last 20 were accepted';
+  expect(sentence(CLUSTER_MESSAGES, 'throttle', { ...throttled, route })).toBe(
+    `for the route search\\u001b[2J, ${holdsBack}`,
+  );
+  expect(sentence(CLUSTER_MESSAGES, 'throttle', throttled)).toBe(`for one tenant, ${holdsBack}`);
+  const evidence = { calls: 6, failures: 5, peerFailureRate: 0 };
+  expect(sentence(CLUSTER_MESSAGES, 'route', { route, address: 'http://a', openMs: 250, evidence })).toBe(
+    'the route search\\u001b[2J avoids http://a for 250 ms: 5 of its last 6 calls there failed, peers 0%',
+  );
+});
+
 test("a guard's breaker counts the whole breach", () => {
   const server = new FakeServer({ breaker: { failureRate: 0.5, forMs: 1000, openMs: 4000 } });
   server.loadUntil('tripped', 100, failing);

@@ -14,13 +14,16 @@ export interface Table {
   readonly rows: readonly Row[];
 }
 
+type Cluster = Status['clusters'][string];
 type Guard = Status['guards'][string];
 
 const TRAFFIC = ['CALLS/S', 'SERVED', 'FAILED', 'REFUSED', 'P50', 'P99'];
 const GRAVEST_FIRST: readonly NodeState[] = ['out', 'trial', 'ramping', 'in-service'];
 
 export function tablesOf(status: Status): Table[] {
-  const tables = [clusters, nodes, guards, features, breakers, throttles, holds].flatMap((table) => table(status));
+  const tables = [clusters, nodes, windows, guards, features, breakers, throttles, holds].flatMap((table) =>
+    table(status),
+  );
   return tables.filter(({ rows }) => rows.length > 0);
 }
 
@@ -37,27 +40,33 @@ function clusters(status: Status): Table {
 function nodes(status: Status): Table[] {
   return troubledFirst(status, 'cluster', status.clusters).map(([name, cluster]) => ({
     noun: 'node',
-    headings: [`NODE OF ${name}`, 'STATE', 'RUNNING', 'WINDOW', 'LATENCY', 'SUCCESS'],
+    headings: [`NODE OF ${name}`, 'STATE', 'RUNNING', 'LATENCY', 'SUCCESS'],
     rows: [...cluster.nodes]
       .sort(byTrouble)
       .map((node) => [
         node.address,
         node.state === 'ramping' ? `ramping ${percent(node.share)}` : withCause(node.state, node.cause),
         node.running,
-        node.window === null ? NO_VALUE : roughly(node.window),
         latency(node.latencyMs || null),
         percentage(node.outcomes.success, attemptsOn(node)),
       ]),
   }));
 }
 
+function windows(status: Status): Table[] {
+  // The status of release 0.1.0 has no `limits`.
+  return troubledFirst<Partial<Pick<Cluster, 'limits'>>>(status, 'cluster', status.clusters).map(
+    ([name, { limits = [] }]) => ({
+      noun: 'route',
+      headings: [`ROUTE OF ${name}`, 'WINDOW PER NODE'],
+      rows: limits.toSorted((a, b) => a.window - b.window).map(({ route, window }) => [route, roughly(window)]),
+    }),
+  );
+}
+
 function byTrouble(a: NodeSnapshot, b: NodeSnapshot): number {
   const failedShare = (node: NodeSnapshot): number => 1 - (node.outcomes.success + 1) / (attemptsOn(node) + 1);
-  return (
-    GRAVEST_FIRST.indexOf(a.state) - GRAVEST_FIRST.indexOf(b.state) ||
-    Number(a.window === null) - Number(b.window === null) ||
-    failedShare(b) - failedShare(a)
-  );
+  return GRAVEST_FIRST.indexOf(a.state) - GRAVEST_FIRST.indexOf(b.state) || failedShare(b) - failedShare(a);
 }
 
 function attemptsOn({ outcomes }: NodeSnapshot): number {

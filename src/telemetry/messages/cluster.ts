@@ -63,7 +63,7 @@ export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
       return [
         'limited',
         'info',
-        `${nameOf(route)} is limited to ${Number(window.toFixed(1))} at once on each node: ${why}`,
+        `${nameOf(route)} is limited to ${Number(window.toFixed(1))} at once for each node: ${why}`,
       ];
     },
   },
@@ -74,7 +74,13 @@ export const CLUSTER_MESSAGES: Messages<ClusterChanges> = {
       return ['avoiding', 'warn', `${nameOf(route)} avoids ${address} for ${timeSpan(openMs)}: ${why}`];
     },
   },
-  throttle: THROTTLE_MESSAGE,
+  throttle: {
+    states: THROTTLE_MESSAGE.states,
+    tell(event) {
+      const [state, level, message] = THROTTLE_MESSAGE.tell(event);
+      return [state, level, `for ${event.route === undefined ? 'one tenant' : nameOf(event.route)}, ${message}`];
+    },
+  },
   recovery: onAndOff(
     ({ evidence: { enough } }) => `metered recovery began: no node is usable, and the load needs ${enough}`,
     ({ evidence: { usable, enough } }) => `metered recovery ended: ${usable} of ${counted(enough, 'node')} are back`,

@@ -4,20 +4,20 @@ import { until } from '../../support/wait.mjs';
 
 export const HOSTILE_NAME = 'a"b\\c\\n\nweirgate_forged{x="y"} 1\r\n# EOF\té☃\\';
 
-/** A node that has been down comes back with a window, and keeps it while it gets no calls. */
-export async function clusterWithWindow(rig) {
-  const node = await rig.stoppedNode(ok);
+/** A refusal gives its route a window, which stays while the route gets no calls. */
+export async function clusterWithWindow(rig, route) {
+  const node = await rig.node(ok);
   const source = { watch: async ({ update }) => update([node.url]) };
-  const cluster = rig.cluster([], { nodes: source, heartbeat: { intervalMs: 100, path: '/' } });
-  await until(() => cluster.snapshot().nodes[0]?.cause === 'unreachable');
-  await node.start();
-  await until(() => cluster.snapshot().nodes[0].window !== null);
+  const cluster = rig.cluster([], { nodes: source, retry: false, outcomeOf: () => 'overloaded' });
+  await until(() => cluster.snapshot().nodes[0]?.state === 'in-service');
+  await (await cluster.fetch('/', { route })).text();
+  await until(() => cluster.snapshot().limits.length === 1);
   return cluster;
 }
 
-/** Parts that give each metric at least one series. Their feature and their dependency are called `name`. */
+/** Parts that give each metric at least one series. Their feature, their dependency and their route are called `name`. */
 export async function partsWithEveryMetric(rig, name = 'extra') {
   const { guard } = await rig.node(ok, { guard: { maxConcurrency: 5, dependencies: { [name]: { probe() {} } } } });
   guard.feature(name).hold('off');
-  return { orders: await clusterWithWindow(rig), guard, mail: createBreaker(), search: createThrottle() };
+  return { orders: await clusterWithWindow(rig, name), guard, mail: createBreaker(), search: createThrottle() };
 }
