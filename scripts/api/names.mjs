@@ -91,7 +91,8 @@ async function readingsWithEverySeries() {
   });
   const readings = watched().map(read);
   await cluster.close();
-  // A node has no window until it has been overloaded.
+  // A route has no window until it has been overloaded.
+  readings[0].seen.limits.push({ route: '*', window: 1 });
   readings[0].seen.nodes[0].window = 1;
   return readings;
 }
