@@ -4,7 +4,6 @@
  * routes' limits hold requests back. Either way the overload shows here, where it can be put in order.
  */
 import type { Clock, Timer } from '../policy/clock.js';
-import { MIN_PATIENCE_MS } from '../policy/queue/overload-detector.js';
 import { DEFAULT_MAX_WAITING, Queue } from '../policy/queue/queue.js';
 import { RouteTable } from '../policy/queue/route-table.js';
 import { FixedLimit } from './fixed-limit.js';
@@ -29,8 +28,6 @@ export interface AdmissionWatcher {
 const OVERLOADED: Refusal = { reason: 'overloaded', retryAfterMs: 1000 };
 export const EXPIRED: Refusal = { reason: 'expired' };
 
-/** Until this many callers have been lost, a complete request runs without its caller, as on a bare server. */
-const LOST_BEFORE_DROPPING = 3;
 const SHEDDING_REVIEW_MS = 250;
 
 export class Admission implements Pressure {
@@ -112,12 +109,9 @@ export class Admission implements Pressure {
 
   /** Its caller has left while it waits. Returns whether it is to run all the same. If not, `withdraw` it. */
   keepsWithoutCaller(ticket: Ticket, now: number): boolean {
-    const { overload } = ticket.partition;
-    // A sender that leaves at once never meant to wait for an answer.
-    const hasWaited = (ticket.leftAt ?? now) - ticket.arrivedAt >= MIN_PATIENCE_MS;
     this.#noteLeft(ticket, now);
-    if (this.#settings.observeOnly) return true;
-    return hasWaited ? overload.lost(now) < LOST_BEFORE_DROPPING : !overload.isShedding(now);
+    // A bare server would run it. A count of lost callers is no reason not to, since one stall can lose any number.
+    return this.#settings.observeOnly || !ticket.partition.overload.isShedding(now);
   }
 
   withdraw(ticket: Ticket, now: number): void {
