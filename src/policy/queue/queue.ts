@@ -127,8 +127,9 @@ export class Queue<T extends Queued<T>> {
 
   /** Takes it out of the queue, and returns whether it may start. If it is too late, it has been refused. */
   start(item: T, now: number): boolean {
-    // Even a request that finds room has waited for a moment.
-    if (now >= this.#dueAt(item, MIN_SWEEP_MS, now)) return (this.#refuse(item, 'late', now), false);
+    // Even a request that finds room has waited for a moment. If it is alone, only a pause of ours has held it up.
+    const minWaitMs = this.#length === 1 ? Infinity : MIN_SWEEP_MS;
+    if (now >= this.#dueAt(item, minWaitMs, now)) return (this.#refuse(item, 'late', now), false);
     this.remove(item);
     item.partition.overload.noteStart();
     return true;
