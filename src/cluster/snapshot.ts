@@ -16,6 +16,8 @@ export interface NodeSnapshot {
   readonly window: number | null;
   /** Its attempts under way. */
   readonly running: number;
+  /** Its bodies, streams and upgraded sockets that are open. */
+  readonly streams: number;
   /** A moving average over its last few answers. */
   readonly latencyMs: number;
   /** Its attempts, by outcome. A stream that it breaks counts once more, as a failure. */
@@ -81,7 +83,7 @@ export function snapshotOf(control: Control): ControlSnapshot {
 }
 
 function nodeSnapshot(
-  { address, life, latency, running, outcomes, removals, trials }: Node,
+  { address, life, latency, running, load, outcomes, removals, trials }: Node,
   window: number | null,
 ): NodeSnapshot {
   return {
@@ -91,6 +93,7 @@ function nodeSnapshot(
     share: life.state === 'ramping' ? life.ramp.share : life.state === 'in-service' ? 1 : 0,
     window,
     running,
+    streams: load.streams,
     latencyMs: latency.meanMs,
     outcomes: { ...outcomes },
     removals,

@@ -71,6 +71,7 @@ class Rig {
     // A server sees a connection close only when it reads from it.
     for (const node of this.#nodes) for (const request of node.requests) request.resume();
     await until(() => this.#nodes.every((node) => node.sockets.size === 0), 3000);
+    await until(() => this.#clusters.every((cluster) => sum(streams(cluster)) === 0), 3000);
   }
 }
 
@@ -83,6 +84,8 @@ export const it = test.extend({
 });
 
 export const states = (cluster) => cluster.snapshot().nodes.map((node) => node.state);
+
+export const streams = (cluster) => cluster.snapshot().nodes.map((node) => node.streams);
 
 export const removals = (cluster) => sum(cluster.snapshot().nodes.map((node) => node.removals));
 
