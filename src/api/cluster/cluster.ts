@@ -1,7 +1,8 @@
 import type { Agent } from 'node:https';
 import type { CallTerms } from '../../cluster/call.js';
+import { type CallLabels, LABEL_RULES } from '../../cluster/labels.js';
 import type { Criticality } from '../../policy/criticality.js';
-import { callback, flag, milliseconds, orFalse, section, text } from '../../config/options.js';
+import { callback, flag, milliseconds, orFalse, section } from '../../config/options.js';
 import { ClusterAgent } from '../../transport/http/client/agent.js';
 import { type ClusterDispatcher, createDispatcher } from '../../transport/http/client/dispatcher.js';
 import { createFetch, type FetchInput } from '../../transport/http/client/fetch.js';
@@ -22,20 +23,13 @@ export interface ClusterOptions<Default = never> extends EngineOptions {
   fallback?: Fallback<Default>;
 }
 
-export interface CallOptions<Result = never> extends RunOptions<Result> {
+export interface CallOptions<Result = never> extends RunOptions<Result>, CallLabels {
   /** The timeout of this call. At least 0 ms, which refuses the call as `expired`. By default, the cluster's. */
   timeoutMs?: number;
   /** The lowest is refused first. By default, that of the request being handled, or else `critical`. */
   criticality?: Criticality;
   /** Whether the call is safe to run twice. By default, HTTP's idempotent methods are and nothing else is. */
   idempotent?: boolean;
-  /**
-   * Calls of one route share a limit, a throttle and a record of failures. 1 to 200 characters. By default, an HTTP call's
-   * route comes from its method and path, and all calls of `run` share one.
-   */
-  route?: string;
-  /** Whose quota the call uses. A 429 then holds back this tenant's calls alone. 1 to 200 characters. By default, none. */
-  tenant?: string;
   /** Whether a call from a guarded handler takes its request's criticality and time left. Default `true`. */
   inherit?: boolean;
 }
@@ -51,9 +45,9 @@ export interface Cluster<Default = never> extends Listenable<ClusterEvents> {
     work: NodeWork<Result>,
     options?: CallOptions<Other>,
   ) => Promise<Result | Other>;
-  /** For the global `fetch` and for undici. */
+  /** For the global `fetch` and for undici, whose options for a request may hold `route` and `tenant`. */
   readonly dispatcher: ClusterDispatcher;
-  /** For `node:http`, `node:https` and the clients that are built on them. */
+  /** For `node:http`, `node:https` and the clients that are built on them. A request's options may hold `route` and `tenant`. */
   readonly agent: Agent;
   /** Whether calls are finding no room, or over a tenth of the last two seconds' were refused or met a degrading node. */
   readonly pressed: boolean;
@@ -74,15 +68,12 @@ const OPTIONS = section<ClusterOptions<unknown>>(
   ['nodes'],
 );
 
-const LABEL = text('text of 1 to 200 characters', /^.{1,200}$/s);
-
 const CALL_OPTIONS = section<CallOptions<unknown>>({
   ...RUN_RULES,
   timeoutMs: milliseconds(0),
   criticality: CRITICALITY_RULE,
   idempotent: flag,
-  route: LABEL,
-  tenant: LABEL,
+  ...LABEL_RULES,
   inherit: flag,
 });
 

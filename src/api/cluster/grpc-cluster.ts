@@ -1,4 +1,5 @@
-import type { ChannelCredentials, ChannelOptions, ClientOptions, ServiceDefinition } from '@grpc/grpc-js';
+import type { CallOptions, ChannelCredentials, ChannelOptions, ClientOptions, ServiceDefinition } from '@grpc/grpc-js';
+import type { CallLabels } from '../../cluster/labels.js';
 import type { Prober } from '../../cluster/nodes/heartbeats.js';
 import { callback, OptionError, orFalse, rule, section } from '../../config/options.js';
 import { matcherOf, type Routes, ROUTES_RULE } from '../../config/routes.js';
@@ -27,6 +28,9 @@ export interface GrpcClusterOptions extends Omit<EngineOptions, 'heartbeat' | 't
   /** How nodes are asked whether they are ready. On by default. With `false`, back-off alone earns a node its trial. */
   heartbeat?: Pick<HeartbeatOptions, 'intervalMs' | 'service'> | false;
 }
+
+/** What a call of a cluster's client takes as its options. */
+export interface GrpcCallOptions extends CallOptions, CallLabels {}
 
 type ClientClass<Client> = new (address: string, credentials: ChannelCredentials, options?: ClientOptions) => Client;
 
@@ -122,6 +126,7 @@ export function createGrpcCluster(options: GrpcClusterOptions): GrpcCluster {
       return new generated(channelOverride.getTarget(), grpc.credentials.createInsecure(), {
         ...clientOptions,
         channelOverride,
+        callInvocationTransformer: (call) => ({ ...call, channel: channelOverride.forCall(call.callOptions) }),
       });
     },
     get pressed() {

@@ -1,5 +1,6 @@
 /** What a generated client is given in place of its own channel. */
 import type { Channel, ChannelInterface, connectivityState } from '@grpc/grpc-js';
+import { type CallLabels, labelsIn } from '../../../cluster/labels.js';
 import type { ChannelCall } from './channels.js';
 import { type GrpcClient, GrpcTransport, type Method } from './transport.js';
 import { grpc } from '../peer.js';
@@ -9,10 +10,18 @@ const POLL_MS = 50;
 export class ClusterChannel implements ChannelInterface {
   readonly #client: GrpcClient;
   readonly #methods: ReadonlyMap<string, Method>;
+  readonly #labels: CallLabels | undefined;
 
-  constructor(client: GrpcClient, methods: ReadonlyMap<string, Method>) {
+  constructor(client: GrpcClient, methods: ReadonlyMap<string, Method>, labels?: CallLabels) {
     this.#client = client;
     this.#methods = methods;
+    this.#labels = labels;
+  }
+
+  /** grpc-js shows a channel only the options that it knows, so a call with some of ours gets a channel that holds them. */
+  forCall(callOptions: object): ClusterChannel {
+    const labels = labelsIn(callOptions);
+    return labels === undefined ? this : new ClusterChannel(this.#client, this.#methods, labels);
   }
 
   createCall(...asked: Parameters<Channel['createCall']>): ChannelCall {
@@ -21,6 +30,7 @@ export class ClusterChannel implements ChannelInterface {
       this.#client,
       this.#methods.get(asked[0]) ?? { isStream: true, isIdempotent: false },
       asked,
+      this.#labels,
     );
   }
 

@@ -4,6 +4,7 @@ import type { CallCredentials, Metadata, StatusObject } from '@grpc/grpc-js';
 import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, type Transport } from '../../../cluster/attempt.js';
 import { Call } from '../../../cluster/call.js';
 import type { Control } from '../../../cluster/control.js';
+import type { CallLabels } from '../../../cluster/labels.js';
 import type { Timer } from '../../../policy/clock.js';
 import { type Criticality, isCriticality } from '../../../policy/criticality.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/errors.js';
@@ -77,6 +78,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   readonly #client: GrpcClient;
   readonly #method: Method;
   readonly #asked: Asked;
+  readonly #labels: CallLabels | undefined;
   readonly #outbox: Outbox;
   readonly #serves = currentContext();
   /** A callback may call again, and must do so on behalf of its own request, whatever socket or timer leads to it. */
@@ -95,10 +97,11 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   #mayResend = true;
   #ending: StatusObject | undefined;
 
-  constructor(client: GrpcClient, method: Method, asked: Asked) {
+  constructor(client: GrpcClient, method: Method, asked: Asked, labels: CallLabels | undefined) {
     this.#client = client;
     this.#method = method;
     this.#asked = asked;
+    this.#labels = labels;
     this.#outbox = new Outbox(client.replayBytes);
   }
 
@@ -122,7 +125,8 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const terms = {
       timeoutMs,
       criticality,
-      route: this.#asked[0],
+      route: this.#labels?.route ?? this.#asked[0],
+      tenant: this.#labels?.tenant,
       idempotent: isIdempotent && !isStream,
       serves: this.#serves,
     };

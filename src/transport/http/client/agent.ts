@@ -5,6 +5,7 @@
  */
 import { AsyncResource } from 'node:async_hooks';
 import { Agent, type ClientRequest, createServer, type Server, type ServerResponse } from 'node:http';
+import { type CallLabels, labelsIn } from '../../../cluster/labels.js';
 import { currentContext, detached } from '../../../runtime/context.js';
 import { CLUSTER_IDLE_MS } from '../../wire.js';
 import type { HttpClient } from './client.js';
@@ -12,22 +13,28 @@ import { MAX_HEADER_BYTES } from './connections.js';
 import { cutShort, forward, type Passage, responseToUpgrade } from '../forward/forward.js';
 import { MemorySocket } from './memory-socket.js';
 
+interface Caller {
+  /** Its async context. The parser runs in another. */
+  readonly scope: AsyncResource;
+  readonly labels: CallLabels | undefined;
+}
+
 export class ClusterAgent extends Agent {
   /** With no protocol, the agent suits `http` and `https` URLs alike. The node's address decides about TLS. */
   protocol = undefined;
   readonly #parser: Server;
-  /** For each caller's socket, the async context of the request that it now carries. The parser runs in another. */
-  readonly #scopes = new WeakMap<object, AsyncResource>();
+  /** For each caller's socket, who made the request that it now carries. */
+  readonly #callers = new WeakMap<object, Caller>();
 
   constructor(client: HttpClient) {
     super({ keepAlive: true });
     const passageFor = (response: ServerResponse): Passage => {
       const callersEnd = (response.req.socket as unknown as MemorySocket).peer;
-      const scope = this.#scopes.get(callersEnd)!;
+      const { scope, labels } = this.#callers.get(callersEnd)!;
       return {
         via: undefined,
         dispatch: (options, handler) =>
-          scope.runInAsyncScope(() => client.dispatch(options, handler, { serves: currentContext() })),
+          scope.runInAsyncScope(() => client.dispatch(options, handler, { ...labels, serves: currentContext() })),
         // An 'error' listener may call again, and must do so on behalf of its own request.
         onError: (error) =>
           void scope.runInAsyncScope(() => (response.headersSent ? cutShort(response) : callersEnd.destroy(error))),
@@ -44,10 +51,10 @@ export class ClusterAgent extends Agent {
   }
 
   /** Node calls this for each request, from the caller's own code. Its types leave it out. */
-  addRequest(request: ClientRequest, ...rest: unknown[]): void {
-    const scope = new AsyncResource('WeirgateCall');
-    request.once('socket', (socket) => this.#scopes.set(socket, scope));
-    (Agent.prototype as ClusterAgent).addRequest.call(this, request, ...rest);
+  addRequest(request: ClientRequest, options: object, ...rest: unknown[]): void {
+    const caller = { labels: labelsIn(options), scope: new AsyncResource('WeirgateCall') };
+    request.once('socket', (socket) => this.#callers.set(socket, caller));
+    (Agent.prototype as ClusterAgent).addRequest.call(this, request, options, ...rest);
   }
 
   /** All sockets lead to the same place, so they share one pool whatever host a request names. */

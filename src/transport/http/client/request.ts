@@ -1,6 +1,7 @@
 /** Reads what undici's `dispatch` is given into a request that can go to any node. */
 import type { Duplex } from 'node:stream';
 import type { CallTerms } from '../../../cluster/call.js';
+import { labelsIn } from '../../../cluster/labels.js';
 import { type Criticality, isCriticality } from '../../../policy/criticality.js';
 import { shown } from '../../../text/shown.js';
 import { asOwnForm, type DispatchOptions } from './undici.js';
@@ -81,10 +82,11 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     }
   });
 
+  const labels = labelsIn(options);
   const terms = {
     timeoutMs,
-    route: given.route ?? { method: options.method, path: withoutQuery(options.path) },
-    tenant: given.tenant,
+    route: given.route ?? labels?.route ?? { method: options.method, path: withoutQuery(options.path) },
+    tenant: given.tenant ?? labels?.tenant,
     // Beside a client, a small body is read before its call starts.
     bytes: given.client === undefined ? 0 : Math.min(SMALL_BODY_BYTES, contentLength ?? 0),
     serves: given.serves,
