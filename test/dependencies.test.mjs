@@ -11,9 +11,13 @@ const source = readdirSync(SOURCE, { recursive: true })
 /** Names the package in `from 'a/b'`, `require('@a/b/c')` and the like. */
 const FILE_IN_PACKAGE = /(?:from |import |import\(|require\()'((?:@[\w-]+\/)?\w[\w.-]*)\/[^']+'/g;
 
+/** A package that lists its exports lets nothing else be loaded. */
+const hasOpenFiles = (name) =>
+  !('exports' in JSON.parse(readFileSync(new URL(`../node_modules/${name}/package.json`, import.meta.url), 'utf8')));
+
 // A peer cannot be pinned, so nothing private of one may be used at all.
 test('a package whose private files are used is pinned to one version', () => {
-  const reachedInto = Array.from(source.matchAll(FILE_IN_PACKAGE), ([, name]) => name);
+  const reachedInto = Array.from(source.matchAll(FILE_IN_PACKAGE), ([, name]) => name).filter(hasOpenFiles);
   expect(reachedInto).toContain('undici');
   for (const name of reachedInto) expect(dependencies[name], name).toMatch(/^\d+\.\d+\.\d+$/);
 });

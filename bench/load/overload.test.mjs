@@ -5,6 +5,8 @@ import { keepAlive, offer, startWorker, withStatus } from '../../test/guard/supp
 /** Each costs enough for a capacity of 40 a second. */
 const COSTS = { 'the CPU': 'block=25', 'the CPU after an await': 'sleep=1&block=25', 'a pool': 'pool=50' };
 const RATE = 160;
+/** A caller that states no deadline is waited on for half a minute. */
+const DEADLINE = { 'weirgate-timeout-ms': '1000' };
 
 describe.concurrent('a guard with no settings, at four times its capacity', () => {
   it.for([
@@ -24,7 +26,7 @@ describe.concurrent('a guard with no settings, at four times its capacity', () =
     let servedSince = 0;
     const call = async () => {
       const isSinceRefusal = hasRefused;
-      const answer = await send(worker.at, `/work?${COSTS[limit]}`, { agent });
+      const answer = await send(worker.at, `/work?${COSTS[limit]}`, { agent, headers: DEADLINE });
       hasRefused ||= answer.status === 503;
       if (isSinceRefusal && answer.status === 200) servedSince++;
       return answer;
@@ -40,7 +42,7 @@ describe.concurrent('a guard with no settings, at four times its capacity', () =
     const agent = keepAlive(t);
     const isCritical = (id) => id % 16 === 0;
     const call = (id) => {
-      const headers = isCritical(id) ? {} : { 'weirgate-criticality': 'sheddable' };
+      const headers = isCritical(id) ? DEADLINE : { ...DEADLINE, 'weirgate-criticality': 'sheddable' };
       return send(worker.at, '/work?block=25', { agent, headers });
     };
     const answers = await offer(RATE, call, (all) => withStatus(all, 503).length >= 150);

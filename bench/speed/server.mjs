@@ -21,7 +21,7 @@ const SERVERS = {
   'refusal as degraded': async () => (await guarded()).feature('load', { routes: '/load' }).hold('off'),
   // One request keeps the only place, so each of the others passes through the queue and is shed.
   'refusal as overloaded': () =>
-    guarded({ maxConcurrency: 1 }, (request, response) => request.url === '/load' || response.end('ok')),
+    guarded({ maxConcurrency: 1, maxWaitMs: 0 }, (request, response) => request.url === '/load' || response.end('ok')),
 
   async 'http-proxy'() {
     const { default: httpProxy } = await import('http-proxy');

@@ -120,17 +120,15 @@ describe.for([true, false])('with the settings for many clients %s', (isShared) 
   function clusterWith(options) {
     const cluster = new FakeCluster({ ...options, breaker: false });
     // Nodes get their judges only when the breaker's settings change.
-    cluster.control.reconfigure(
-      { ...resolveControl(options), ...(isShared && { trip: 'serving-peers', throttlesOverQuota: false }) },
-      undefined,
-    );
+    cluster.control.reconfigure({ ...resolveControl(options), ...(isShared && { trip: 'serving-peers' }) }, undefined);
     return cluster;
   }
 
-  test('answers over a quota make the throttle hold calls back only if it is not shared', () => {
+  test('answers over a quota hold back only calls that name a tenant', () => {
     const cluster = clusterWith({});
     cluster.backend = () => ['over-quota', 5];
-    expect(countEnding(cluster.load(100, 10_000), 'refused:throttled') > 0).toBe(!isShared);
+    expect(countEnding(cluster.load(100, 10_000), 'refused:throttled')).toBe(0);
+    expect(countEnding(cluster.load(100, 10_000, { tenant: 'a' }), 'refused:throttled')).toBeGreaterThan(0);
   });
 
   test('a fleet that fails everything loses nodes only if it is not shared', () => {

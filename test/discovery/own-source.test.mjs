@@ -191,7 +191,7 @@ describe.concurrent('a proxy', () => {
 
   test('lets no call that comes before the first list climb out of a base path', async (t) => {
     const missing = pathToFileURL(join(folderWith(t), 'nodes')).href;
-    const { url } = await proxyTo(t, missing, { cluster: { timeoutMs: 100 } });
+    const { url } = await proxyTo(t, missing);
     t.expect((await call(url, { path: '/../admin' })).status).toBe(400);
   });
 });

@@ -129,7 +129,7 @@ for (const { kind, isInstalled, start } of STORES) {
       const { expect } = context;
       const place = store.place();
       const { held, handler } = holding();
-      const node = await followingGuard(context, place.spelling, { handler, maxConcurrency: 1 });
+      const node = await followingGuard(context, place.spelling, { handler, maxConcurrency: 1, maxWaitMs: 50 });
       const first = node.statusOf('/first');
       await until(() => held['/first']);
       expect(await node.statusOf('/early')).toBe(503);

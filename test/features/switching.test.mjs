@@ -18,7 +18,7 @@ function press(world, ms) {
 describe('under pressure', () => {
   it('starts no timer until a feature is declared, and leaves none once stopped', () => {
     const { clock, gate, feature, refusalOf } = rig();
-    expect([refusalOf('GET', '/'), gate.canDegradeFurther(), clock.pendingTimers]).toEqual([undefined, false, 0]);
+    expect([refusalOf('GET', '/'), clock.pendingTimers]).toEqual([undefined, 0]);
     feature('a');
     expect(clock.pendingTimers).toBe(1);
     gate.stop();
@@ -46,16 +46,15 @@ describe('under pressure', () => {
   it.each([1, 2, 7, 200])('gets through %i features in about half a second', (count) => {
     const world = rig();
     for (let index = 0; index < count; index++) world.feature(`f${index}`);
-    expect(world.gate.canDegradeFurther()).toBe(true);
     press(world, 550);
-    expect([world.off().length, world.gate.canDegradeFurther()]).toEqual([count, false]);
+    expect(world.off()).toHaveLength(count);
   });
 
   it('stops descending when the pressure goes', () => {
     const world = threeFeatures();
     press(world, 200);
     world.clock.advance(2000);
-    expect([world.off(), world.gate.canDegradeFurther()]).toEqual([['first'], true]);
+    expect(world.off()).toEqual(['first']);
   });
 
   it('waits longer each time a return brings the pressure back, and forgives in the end', () => {
@@ -101,7 +100,7 @@ describe('holds', () => {
     const world = threeFeatures();
     world.first.hold('on');
     press(world, 300);
-    expect([world.off(), world.gate.canDegradeFurther()]).toEqual([['high', 'second'], false]);
+    expect(world.off()).toEqual(['high', 'second']);
     world.first.hold('auto');
     expect(world.first.enabled).toBe(false);
   });
@@ -146,7 +145,7 @@ describe('named signals', () => {
     world.feature('high', { criticality: 'critical', offWhen: { dependency: 'database' } });
     world.feature('low', { offWhen: { dependency: 'database' } });
     press(world, 1000);
-    expect([world.off(), world.gate.canDegradeFurther()]).toEqual([[], false]);
+    expect(world.off()).toEqual([]);
     world.up.database = false;
     world.clock.advance(50);
     expect(world.off()).toEqual(['low']);

@@ -440,10 +440,10 @@ describe.concurrent('nodes', () => {
     for (const node of [sick, well]) t.expect(sumOf(nodeOf(cluster, node).outcomes)).toBe(node.calls.length);
   });
 
-  test('calls that are over quota are throttled', async (t) => {
+  test('the calls of a tenant that is over quota are throttled', async (t) => {
     const node = await startNode(t, { unary: failing(status.RESOURCE_EXHAUSTED) });
     const { cluster, client } = clusterOf(t, [node], QUIET);
-    const reasons = await inTurn(150, async () => reasonOf(await ask(client, 'unary')));
+    const reasons = await inTurn(150, async () => reasonOf(await ask(client, 'unary', 'hello', { tenant: 'a' })));
     t.expect(reasons).toContain('throttled');
     t.expect(cluster.snapshot().refused).toEqual({ throttled: 150 - node.calls.length });
   });

@@ -60,7 +60,7 @@ describe.skipIf(!HAS_GRPCURL).concurrent('grpcurl', () => {
   test('gets a well-formed refusal from an overloaded server, which stays healthy', async (t) => {
     const held = [];
     const unary = ({ request }, answer) => held.push(() => answer(null, request));
-    const { address, calls } = await startNode(t, { unary }, { guard: { maxConcurrency: 1 } });
+    const { address, calls } = await startNode(t, { unary }, { guard: { maxConcurrency: 1, maxWaitMs: 100 } });
     const admitted = grpcurl(t, address, 'test.Echo/Unary', { text: 'first' });
     await until(() => held.length === 1);
 

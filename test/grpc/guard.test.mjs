@@ -57,7 +57,11 @@ function watch(client, name = '') {
 
 describe.concurrent('admission', () => {
   test('past maxConcurrency every kind of call is refused before its handler, but not health or exempt routes', async (t) => {
-    const { guard, client, calls } = await guarded(t, { maxConcurrency: 1, exempt: ['/test.Echo/Safe'] });
+    const { guard, client, calls } = await guarded(t, {
+      maxConcurrency: 1,
+      maxWaitMs: 100,
+      exempt: ['/test.Echo/Safe'],
+    });
     const chat = client.chat();
     chat.write(HELLO);
     await once(chat, 'readable');
@@ -78,8 +82,19 @@ describe.concurrent('admission', () => {
     t.expect(await ask(client, 'unary')).toEqual(HELLO);
   });
 
+  test('with no maxWaitMs, a call waits until a place comes free', async (t) => {
+    const { guard, client, calls } = await guarded(t, { maxConcurrency: 1 });
+    const chat = client.chat();
+    await until(() => calls.length === 1);
+    const answer = ask(client, 'unary');
+    await until(() => guard.snapshot().waiting === 1);
+    await sleep(1200);
+    await textsOf(chat.end());
+    t.expect([await answer, guard.snapshot().refused]).toEqual([HELLO, {}]);
+  });
+
   test('a cluster takes every kind of call past a full node, and none runs twice', async (t) => {
-    const [full, free] = [await guarded(t, { maxConcurrency: 1 }), await startNode(t)];
+    const [full, free] = [await guarded(t, { maxConcurrency: 1, maxWaitMs: 100 }), await startNode(t)];
     const blocker = ending(full.client.chat());
     await until(() => full.calls.length === 1);
     const texts = Array.from({ length: 100 }, (_, at) => `${at}`.padEnd(3000));
@@ -97,7 +112,11 @@ describe.concurrent('admission', () => {
 
   test('observe-only counts and serves', async (t) => {
     const { handler, release } = holding();
-    const { guard, client, calls } = await guarded(t, { maxConcurrency: 1, observeOnly: true }, { unary: handler });
+    const { guard, client, calls } = await guarded(
+      t,
+      { maxConcurrency: 1, maxWaitMs: 0, observeOnly: true },
+      { unary: handler },
+    );
     const answers = together(3, () => ask(client, 'unary'));
     await until(() => calls.length === 3);
     release();
@@ -217,12 +236,16 @@ describe.concurrent('admission', () => {
     await expectAtRest(t, guard, 3);
   });
 
-  test.for([{ trust: 'yes' }, { exempt: 3 }, { serverOptions: null }, { maxConcurrency: 0 }, { port: 1 }])(
-    '%j is refused',
-    (options, t) => {
-      t.expect(() => createGrpcGuard(options)).toThrow(Object.keys(options)[0]);
-    },
-  );
+  test.for([
+    { trust: 'yes' },
+    { exempt: 3 },
+    { serverOptions: null },
+    { maxConcurrency: 0 },
+    { maxWaitMs: -1 },
+    { port: 1 },
+  ])('%j is refused', (options, t) => {
+    t.expect(() => createGrpcGuard(options)).toThrow(Object.keys(options)[0]);
+  });
 });
 
 describe.concurrent('health and the drain', () => {

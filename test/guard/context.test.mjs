@@ -88,12 +88,16 @@ describe.concurrent("a handler's calls", () => {
   });
 
   it.for([...ENTRY_POINTS, 'run'])('end at its deadline through %s, and no node is blamed', async (entry, t) => {
-    const cluster = clusterOf(t, await guarded(t, holding()), { timeoutMs: TIMEOUT_MS });
+    const handler = ({ url }, response) => url === '/?quick' && response.end();
+    const cluster = clusterOf(t, await guarded(t, { handler }), { timeoutMs: TIMEOUT_MS });
     const call = () =>
       entry === 'run' ? cluster.run(({ signal }) => once(signal, 'abort')) : CLIENTS[entry](cluster, '/');
     const { at } = await serving(t, () => call().catch((error) => (error.cause ?? error).name));
-    const answers = await together(12, () => send(at, '/', terms('critical', 1500)));
-    t.expect(answers.map(({ body }) => body)).toEqual(Array(12).fill('TimeoutError'));
+    const answers = together(12, () => send(at, '/', terms('critical', 1500)));
+    await until(() => cluster.snapshot().calls === 12);
+    // A route on which nothing at all is answered gets a limit, whoever set the deadlines.
+    await (entry === 'run' ? cluster.run(() => {}) : CLIENTS[entry](cluster, '/?quick'));
+    t.expect((await answers).map(({ body }) => body)).toEqual(Array(12).fill('TimeoutError'));
     const { nodes, refusalRate } = cluster.snapshot();
     t.expect(nodes).toMatchObject([
       { state: 'in-service', window: null, outcomes: { cancelled: 12, timeout: 0, failure: 0 } },

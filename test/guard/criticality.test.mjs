@@ -23,38 +23,16 @@ async function relay(t, options, call = (cluster) => CLIENTS.fetch(cluster, '/')
   return async (path, init) => (await send(at, path, init)).body;
 }
 
-// By itself, because the other tests would stall the event loop for longer than any request waits.
 describe('a full guard', () => {
-  it('refuses the least critical first, and gives a place that comes free to the other', async (t) => {
-    const { at, seen, server, release } = await fullGuard(t, { options: { classify: byPath } });
-    // The place comes free in the very turn in which the first refusal is written.
-    server.once('connection', (socket) => {
-      const write = socket._writev.bind(socket);
-      socket._writev = (...args) => (void release(), write(...args));
-    });
-    const client = await connect(at);
-    client.write(head('GET /sheddable') + head('GET /critical', 'connection: close'));
-    await client.closed;
-    t.expect([answersIn(client.received), seen]).toMatchObject([[OVERLOADED, { status: 200 }], ['/critical']]);
-  });
-});
-
-describe('a request that goes ahead of a queue', () => {
-  it.for([
-    ['tells a caller with a token how long a wait it skipped', 'weirgate-attempt: a1', ['a1', true]],
-    ['tells other callers nothing', 'accept: */*', [undefined, false]],
-  ])('%s', async ([, header, expected], t) => {
-    const handler = (_, response) => {
-      if (seen.length === 10) critical.write(head('GET /', header));
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 4);
-      response.end();
-    };
-    const { at, seen } = await guarded(t, { handler });
-    const critical = await connect(at);
-    (await connect(at)).write(head('GET /', `${HEADER}: sheddable`).repeat(40));
-    await until(() => critical.received !== '');
-    const [{ headers }] = answersIn(critical.received);
-    t.expect([headers['weirgate-attempt'], Number(headers['weirgate-skipped-ms']) >= 10]).toEqual(expected);
+  it('gives a place that comes free to the more critical request, though that came later', async (t) => {
+    const { at, seen, guard, release } = await fullGuard(t, { options: { classify: byPath, maxWaitMs: undefined } });
+    const first = send(at, '/sheddable');
+    await until(() => guard.snapshot().waiting === 1);
+    const second = send(at, '/critical');
+    await until(() => guard.snapshot().waiting === 2);
+    await release();
+    t.expect([await first, await second]).toMatchObject([{ status: 200 }, { status: 200 }]);
+    t.expect(seen).toEqual(['/critical', '/sheddable']);
   });
 });
 

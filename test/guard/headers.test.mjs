@@ -34,7 +34,6 @@ describe.concurrent('the token of an attempt', () => {
 const RELAYED = {
   'Weirgate-Refused': 'overloaded',
   'weirgate-state': 'tripped',
-  'Weirgate-Skipped-Ms': '90',
   'WEIRGATE-ATTEMPT': 'theirs',
 };
 const OTHERS = { 'Set-Cookie': ['a=1', 'b=2'], 'X-Note': 'weirgate-refused', 'Content-Length': '0' };

@@ -9,64 +9,74 @@ import { LIVE } from './support/servers.mjs';
 const COSTS = { 'the CPU': 'block=25', 'the CPU after an await': 'sleep=1&block=25', 'a pool': 'pool=50' };
 const RATE = 160;
 
-const refusedAtLeast = (count) => (answers) => withStatus(answers, 503).length >= count;
+/** A caller that states no deadline is waited on for half a minute. */
+const headers = { 'weirgate-timeout-ms': '1000' };
+const QUICK_NO = { options: { maxWaitMs: 300 } };
 
-async function expectOnlyServedRan(t, worker, answers) {
+const isShedding = (worker) => worker.lines.includes('shedding');
+
+async function expectOnlyServedRan(t, worker, answers, mayExpire = false) {
   const refusals = answers.filter(({ status }) => status !== 200);
-  for (const refusal of refusals) t.expect(refusal).toMatchObject(OVERLOADED);
+  const isExpired = (answer) => mayExpire && answer.headers['weirgate-refused'] === 'expired';
+  for (const refusal of refusals) t.expect(refusal).toMatchObject(isExpired(refusal) ? { status: 503 } : OVERLOADED);
   const books = await settled(t, worker.books);
   const served = answers.flatMap(({ status }, id) => (status === 200 ? id : []));
   t.expect(books.ran.toSorted((a, b) => a - b)).toEqual(served);
-  t.expect(books.refused.overloaded).toBeGreaterThanOrEqual(refusals.length);
+  t.expect(books.refused.overloaded).toBeGreaterThanOrEqual(refusals.filter((each) => !isExpired(each)).length);
   t.expect(books.sheddingEvents[0]).toBe(true);
   return books;
 }
 
-function sheds([framework, limit, connections]) {
+function sheds([framework, limit, connections], statesDeadlines) {
   it.concurrent(`sheds under ${framework} when ${limit} is the limit, with ${connections}`, async (t) => {
-    const worker = await startWorker(t, { framework });
+    const worker = await startWorker(t, { framework, ...(!statesDeadlines && QUICK_NO) });
     const agent = connections === 'keep-alive' ? keepAlive(t) : undefined;
-    let hasRefused = false;
     let servedSince = 0;
     const call = async (id) => {
-      const isSinceRefusal = hasRefused;
-      const answer = await send(worker.at, `/work?id=${id}&${COSTS[limit]}`, { agent });
-      hasRefused ||= answer.status === 503;
-      if (isSinceRefusal && answer.status === 200) servedSince++;
+      const isSinceShedding = isShedding(worker);
+      const answer = await send(worker.at, `/work?id=${id}&${COSTS[limit]}`, {
+        agent,
+        ...(statesDeadlines && { headers }),
+      });
+      if (isSinceShedding && answer.status === 200) servedSince++;
       return answer;
     };
     const answers = await offer(RATE, call, () => servedSince >= 20);
 
-    const books = await expectOnlyServedRan(t, worker, answers);
+    const books = await expectOnlyServedRan(t, worker, answers, statesDeadlines);
     t.expect(books).toMatchObject({ requests: answers.length, left: 0 });
     t.expect((await send(worker.at, '/work')).status).toBe(200);
   });
 }
 
-describe('a guard with no settings, at four times its capacity', () => {
+describe('a guard with no settings, at four times its capacity, with callers that state a deadline', () => {
   [
     ['node:http', 'the CPU', 'keep-alive'],
     ['node:http', 'the CPU', 'a connection per request'],
     ['node:http', 'the CPU after an await', 'keep-alive'],
     ['node:http', 'the CPU after an await', 'a connection per request'],
     ['node:http', 'a pool', 'keep-alive'],
-  ].forEach(sheds);
+  ].forEach((each) => sheds(each, true));
 });
 
-describe('an overloaded guard', () => {
+describe('an overloaded guard with maxWaitMs', () => {
   [
     ['Express', 'the CPU', 'a connection per request'],
     ['Fastify', 'the CPU', 'keep-alive'],
     ['Koa', 'the CPU after an await', 'keep-alive'],
     ['Hono', 'a pool', 'a connection per request'],
-  ].forEach(sheds);
+  ].forEach((each) => sheds(each, false));
 
   it.concurrent('answers every probe, and a cluster does not take it for dead', async (t) => {
-    const worker = await startWorker(t);
+    const worker = await startWorker(t, QUICK_NO);
     const cluster = clusterOf(t, worker, { heartbeat: { intervalMs: 200 } });
     const agent = keepAlive(t);
     let isOver = false;
-    const load = offer(80, (id) => send(worker.at, `/work?id=${id}&block=25`, { agent }), refusedAtLeast(80));
+    const load = offer(
+      80,
+      (id) => send(worker.at, `/work?id=${id}&block=25`, { agent }),
+      (answers) => isShedding(worker) && withStatus(answers, 503).length >= 80,
+    );
     const probe = async () => ({ status: (await send(worker.at, LIVE)).status });
     const call = () => cluster.fetch('/work?block=25').then(async (each) => (await each.text(), each));
     const [answers, probes, calls] = await Promise.all([
@@ -82,7 +92,7 @@ describe('an overloaded guard', () => {
   });
 
   it.concurrent('only counts, when it only observes', async (t) => {
-    const worker = await startWorker(t, { options: { observeOnly: true } });
+    const worker = await startWorker(t, { options: { ...QUICK_NO.options, observeOnly: true } });
     const agent = keepAlive(t);
     // As on a bare server, a new connection would wait behind all those of the load.
     const own = keepAlive(t, { maxSockets: 1 });

@@ -25,21 +25,21 @@ describe.concurrent('maxConcurrency', () => {
       let release;
       const released = new Promise((resolve) => (release = resolve));
       const server = await SERVERS[name]((url) => (seen.push(url), released));
-      const guard = createGuard(server, { maxConcurrency: 2, ...noticeOf(1500) });
+      const guard = createGuard(server, { maxConcurrency: 2, maxWaitMs: 100, ...noticeOf(1500) });
       if (!server.listening) await once(server, 'listening');
       const at = await listen(t, server);
       const post = (path) =>
         send(at, path, { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' });
 
-      const held = together(2, () => post('/held'));
-      await until(() => seen.length === 2);
+      const held = [];
+      await inTurn(2, () => (held.push(post('/held')), until(() => seen.length === held.length)));
       t.expect([await send(at, '/get'), await post('/post')]).toMatchObject([OVERLOADED, OVERLOADED]);
       const drained = guard.drain();
       const during = await post('/during');
       t.expect(during).toMatchObject(OVERLOADED);
       t.expect(during.headers).toMatchObject({ 'weirgate-state': 'draining', connection: 'close' });
       release('ok');
-      t.expect(await held).toMatchObject([{ body: 'ok' }, { body: 'ok' }]);
+      t.expect(await Promise.all(held)).toMatchObject([{ body: 'ok' }, { body: 'ok' }]);
       t.expect((await drained).cut).toEqual(NOTHING_CUT);
       t.expect(seen).toEqual(['/held', '/held']);
       t.expect(await booksOf(t, { guard })).toMatchObject({ started: 2, refused: { overloaded: 3 } });
@@ -62,7 +62,7 @@ describe.concurrent('maxConcurrency', () => {
 
   it('counts a stream until it ends', async (t) => {
     const { held, handler } = holding();
-    const { at, guard } = await guarded(t, { handler, options: { maxConcurrency: 1 } });
+    const { at, guard } = await guarded(t, { handler, options: { maxConcurrency: 1, maxWaitMs: 100 } });
     const stream = send(at, '/stream');
     await until(() => held['/stream']);
     held['/stream'].write('first');
@@ -98,7 +98,7 @@ describe.concurrent('observe-only mode', () => {
     ['option', { observeOnly: true }, {}],
     ['environment variable', {}, { WEIRGATE_OBSERVE_ONLY: '1' }],
   ])('counts and refuses nothing, by %s', async ([, options, env], t) => {
-    const { at, books } = await startWorker(t, { options: { maxConcurrency: 1, ...options } }, env);
+    const { at, books } = await startWorker(t, { options: { maxConcurrency: 1, maxWaitMs: 0, ...options } }, env);
     const polls = together(4, () => send(at, '/work?poll'));
     await until(async () => (await books()).polls === 4);
     const late = await send(at, '/release', { headers: { 'weirgate-timeout-ms': '0' } });
@@ -214,7 +214,7 @@ describe.concurrent('a cluster whose node refuses', () => {
     const held = [];
     const handler = ({ url }, response) =>
       url === '/held' ? held.push(response) : response.writeHead(isBroken ? 500 : 200).end();
-    const node = await guarded(t, { handler, options: { maxConcurrency: 1 } });
+    const node = await guarded(t, { handler, options: { maxConcurrency: 1, maxWaitMs: 100 } });
     const cluster = clusterOf(t, node, { timeoutMs: 1000 });
     const callUntil = (holds) =>
       until(async () => (await together(4, () => resultOf(cluster)), holds(cluster.snapshot())));

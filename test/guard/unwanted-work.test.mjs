@@ -35,11 +35,15 @@ describe.concurrent('work whose deadline has passed', () => {
 describe.concurrent('work whose caller has gone', () => {
   it('is dropped while the guard is shedding', async (t) => {
     const { at, books } = await startWorker(t);
-    const leaveAtOnce = async (id) => (await connect(at)).socket.end(head(`GET /work?id=${id}&block=20`));
+    const giveUp = async (id) => {
+      const { socket } = await connect(at);
+      socket.write(head(`GET /work?id=${id}&block=20`));
+      await sleep(200);
+      socket.destroy();
+    };
     let sent = 0;
     await until(async () => {
-      await together(40, () => leaveAtOnce(sent++));
-      await sleep(200);
+      await together(40, () => giveUp(sent++));
       return (await books()).left > 0;
     });
     t.expect((await books()).sheddingEvents[0]).toBe(true);

@@ -10,7 +10,7 @@ describe('observe-only mode', () => {
     if (by === 'environment') vi.stubEnv('WEIRGATE_OBSERVE_ONLY', '1');
     const cluster = rig.cluster(node, { observeOnly: by === 'option' });
     vi.unstubAllEnvs();
-    expect(await inTurn(50, () => resultOf(cluster))).toEqual(Array(50).fill(429));
+    expect(await inTurn(50, () => resultOf(cluster, { tenant: 'a' }))).toEqual(Array(50).fill(429));
     expect(cluster.snapshot()).toMatchObject({ observeOnly: true, calls: 50 });
     expect(cluster.snapshot().observed.throttled).toBeGreaterThan(10);
   });

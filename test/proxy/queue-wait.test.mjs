@@ -30,15 +30,15 @@ describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
 });
 
 describe('a request with a timeout of 1 s', () => {
-  const queue = () => steppedPipeline({ timeoutMs: 1000 });
+  const queue = (options) => steppedPipeline({ timeoutMs: 1000, ...options });
 
-  test('that a limit holds back is refused after half of it', () => {
-    const { clock, pipeline, refusals, arrive, limitToTwo } = queue();
+  test('that a limit holds back is refused once it is gone', () => {
+    const { clock, pipeline, refusals, arrive } = queue({ maxConcurrency: 1 });
     arrive();
-    limitToTwo();
-    while (pipeline.take() !== undefined) arrive();
+    pipeline.take();
+    arrive();
     clock.advance(2000);
-    expect(refusals).toEqual([['overloaded', 500]]);
+    expect(refusals).toEqual([['overloaded', 1000]]);
   });
 
   test('that only waits for its turn may start until all of it is gone', () => {

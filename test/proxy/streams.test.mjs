@@ -141,7 +141,7 @@ describe.concurrent('an upload', () => {
   });
 
   it('that asks first is refused without a 100 by a listener that is full', async (t) => {
-    const { url, seen } = await proxied(t, hang, { listener: { maxConcurrency: 1 } });
+    const { url, seen } = await proxied(t, hang, { listener: { maxConcurrency: 1, maxWaitMs: 100 } });
     dial(t, url, head('GET /'));
     await until(() => seen().length > 0);
     expect(await askFirst(url)).toMatchObject({

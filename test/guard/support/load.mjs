@@ -66,7 +66,7 @@ export async function fullGuard(test, { handler = answerOk, options, ...rest } =
   let held;
   const node = await guarded(test, {
     ...rest,
-    options: { maxConcurrency: 1, ...options },
+    options: { maxConcurrency: 1, maxWaitMs: 100, ...options },
     handler: (request, response) => (request.url === '/held' ? (held = response) : handler(request, response)),
   });
   const answer = send(node.at, '/held').catch(() => {});

@@ -48,6 +48,7 @@ async function main() {
   if (acceptMs) server.on('connection', () => block(acceptMs));
   guard = createGuard(server, { exempt: '/books', ...options });
   guard.on('shedding', ({ active }) => sheddingEvents.push(active));
+  guard.on('shedding', ({ active }) => active && console.log('shedding'));
   if (!server.listening) await new Promise((resolve) => server.once('listening', resolve));
   console.log('port', server.address().port);
 }
