@@ -37,7 +37,7 @@ export class Ticket implements Queued<Ticket> {
   sample: Sample | undefined;
   /** When its caller left, if that was before it started. */
   leftAt: number | undefined;
-  wasLostFirst = false;
+  wasLostFirst: boolean | undefined;
 
   constructor(request: QueuedRequest, route: GuardRoute, isObserved: boolean) {
     this.request = request;

@@ -12,8 +12,8 @@ export interface Queued<T extends Waiter> extends Waiter {
   readonly partition: Partition<T>;
   /** Set by the queue while it waits. */
   place: Place<T> | undefined;
-  /** Set by the queue if its caller left when no older one still waited. */
-  wasLostFirst?: boolean;
+  /** Set by the queue once its caller has left: whether all older callers are gone too. */
+  wasLostFirst?: boolean | undefined;
 }
 
 export interface QueueSettings {
@@ -138,6 +138,7 @@ export class Queue<T extends Queued<T>> {
   remove(item: T): void {
     const { partition, place } = item;
     if (place === undefined) return;
+    if (isFirst(item)) markLostAfter(place);
     item.place = undefined;
     partition.remove(place);
     this.#length--;
@@ -151,6 +152,7 @@ export class Queue<T extends Queued<T>> {
    */
   noteLeft(item: T, now: number): void {
     item.wasLostFirst = isFirst(item);
+    if (item.wasLostFirst) markLostAfter(item.place);
     if (!item.wasLostFirst || now - item.arrivedAt < MIN_PATIENCE_MS) return;
     item.partition.noteLeft(item, now);
     item.partition.overload.noteLost(now - item.arrivedAt, now);
@@ -205,6 +207,11 @@ export class Queue<T extends Queued<T>> {
 /** A request may stay in line without its caller. */
 function isFirst<T extends Queued<T>>({ place }: T): boolean {
   return place?.older === undefined || place.older.item.wasLostFirst === true;
+}
+
+/** Those that left out of turn would otherwise pass for older callers that still wait, and hide every later loss. */
+function markLostAfter<T extends Queued<T>>(place: Place<T> | undefined): void {
+  for (let next = place?.newer; next?.item.wasLostFirst === false; next = next.newer) next.item.wasLostFirst = true;
 }
 
 /** Among partitions, the longer wait goes first. So one that serves its newest cannot starve one that keeps up. */
