@@ -49,6 +49,24 @@ describe.concurrent('work whose caller has gone', () => {
     t.expect((await books()).sheddingEvents[0]).toBe(true);
   });
 
+  it('shows overload also after one caller has left out of turn', async (t) => {
+    const { at, guard } = await fullGuard(t, { options: { maxWaitMs: undefined } });
+    const events = [];
+    guard.on('shedding', ({ active }) => events.push(active));
+    async function enqueue() {
+      const { socket } = await connect(at);
+      const { requests } = guard.snapshot();
+      socket.write(head('GET /'));
+      await until(() => guard.snapshot().requests > requests);
+      return () => sleep(500).then(() => socket.destroy());
+    }
+    const [first, second] = await inTurn(2, enqueue);
+    await second();
+    await first();
+    await until(async () => (await (await enqueue())(), events.length > 0), 20_000);
+    t.expect(events[0]).toBe(true);
+  });
+
   it.for([
     ['closes', (socket) => socket.destroy()],
     ['resets', (socket) => socket.resetAndDestroy()],
@@ -108,7 +126,7 @@ describe.concurrent('work whose caller has gone', () => {
 
   it.for([
     ['no settings', {}],
-    ['maxConcurrency', { maxConcurrency: 50 }],
+    ['maxConcurrency', { maxConcurrency: 50, maxWaitMs: 2000 }],
   ])(
     'that is never answered holds up no later request, and the drain only to its deadline, with %s',
     async ([, options], t) => {
