@@ -11,7 +11,7 @@ import { answersIn, connect, head, send } from './support/clients.mjs';
 import { loadFrameworks, SERVERS } from './support/frameworks.cjs';
 import { clusterOf, keepAlive, urlOf } from './support/load.mjs';
 import { addressOf, DIST, runScript } from './support/processes.mjs';
-import { guarded, holding, listen } from './support/servers.mjs';
+import { guarded, listen } from './support/servers.mjs';
 
 beforeAll(loadFrameworks);
 

@@ -2,7 +2,7 @@ import { Duplex } from 'node:stream';
 import { describe, it } from 'vitest';
 import { CLIENTS, ENTRY_POINTS } from '../support/clients.mjs';
 import { until } from '../support/wait.mjs';
-import { answersIn, connect, head, send } from './support/clients.mjs';
+import { connect, head, send } from './support/clients.mjs';
 import { clusterOf, fullGuard, OVERLOADED } from './support/load.mjs';
 import { addressOf, runScript } from './support/processes.mjs';
 import { guarded } from './support/servers.mjs';
