@@ -125,16 +125,28 @@ for (const { kind, isInstalled, start } of STORES) {
       await until(() => !checkout.refunds.enabled);
     });
 
-    test('observe-only starts the requests that wait in a guard, and refusals return with its end', async (context) => {
+    test('observe-only starts the requests that wait in a guard', async (context) => {
+      const place = store.place();
+      const { held, handler } = holding();
+      const node = await followingGuard(context, place.spelling, { handler, maxConcurrency: 1 });
+      const statuses = [node.statusOf('/first'), node.statusOf('/second')];
+      await until(() => node.guard.snapshot().requests === 2 && node.guard.snapshot().waiting === 1);
+      await place.put('observe-only', ON);
+      await until(() => held['/first'] && held['/second']);
+      for (const response of Object.values(held)) response.end();
+      context.expect(await Promise.all(statuses)).toEqual([200, 200]);
+    });
+
+    test('observe-only counts what a guard would refuse, and refusals return with its end', async (context) => {
       const { expect } = context;
       const place = store.place();
       const { held, handler } = holding();
-      const node = await followingGuard(context, place.spelling, { handler, maxConcurrency: 1, maxWaitMs: 50 });
+      const node = await followingGuard(context, place.spelling, { handler, maxConcurrency: 1, maxWaitMs: 0 });
       const first = node.statusOf('/first');
       await until(() => held['/first']);
       expect(await node.statusOf('/early')).toBe(503);
 
-      // A request waits for only 50 ms, so they keep coming until the switch has arrived.
+      // They keep coming until the switch has arrived.
       const answers = [];
       const stream = setInterval(() => answers.push(node.statusOf(`/${answers.length}`)), 20);
       await place.put('observe-only', ON);

@@ -142,10 +142,10 @@ describe.concurrent('the examples', () => {
   });
 });
 
-it('under real overload, gives up every feature in order before it refuses', async (test) => {
+it('under real overload, gives up every feature in order before it sheds', async (test) => {
   const { expect } = test;
   const service = await start(test, new URL('support/hopeless.mjs', import.meta.url));
-  await flood(service.url, ({ refused }) => refused === 'overloaded');
-  await service.said('Event shedding');
+  const answers = await flood(service.url, () => service.after('Event ').includes('shedding on'));
+  expect(answers.map(({ refused }) => refused)).toContain('overloaded');
   expect(service.after('Event ').slice(0, 4)).toEqual(['low off', 'middle off', 'high off', 'shedding on']);
 });

@@ -8,7 +8,7 @@ const server = createServer((request, response) => {
   reply(response, 200, 'ok');
 });
 
-export const guard = createGuard(server);
+export const guard = createGuard(server, { maxWaitMs: 1500 });
 guard.feature('high', { criticality: 'critical' });
 guard.feature('low');
 guard.feature('middle', { criticality: 'sheddable-plus' });
