@@ -73,6 +73,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   readonly #host: CallHost;
   readonly #transport: Transport<Result>;
   readonly #isIdempotent: boolean;
+  readonly #serves: Served | undefined;
   readonly #deadline: CallDeadline;
   #tried: Map<Node, number> | undefined;
   #timer: Timer | undefined;
@@ -93,6 +94,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   constructor(host: CallHost, transport: Transport<Result>, terms: CallTerms, boundTo?: Node) {
     this.#host = host;
     this.#transport = transport;
+    this.#serves = terms.serves;
     this.#isIdempotent = terms.idempotent === true;
     this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
@@ -267,7 +269,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : this.route.limit.latency.meanMs;
     if (this.#deadline.at - now <= neededMs || !this.#transport.canResend()) return undefined;
     const readyAt = queue.earliestChance(this, now);
-    return readyAt <= Math.max(now, this.route.lastChanceAt(this, now)) && resends.pay(outcome, now)
+    return readyAt <= Math.max(now, queue.lastChanceAt(this, now)) && resends.pay(outcome, now)
       ? readyAt
       : undefined;
   }
@@ -297,6 +299,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
   #refuse(reason: RefusalReason): void {
     this.#end();
+    if (this.#serves !== undefined && (reason === 'busy' || reason === 'overloaded')) this.#serves.hasMetOverload = true;
     this.#host.noteRefusal(reason, this.criticality);
     this.#transport.fail(reason);
   }

@@ -248,8 +248,8 @@ export class Control implements CallHost, SlotHost {
   }
 
   #newRoute(name: string): ClusterRoute {
-    const route = new ClusterRoute(name, { emit: this.#emit, isHolding: (now) => this.queue.isHolding(now) });
-    route.limit.isEnabled = this.settings.windows;
+    const route = new ClusterRoute(name, this.#emit);
+    route.limit.window.isEnabled = this.settings.windows;
     route.limit.setNodes(this.#nodes);
     return route;
   }

@@ -50,10 +50,6 @@ export class PendingQueue {
     return this.#queue.isPressed(now);
   }
 
-  isHolding(now: number): boolean {
-    return this.#queue.isHolding(now);
-  }
-
   /** A node for the call, or why it gets none. With neither, the queue has taken it and will send or refuse it. */
   acquire(call: QueuedCall, now: number): Node | RefusalReason | undefined {
     const node = this.#hasRoomFor(call, now) ? this.#pick(call, now) : undefined;
@@ -109,6 +105,11 @@ export class PendingQueue {
     let earliest = Infinity;
     for (const [node, notBefore] of tried) if (node.isUsable) earliest = Math.min(earliest, notBefore);
     return earliest;
+  }
+
+  /** How long a call may pause before it is sent again. */
+  lastChanceAt(call: QueuedCall, now: number): number {
+    return Math.min(now + this.#settings.maxWaitMs, call.route.lastChanceAt(call, now));
   }
 
   stop(): void {

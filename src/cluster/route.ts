@@ -19,11 +19,6 @@ export interface QueuedCall extends PickedCall, Queued<QueuedCall> {
   turnAway(reason: RefusalReason): void;
 }
 
-export interface RouteOwner {
-  readonly emit: Emit;
-  readonly isHolding: (now: number) => boolean;
-}
-
 const USUAL_WEIGHT = 0.05;
 /** Added to each latency, so that noise among very quick nodes does not count. */
 const NOISE_MS = 5;
@@ -36,8 +31,8 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
   lastAddress = '';
   #usualLog: number | undefined;
 
-  constructor(name: string, owner: RouteOwner) {
-    super(name, { paces: true, isHolding: owner.isHolding, onChange: () => this.#tell(owner) });
+  constructor(name: string, emit: Emit) {
+    super(name, { seesAllLoad: false, onChange: () => this.#tell(emit) });
   }
 
   /** Its limit for each usable node. */
@@ -55,7 +50,7 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
 
   reconfigure({ windows }: ControlSettings, hasChanged: HasChanged): void {
     if (!windows) this.limit.lift();
-    this.limit.isEnabled = windows;
+    this.limit.window.isEnabled = windows;
     if (hasChanged('trip')) this.health = new RouteHealth();
   }
 
@@ -74,7 +69,7 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
     else this.streams.set(node, open);
   }
 
-  #tell({ emit }: RouteOwner): void {
+  #tell(emit: Emit): void {
     const { latency, queueingMs, running } = this.limit;
     const evidence = { latencyMs: latency.meanMs, queueingMs, running };
     emit('window', { route: this.name, address: this.lastAddress, window: this.window, evidence });

@@ -46,8 +46,8 @@ export class Admission implements Pressure {
     this.#watcher = watcher;
     this.fixedLimit = new FixedLimit(settings, () => this.#wake());
     this.routes = new RouteTable((name) => {
-      const route = new GuardRoute(name, { paces: false, isHolding: (now) => this.#queue.isHolding(now) });
-      route.limit.isEnabled = settings.maxConcurrency === undefined;
+      const route = new GuardRoute(name, { seesAllLoad: true });
+      route.limit.window.isEnabled = settings.maxConcurrency === undefined;
       return route;
     });
     this.#queue = new Queue({ maxWaiting: DEFAULT_MAX_WAITING, maxWaitMs: settings.maxWaitMs ?? Infinity }, clock, {

@@ -140,7 +140,9 @@ export class RequestPermit implements Permit, QueuedRequest {
     if (this.#stage !== 'running') return;
     this.#stage = 'answered';
     stats.outcomes[verdict === 'success' ? verdict : 'failure']++;
-    if (isTimed) ticket!.partition.teach(ticket!, verdict, !this.#context.isClosed, now);
+    // Whatever status it fails with, its other calls were wasted. It is cheaper to hold the whole request back here.
+    const lesson = verdict === 'failure' && this.#context.hasMetOverload === true ? 'overloaded' : verdict;
+    if (isTimed) ticket!.partition.teach(ticket!, lesson, !this.#context.isClosed, now);
     queue.vacate(ticket!);
     this.#tellGates(verdict !== 'success', now);
     if (this.#isUnseen) this.#finish();

@@ -9,6 +9,8 @@ export interface RequestContext {
   /** Either of these makes the deadline lapse, so that background work is not cut off by it. */
   isAnswered: boolean;
   isClosed: boolean;
+  /** A call on its behalf was refused for overload. */
+  hasMetOverload?: boolean;
 }
 
 const SHARED = Symbol.for('weirgate.context.v1');

@@ -2,9 +2,12 @@
 
 const SLOWNESS_WEIGHT = 0.2;
 /** In logs. A node is taken to be slow only past this, so that chance leaves equal nodes equal. */
-const NOISE = 0.3;
-const POWER = 1.5;
+const NOISE = 0.12;
+/** Past that, its load counts as its latency to this power, up to a bound that still leaves it a call now and then. */
+const POWER = 3.5;
 const MAX_SLOWNESS = 30;
+/** Less than this is forgotten. */
+const MIN_QUICK_ERRORS = 0.01;
 
 export class NodeLoad {
   /** The bodies, streams and upgraded sockets that are open. */
@@ -20,7 +23,7 @@ export class NodeLoad {
   quickErrors(now: number): number {
     if (this.#quickErrors === 0) return 0;
     const left = this.#quickErrors * Math.exp((this.#erredAt - now) / this.#fadeMs);
-    return left < 0.01 ? (this.#quickErrors = 0) : left;
+    return left < MIN_QUICK_ERRORS ? (this.#quickErrors = 0) : left;
   }
 
   noteQuickError(usualMs: number, now: number): void {

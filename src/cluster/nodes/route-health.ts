@@ -5,7 +5,6 @@ import { OutlierDetector, PeerRecord } from '../../policy/breaker/outlier-detect
 import type { Node } from './node.js';
 
 interface Ban {
-  readonly backoff: Backoff;
   openMs: number;
   until: number;
 }
@@ -13,6 +12,8 @@ interface Ban {
 export class RouteHealth {
   readonly #peers = new PeerRecord();
   readonly #detectors = new WeakMap<Node, OutlierDetector>();
+  /** These outlast a ban, so that a route that keeps relapsing stays away for longer. */
+  readonly #backoffs = new WeakMap<Node, Backoff>();
   readonly #bans = new Map<Node, Ban>();
 
   /** The nodes to avoid now, if there are any. */
@@ -34,7 +35,7 @@ export class RouteHealth {
 
   noteSuccess(node: Node, now: number): void {
     this.#detectorOf(node).record('success', 'in-service', 0, 0, now);
-    if (this.#bans.size > 0) this.#bans.delete(node);
+    if (this.#bans.size > 0 && this.#bans.delete(node)) this.#backoffs.get(node)!.noteServing(now);
   }
 
   /** Returns the evidence if the route should now avoid the node, and did not before. */
@@ -42,16 +43,17 @@ export class RouteHealth {
     const detector = this.#detectorOf(node);
     const cause = detector.record('failure', 'in-service', 0, 0, now);
     const ban = this.#bans.get(node);
-    if (ban !== undefined) ban.until = now + (ban.openMs = ban.backoff.goOut(now));
+    if (ban !== undefined) ban.until = now + (ban.openMs = this.#backoffs.get(node)!.goOut(now));
     // With `no-success`, it may fail everywhere.
     return ban === undefined && cause === 'failing' ? detector.evidence('in-service', now) : undefined;
   }
 
   /** Returns for how long. */
   ban(node: Node, settings: Required<BackoffSettings>, now: number): number {
-    const backoff = new Backoff(settings);
+    const backoff = this.#backoffs.get(node) ?? new Backoff(settings);
+    this.#backoffs.set(node, backoff);
     const openMs = backoff.goOut(now);
-    this.#bans.set(node, { backoff, openMs, until: now + openMs });
+    this.#bans.set(node, { openMs, until: now + openMs });
     this.#detectorOf(node).clear();
     return openMs;
   }

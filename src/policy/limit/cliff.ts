@@ -4,28 +4,38 @@
  * each fall makes it slower.
  */
 
+/** Shares of the safe load: where the limit is put, from where a fall is the edge's doing, and past which there was none. */
 const MARGIN = 0.85;
-/** The share by which the edge moves out in a round, after the first fall and at the least. */
+const NEAR = 0.9;
+const PASSED = 1.5;
+/** The share by which the limit nears the edge in a round: after the first fall, and what each later one divides it by. */
 const FIRST_STEP = 0.02;
+const CAUTION = 4;
 const MIN_STEP = 0.001;
-/** An edge that has been passed by this much was none. */
-const FORGOTTEN_AT = 1.5;
 
 export class Cliff {
   maxSize = Infinity;
   #safeLoad = Infinity;
   #step = FIRST_STEP;
 
-  /** `safeLoad` is the load of the best round before the fall. */
+  get isKnown(): boolean {
+    return this.maxSize !== Infinity;
+  }
+
+  /** A pause of the node also makes latency leap, whatever the load. So a leap here means that there is no cliff. */
+  get isFarOff(): boolean {
+    return this.isKnown && this.maxSize < NEAR * this.#safeLoad;
+  }
+
   noteFall(safeLoad: number): void {
-    this.#step = this.maxSize === Infinity ? FIRST_STEP : Math.max(MIN_STEP, this.#step / 4);
+    this.#step = this.isKnown ? Math.max(MIN_STEP, this.#step / CAUTION) : FIRST_STEP;
     this.#safeLoad = safeLoad;
     this.maxSize = Math.max(1, MARGIN * safeLoad);
   }
 
   noteRound(): void {
     this.maxSize *= 1 + this.#step;
-    if (this.maxSize > FORGOTTEN_AT * this.#safeLoad) this.forget();
+    if (this.maxSize > PASSED * this.#safeLoad) this.forget();
   }
 
   forget(): void {

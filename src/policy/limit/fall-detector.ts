@@ -1,5 +1,5 @@
 /** A limit must go on earning its place. This notices when throughput under it has fallen well below its best. */
-import type { Round } from './rounds.js';
+import { ALIKE, type Round } from './rounds.js';
 
 /** The share of its best that is a fall: while the limit is still shrinking, and once it has come to rest. */
 const FALLEN = 0.65;
@@ -14,29 +14,35 @@ export class FallDetector {
   /** The rounds in a row that have shown a fall. */
   rounds = 0;
 
-  /**
-   * With `isCalm`, the round shows the route as it now is with no queue, so better days no longer count. Under `minRate`
-   * it is a fall, whatever the best has been.
-   */
-  noteRound(round: Round, isCalm: boolean, isHeld: boolean, isShrinking: boolean, minRate: number): void {
-    const { best } = this;
-    const share = isShrinking ? FALLEN : FALLEN_AT_REST;
-    const hasFallen = isHeld && round.rate < Math.max(minRate, share * (best?.rate ?? 0));
-    this.rounds = hasFallen ? this.rounds + 1 : 0;
-    if (best === undefined || isCalm) this.best = round;
-    // Half way, since the best of many rounds is partly luck.
-    else if (round.rate > best.rate) this.best = { ...round, rate: (round.rate + best.rate) / 2 };
+  /** For a round in which calls were held back. Under `minRate` it is a fall, whatever the best has been. */
+  noteHeld(round: Round, isShrinking: boolean, minRate: number): void {
+    const fallenRate = (isShrinking ? FALLEN : FALLEN_AT_REST) * (this.best?.rate ?? 0);
+    this.rounds = round.rate < Math.max(minRate, fallenRate) ? this.rounds + 1 : 0;
+    this.#keepIfBest(round);
   }
 
-  /** The load of the best round, if this one looks like the far side of a cliff. */
-  safeLoadBefore({ latencyMs, rate }: Round): number | undefined {
+  /** A round with no queue shows the route as it now is, so better days no longer count. */
+  noteFree(round: Round, hasQueue: boolean): void {
+    this.rounds = 0;
+    if (hasQueue) this.#keepIfBest(round);
+    else this.best = round;
+  }
+
+  /** A caller's share of the throughput comes and goes with the others', so it needs a deeper fall than a server. */
+  mayBeCliff({ latencyMs, rate }: Round, baselineMs: number, seesAllLoad: boolean): boolean {
     const { best } = this;
-    if (best === undefined || best.load < MIN_SAFE_LOAD) return undefined;
-    return latencyMs > LEAP * best.latencyMs && rate < FALLEN * best.rate ? best.load : undefined;
+    if (best === undefined || best.load < MIN_SAFE_LOAD || latencyMs < LEAP * baselineMs) return false;
+    return rate < (seesAllLoad ? 1 / ALIKE : FALLEN_AT_REST) * best.rate;
   }
 
   forget(): void {
     this.best = undefined;
     this.rounds = 0;
+  }
+
+  /** Half way, since the best of many rounds is partly luck. */
+  #keepIfBest(round: Round): void {
+    const { rate } = this.best ?? round;
+    if (round.rate >= rate) this.best = { ...round, rate: (round.rate + rate) / 2 };
   }
 }

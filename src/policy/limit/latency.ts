@@ -22,8 +22,8 @@ export class Latency {
   }
 
   add(latencyMs: number): void {
-    this.lowestMs = Math.min(this.lowestMs, latencyMs);
     this.lastMs = latencyMs;
+    this.lowestMs = Math.min(this.lowestMs, latencyMs);
     const weight = Math.max(WEIGHT, 1 / ++this.#samples);
     if (this.#samples > 1) this.#deviationMs += weight * (Math.abs(latencyMs - this.meanMs) - this.#deviationMs);
     this.meanMs += weight * (latencyMs - this.meanMs);

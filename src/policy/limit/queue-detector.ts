@@ -32,14 +32,15 @@ export class QueueDetector {
 
   /**
    * A slowdown looks like a queue at first, since its quickest answers come first. The calls that were under way at the
-   * proof were sent into a higher load, so they tell which it was.
+   * proof were sent into a higher load, so they tell which it was. Returns their round if it was a slowdown.
    */
-  isRefutedBy(sample: Sample, now: number): boolean {
+  refutation(sample: Sample, now: number): Round | undefined {
     const proof = this.#proof;
-    if (proof === undefined || sample.number > proof.sent) return false;
-    const isRefuted = (this.#underWay.add(sample, Infinity, now)?.rate ?? 0) > CLEARLY * proof.round.rate;
-    if (isRefuted) this.#proof = undefined;
-    return isRefuted;
+    if (proof === undefined || sample.number > proof.sent) return undefined;
+    const round = this.#underWay.add(sample, Infinity, now);
+    if (round === undefined || round.load < CLEARLY * proof.round.load) return undefined;
+    this.#proof = undefined;
+    return round.latencyMs < ALIKE * proof.round.latencyMs ? round : undefined;
   }
 
   forget(): void {

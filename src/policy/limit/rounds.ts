@@ -17,7 +17,6 @@ const ENOUGH_SAMPLES = 32;
 
 export class Rounds {
   #since = 0;
-  #lastMs = 0;
   #samples = 0;
   #loads = 0;
   #latencies = 0;
@@ -36,7 +35,7 @@ export class Rounds {
     this.#squares += latencyMs ** 2;
     this.#quickestMs = Math.min(this.#quickestMs, latencyMs);
     const spanMs = now - this.#since;
-    if (samples < MIN_SAMPLES || 2 * spanMs < Math.max(this.#lastMs, this.#latencies / samples)) return undefined;
+    if (samples < MIN_SAMPLES || 2 * spanMs < this.#latencies / samples) return undefined;
     // Quick answers come first. While the load has spent far longer in flight than they did, slow ones are still to come.
     if ((this.#loads / samples - 1) * spanMs > 2 * this.#latencies && spanMs < timeoutMs) return undefined;
     const spread = (samples * this.#squares) / this.#latencies ** 2 - 1;
@@ -49,7 +48,6 @@ export class Rounds {
       rate: this.#loads / this.#latencies,
     };
     this.#lastSpread = spread;
-    this.#lastMs = round.latencyMs;
     this.restart();
     return round;
   }

@@ -50,10 +50,15 @@ export class Silence {
     this.#slowSince = sentAt;
   }
 
+  wasOvertaken({ number }: Sample): boolean {
+    return number <= this.#lastAnswered;
+  }
+
   /** Returns whether it counts, which it does not if it was overtaken. */
-  noteLost({ number }: Sample): boolean {
-    if (number > this.#lastAnswered) this.#lost++;
-    return number > this.#lastAnswered;
+  noteLost(sample: Sample): boolean {
+    if (this.wasOvertaken(sample)) return false;
+    this.#lost++;
+    return true;
   }
 
   forget(): void {

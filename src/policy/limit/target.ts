@@ -1,29 +1,37 @@
 /**
- * The latency at which a limit holds its route: horizon * (0.25 + 0.25 / sqrt(1 + size for each node)).
+ * The latency at which a limit holds its route.
  *
- * The horizon is the callers' timeout. All who share a pool see the same queue and aim at the same share of it, and a
- * small limit aims higher than a large one, so they even out without talking. A long timeout would mean a long queue
- * where it cannot be reordered. So a route that has proven its queue gets a short horizon, for a while.
+ * Slow answers alone are no reason to send less, so at first it is 0.7 of the callers' timeout. Once calls have come too
+ * late, or a queue is proven, it is horizon * 0.25 * (1 + 1 / sqrt(1 + size for each node)). All who share a pool see
+ * the same queue, and a small limit aims higher than a large one, so they even out without talking.
+ *
+ * The horizon is the timeout. But a long timeout would mean a long queue where it cannot be reordered, so a route that
+ * has proven its queue gets a short horizon for a while.
  */
 import { type Baseline, OVER_FLOOR } from './baseline.js';
 
 const SHARE = 0.25;
-/** Where the tail is more than this multiple of the mean, the target is lower in step, to keep the tail in time. */
-const USUAL_SPREAD = 1.5;
 /** Past this share of the timeout, calls begin to come too late. */
-export const LATE_SHARE = 0.7;
+const LATE_SHARE = 0.7;
+/** The target is for a tail of this multiple of the mean. With a longer tail it is lower in step. */
+const USUAL_SPREAD = 1.5;
 /** A short horizon is this many baselines, rounded up to 500 ms times a power of two, so that callers agree on it. */
 const BASELINES_PER_HORIZON = 10;
 const MIN_HORIZON_MS = 500;
-/** A short horizon is given up after this many of its length, to see whether the queue is still there. */
+/** It is given up after this many times its length, to see whether the queue is still there. */
 const PROOF_HORIZONS = 64;
-const TIMEOUT_WEIGHT = 0.1;
+/** Of each call, in the mean timeout and in the share that comes too late. */
+const WEIGHT = 0.1;
+/** A healthy tail stays under this share. Two timeouts close together pass it. */
+const TOO_LATE_SHARE = 0.15;
 
 export class Target {
   timeoutMs = 0;
   /** The nodes' guards keep the queue, and do it better, since they see every caller. The limit only bounds it. */
   leavesQueueToGuards = false;
+  hasBeenLate = false;
   readonly #baseline: Baseline;
+  #tooLateShare = 0;
   /** `Infinity` while no queue is proven. */
   #horizonMs = Infinity;
   #minHorizonMs = MIN_HORIZON_MS;
@@ -42,41 +50,49 @@ export class Target {
     return this.#horizonMs < this.timeoutMs;
   }
 
+  get lateMs(): number {
+    return LATE_SHARE * this.timeoutMs;
+  }
+
   /** For a route that usually takes `usualMs`. */
   shortHorizonMs(usualMs: number): number {
     return Math.min(this.timeoutMs, Math.max(MIN_HORIZON_MS, BASELINES_PER_HORIZON * usualMs));
   }
 
-  /** No target is lower, so latency under this needs no explaining. */
+  /** Latency under this is not worth a limit. */
   lowestMs(usualMs: number): number {
     return Math.max(OVER_FLOOR * usualMs, SHARE * this.shortHorizonMs(usualMs));
   }
 
   ms(sizePerNode: number, spread: number): number {
-    const share = this.leavesQueueToGuards
-      ? LATE_SHARE
-      : Math.min(1, USUAL_SPREAD / spread) * (SHARE + SHARE / Math.sqrt(1 + sizePerNode));
-    return Math.max(OVER_FLOOR * this.#baseline.floorMs, share * Math.min(this.timeoutMs, this.#horizonMs));
+    const floorMs = OVER_FLOOR * this.#baseline.floorMs;
+    if (this.leavesQueueToGuards || !(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
+    const share = SHARE * (1 + 1 / Math.sqrt(1 + sizePerNode)) * (USUAL_SPREAD / spread);
+    return Math.max(floorMs, share * Math.min(this.timeoutMs, this.#horizonMs));
   }
 
   noteTimeout(timeoutMs: number): void {
-    this.timeoutMs += (timeoutMs - this.timeoutMs) * (this.timeoutMs === 0 ? 1 : TIMEOUT_WEIGHT);
+    this.timeoutMs += (timeoutMs - this.timeoutMs) * (this.timeoutMs === 0 ? 1 : WEIGHT);
   }
 
-  /** Where some calls go round the queue, their mix can change with no queue at all. Then the horizon stays long. */
-  noteProof(delaysAll: boolean, now: number): void {
+  /** For each call that ends under a limit. */
+  noteEnd(isTooLate: boolean): void {
+    this.#tooLateShare += WEIGHT * (Number(isTooLate) - this.#tooLateShare);
+    this.hasBeenLate ||= this.#tooLateShare > TOO_LATE_SHARE;
+  }
+
+  noteProof(now: number): void {
     const wantedMs = Math.max(this.#minHorizonMs, BASELINES_PER_HORIZON * this.#baseline.ms);
-    const roundedMs = MIN_HORIZON_MS * 2 ** Math.ceil(Math.log2(wantedMs / MIN_HORIZON_MS));
-    this.#horizonMs = delaysAll ? roundedMs : Number.MAX_VALUE;
+    this.#horizonMs = MIN_HORIZON_MS * 2 ** Math.ceil(Math.log2(wantedMs / MIN_HORIZON_MS));
     this.#provenUntil = now + PROOF_HORIZONS * this.#horizonMs;
   }
 
-  /** With the target back at its highest, the limit grows until the queue has been proven anew, or nobody waits. */
+  /** With the target back up, the limit grows until the queue has been proven anew, or nobody waits. */
   expireProof(now: number): void {
     if (this.isShort && now >= this.#provenUntil) this.dropProof();
   }
 
-  /** The short horizon has cost throughput. The next is longer, and puts its target well above `latencyMs`. */
+  /** The short horizon has cost throughput. The next is longer, and puts its target above `latencyMs`. */
   stretch(latencyMs: number): void {
     this.#minHorizonMs = Math.max(2 * this.#horizonMs, latencyMs / SHARE);
     this.dropProof();
@@ -88,6 +104,8 @@ export class Target {
 
   forget(): void {
     this.dropProof();
+    this.hasBeenLate = false;
+    this.#tooLateShare = 0;
     this.#minHorizonMs = MIN_HORIZON_MS;
   }
 }

@@ -20,8 +20,9 @@ export interface Waiter {
 
 /** How long a request waits if its caller states no deadline. */
 const ASSUMED_PATIENCE_MS = 30_000;
-/** However slow its route is, a call may wait for this share of its time. */
+/** However slow or quick its route is, a call may wait for between these shares of its time. */
 const MIN_WAIT_SHARE = 0.2;
+const MAX_WAIT_SHARE = 0.95;
 /** While shedding, what has waited for this share of its caller's patience will hardly be reached. */
 const SHED_WAIT_SHARE = 0.5;
 const PATIENCE_WEIGHT = 0.2;
@@ -94,10 +95,11 @@ export class Partition<T extends Waiter> {
   /** The last moment at which it may start. While others are lost, that is when it will most likely end in time. */
   lastChanceAt({ arrivedAt, deadline }: Waiter, now: number): number {
     if (deadline === Infinity) return arrivedAt + ASSUMED_PATIENCE_MS;
-    const minWaitMs = Math.max(MIN_PATIENCE_MS, MIN_WAIT_SHARE * (deadline - arrivedAt));
-    const { latency, baseline } = this.limit;
-    const neededMs = this.overload.lost(now) > 0 ? latency.tailMs : Math.min(baseline.ms, latency.meanMs);
-    return Math.min(deadline, Math.max(arrivedAt + minWaitMs, deadline - neededMs));
+    const patienceMs = deadline - arrivedAt;
+    const { latency, targetMs } = this.limit;
+    const neededMs = this.overload.lost(now) > 0 ? latency.tailMs : Math.min(targetMs, latency.meanMs);
+    const waitMs = Math.min(MAX_WAIT_SHARE * patienceMs, Math.max(MIN_WAIT_SHARE * patienceMs, patienceMs - neededMs));
+    return Math.min(deadline, arrivedAt + Math.max(MIN_PATIENCE_MS, waitMs));
   }
 
   /** When waiting becomes useless. */

@@ -64,12 +64,6 @@ export class Queue<T extends Queued<T>> {
     return now - oldestAt;
   }
 
-  /** Whether any route's limit holds somebody back. */
-  isHolding(now: number): boolean {
-    for (const { limit } of this.#busy) if (!limit.hasRoom(now)) return true;
-    return false;
-  }
-
   /** Whether a queue stands and grows, or has just refused somebody. */
   isPressed(now: number): boolean {
     for (const { overload, oldestArrivalAt } of this.#busy)

@@ -13,6 +13,7 @@ const MAX_PATH = 200;
 interface Entry {
   usedAt: number;
   readonly isIdle: boolean;
+  readonly limit: { lift(): void };
 }
 
 export class RouteTable<P extends Entry> {
@@ -61,8 +62,9 @@ export class RouteTable<P extends Entry> {
   #prune(now: number): void {
     if (now - this.#prunedAt < PRUNE_EVERY_MS) return;
     this.#prunedAt = now;
-    for (const [name, { usedAt, isIdle }] of this.#byName) {
+    for (const [name, { usedAt, isIdle, limit }] of this.#byName) {
       if (now - usedAt < IDLE_ROUTE_MS || !isIdle) continue;
+      limit.lift();
       this.#byName.delete(name);
       this.#byPath.clear();
     }
