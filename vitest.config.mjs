@@ -25,8 +25,7 @@ const LISTED = [
     include: [
       'test/{config,policy}/**/*.test.mjs',
       'test/cluster/{attempts,node-life,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/guard/{admission-model,capacity,dependency,out-of-order,own-breaker,queue-proof,scheduler,swamped,timing}.test.mjs',
-      'test/sim/{engine,leaps,reality,scenario-file,slowdown}.test.mjs',
+      'test/sim/{chains,engine,leaps,reality,rules,scenario-file,slowdown}.test.mjs',
     ],
     ...SIMULATED,
   },

@@ -12,7 +12,7 @@ function full(options) {
 }
 
 describe('waiting calls', () => {
-  it('leave by criticality, and the newest first', () => {
+  it('leave by criticality, and the oldest first', () => {
     const { cluster, running } = full();
     const levels = ['sheddable', 'critical', 'critical-plus', 'critical', 'sheddable-plus'];
     const waiting = levels.map((criticality) => cluster.call({ criticality }));
@@ -22,7 +22,7 @@ describe('waiting calls', () => {
       call = waiting.find((each) => each.attempts.length > 0 && each.ending === undefined);
       order.push(waiting.indexOf(call));
     }
-    expect(order).toEqual([2, 3, 1, 4, 0]);
+    expect(order).toEqual([2, 1, 3, 4, 0]);
   });
 
   it('are refused while there is still time to tell the caller', () => {
@@ -93,7 +93,7 @@ describe('observe-only mode', () => {
   ])('sends every call to nodes that answer %s, and counts them as %s', (outcome, reason) => {
     const cluster = new FakeCluster({ observeOnly: true });
     cluster.backend = () => [outcome, 1];
-    expect(attemptsOn(cluster.load(100, 10_000))).toBe(1000);
+    expect(attemptsOn(cluster.load(100, 10_000, { tenant: 'a' }))).toBe(1000);
     expect(cluster.snapshot.refused).toEqual({});
     expect(cluster.snapshot.observed[reason]).toBeGreaterThan(500);
   });

@@ -1,6 +1,5 @@
 // Callers that the simulator's open-loop load does not model.
 import { describe, expect, it } from 'vitest';
-import { AdaptiveLimit } from '../../src/policy/limit/adaptive-limit.js';
 import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 /** One node that works on one call at a time, in order. */
@@ -51,14 +50,17 @@ describe('a healthy node', () => {
 });
 
 describe('a window', () => {
-  it('pauses for no more than 400 times the base, however slow the last answer was', () => {
-    const window = new AdaptiveLimit(10_000, () => {});
-    let now = 0;
-    const send = () => window.noteSent(1, now);
-    for (let i = 0; i < 20; i++) window.noteAnswer(send(), 1, 0, (now += 40));
-    for (let i = 0; i < 6; i++) window.noteTimeout(send(), 1, (now += 10_000));
-    for (let i = 0; i < 2; i++) window.noteAnswer(send(), 1, 0, (now += 9000));
-    expect(window.pauseMs(9000)).toBeCloseTo(16_000);
+  it('never pauses for long, however many calls were lost', () => {
+    const cluster = serialNode(40);
+    cluster.load(10, 5000);
+    cluster.backend = () => ['success', 9000];
+    cluster.load(10, 5000);
+    cluster.backend = () => ['success', 1e9];
+    const sentAt = cluster.load(10, 120_000).flatMap(({ attempts }) => attempts.map(({ at }) => at));
+    const gaps = sentAt.sort((a, b) => a - b).map((at, i) => at - (sentAt[i - 1] ?? at));
+    expect(sentAt.at(-1)).toBeGreaterThan(cluster.clock.now() - 21_000);
+    // One timeout, and one pause.
+    expect(Math.max(...gaps)).toBeLessThan(21_000);
   });
 
   it('is lifted once the overload is over', () => {

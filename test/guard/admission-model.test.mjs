@@ -78,8 +78,8 @@ describe('admission', () => {
 
 describe('a queue before a server that starts a request every millisecond', () => {
   /** Returns when the first request was refused. */
-  function refusesAtMs({ atFirst = 0, perMs, canDegrade }) {
-    const { clock, pipeline, refusals, arrive, answer } = steppedPipeline({ canDegrade });
+  function refusesAtMs({ atFirst = 0, perMs, timeoutMs }) {
+    const { clock, pipeline, refusals, arrive, answer } = steppedPipeline({ timeoutMs });
     for (let ms = 0, arrived = 0; ms < 10_000 && refusals.length === 0; ms++) {
       for (; arrived < atFirst + perMs * ms; arrived++) arrive();
       const permit = pipeline.take();
@@ -89,12 +89,15 @@ describe('a queue before a server that starts a request every millisecond', () =
     return refusals[0]?.[1];
   }
 
-  it('is shed within a second when it grows, and later while features can still be switched off', () => {
-    const soonMs = refusesAtMs({ perMs: 1.5 });
-    expect(soonMs).toBeLessThan(1000);
-    const laterMs = refusesAtMs({ perMs: 1.5, canDegrade: true });
-    expect(laterMs).toBeGreaterThan(soonMs + 1000);
-    expect(laterMs).toBeLessThan(3000);
+  it('refuses nobody who has time to wait, however it grows', () => {
+    expect(refusesAtMs({ perMs: 1.5 })).toBeUndefined();
+  });
+
+  it('refuses once it has grown past the time that callers have, and no sooner', () => {
+    // The wait reaches 500 ms after one second.
+    const atMs = refusesAtMs({ perMs: 1.5, timeoutMs: 500 });
+    expect(atMs).toBeGreaterThan(900);
+    expect(atMs).toBeLessThan(1500);
   });
 
   it.each([0.7, 0.85])('is never shed while it drains, with %f more coming each millisecond', (perMs) => {

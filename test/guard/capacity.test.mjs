@@ -94,7 +94,7 @@ describe('a server with spare capacity refuses nothing', () => {
   });
 });
 
-describe('a server at four times its capacity', () => {
+describe('a server at four times its capacity, whose callers wait a second', () => {
   const CAPACITY = 40;
   const COSTS = {
     'the CPU': (server) => computing(server, 25),
@@ -111,7 +111,7 @@ describe('a server at four times its capacity', () => {
   it.each(CASES)('soon refuses the excess and stays busy, when %s is the limit, with %s', (limit, connections) => {
     for (const seed of SEEDS) {
       const server = new SimulatedServer({ seed });
-      const work = { ...COSTS[limit](server), isOnNewConnection: connections !== 'keep-alive' };
+      const work = { ...COSTS[limit](server), timeoutMs: 1000, isOnNewConnection: connections !== 'keep-alive' };
       server.offer(4 * CAPACITY, 5000, () => work);
       const later = server.offer(4 * CAPACITY, 5000, () => work);
       server.run(3000);
@@ -133,7 +133,7 @@ describe('a server at four times its capacity', () => {
   it('refuses the least critical requests and serves the rest', () => {
     for (const seed of SEEDS) {
       const server = new SimulatedServer({ seed });
-      const termsOf = (id) => ({ ...computing(server, 25), criticality: id % 16 === 0 ? 'critical' : 'sheddable' });
+      const termsOf = (id) => ({ ...computing(server, 25), timeoutMs: 1000, criticality: id % 16 === 0 ? 'critical' : 'sheddable' });
       const requests = server.offer(4 * CAPACITY, 5000, termsOf);
       server.run(3000);
       const critical = requests.filter(({ criticality }) => criticality === 'critical');

@@ -32,22 +32,22 @@ describe.for(ROLES)("a wait of 200 ms in an %s listener's queue", (role) => {
 describe('a request with a timeout of 1 s', () => {
   const queue = (options) => steppedPipeline({ timeoutMs: 1000, ...options });
 
-  test('that a limit holds back is refused once it is gone', () => {
+  test('that a limit holds back is refused while there is still time to say so', () => {
     const { clock, pipeline, refusals, arrive } = queue({ maxConcurrency: 1 });
     arrive();
     pipeline.take();
     arrive();
     clock.advance(2000);
-    expect(refusals).toEqual([['overloaded', 1000]]);
+    expect(refusals).toEqual([['overloaded', expect.toSatisfy((atMs) => atMs >= 950 && atMs < 1000)]]);
   });
 
-  test('that only waits for its turn may start until all of it is gone', () => {
+  test('that only waits for its turn may start until nearly all of it is gone', () => {
     const { clock, pipeline, refusals, arrive } = queue();
     const first = arrive();
     arrive();
-    clock.advance(990);
+    clock.advance(940);
     expect(pipeline.take()).toBe(first);
     clock.advance(1000);
-    expect(refusals).toEqual([['overloaded', 1000]]);
+    expect(refusals).toEqual([['overloaded', expect.toSatisfy((atMs) => atMs >= 950 && atMs < 1000)]]);
   });
 });

@@ -1,6 +1,6 @@
 // What the default settings must reach, on each of three seeds. Simulated time makes these exact.
 import { describe, expect, inject, it } from 'vitest';
-import { bySecond, simulate, withGuards } from '../support/simulate.mjs';
+import { bySecond, simulate, simulateAs, withGuards } from '../support/simulate.mjs';
 import { sum } from '../support/sum.mjs';
 
 const SEEDS = inject('hasMoreSeeds') ? [2, 3] : [1];
@@ -32,6 +32,11 @@ describe('keeps serving', () => {
     ['start-overloaded', 0.9],
     ['crowded-surge', 0.75],
     ['guarded-surge', 0.95],
+    ['cpu-surge', 0.9],
+    ['mixed-surge', 0.85],
+    ['overtaking-pool', 0.8],
+    ['slow-pool', 0.9],
+    ['broken-route', 0.97],
   ])('%s: at least %d of the ideal', (name, mark) => {
     expect(worst(runsOf(name), (run) => run.shareOfIdeal)).toBeGreaterThanOrEqual(mark);
   });
@@ -74,6 +79,28 @@ describe('a guard on a healthy node', () => {
       expect(Math.min(...ratios)).toBeGreaterThanOrEqual(0.995);
     },
   );
+});
+
+describe.each([
+  'batch',
+  'bursty-trace',
+  'cold-start',
+  'creeping-slowdown',
+  'eager-retries',
+  'patient-burst',
+  'paused-caller',
+  'reads-and-reports',
+  'shared-route',
+  'short-poll',
+  'typeahead',
+  'waiting-users',
+])('%s keeps 0.995 of what no weirgate serves', (name) => {
+  let bare;
+  it.each(['guard', 'cluster', 'both'])('with %s', (setUp) => {
+    bare ??= SEEDS.map((seed) => simulateAs(name, 'none', seed).good);
+    const ratios = SEEDS.map((seed, i) => simulateAs(name, setUp, seed).good / bare[i]);
+    expect(Math.min(...ratios)).toBeGreaterThanOrEqual(0.995);
+  });
 });
 
 describe('other outcomes', () => {

@@ -17,6 +17,21 @@ export function simulationOf(scenario, policy = 'default', seed = 1) {
 
 export const simulate = (...args) => simulationOf(...args).finish();
 
+const SET_UPS = {
+  none: { guard: false, isPlain: true },
+  guard: { guard: true, isPlain: true },
+  cluster: { guard: false, isPlain: false },
+  both: { guard: true, isPlain: false },
+};
+
+/** A built-in scenario with weirgate on neither side, on one or on both, whatever its file says. */
+export function simulateAs(name, setUp, seed) {
+  const { guard, isPlain } = SET_UPS[setUp];
+  const { nodes, callers, ...rest } = loadScenario(name);
+  const scenario = { ...rest, nodes: nodes.map((each) => ({ ...each, guard })), callers: callers.map((each) => ({ ...each, isPlain })) };
+  return new Simulation(scenario, optionsOf('default', scenario), seed).finish();
+}
+
 /** What a built-in scenario's file holds, with a guard on every node. */
 export function withGuards(name) {
   const file = parse(readFileSync(`scenarios/${name}.yaml`, 'utf8'));

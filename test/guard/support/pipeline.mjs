@@ -1,22 +1,18 @@
 import { Pipeline } from '../../../src/guard/pipeline.js';
-import { AdaptiveLimit } from '../../../src/policy/limit/adaptive-limit.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 
 /** A guard's pipeline on the simulated clock. Nothing starts until the test takes it, unless `onWork` does. */
 export function steppedPipeline(options = {}) {
-  const { clock = new SimulatedClock(), maxConcurrency, observeOnly = false, canDegrade = false } = options;
+  const { clock = new SimulatedClock(), maxConcurrency, maxWaitMs, observeOnly = false } = options;
   const { timeoutMs = Infinity, onWork = () => {}, onStart } = options;
-  const limits = [];
   const shedding = [];
   const pipeline = new Pipeline(
-    { maxConcurrency, observeOnly },
+    { maxConcurrency, maxWaitMs, observeOnly },
     {
       clock,
       drain: { admits: () => true },
-      newLimit: () => limits[limits.push(new AdaptiveLimit(undefined, () => {})) - 1],
       onWork,
       onShedding: (active) => shedding.push({ active, at: clock.now() }),
-      canDegradeFurther: () => canDegrade,
     },
   );
   const refusals = [];
@@ -46,6 +42,6 @@ export function steppedPipeline(options = {}) {
     arrive,
     start: () => (arrive(), pipeline.take()),
     answer: (permit, failed = false) => (permit.settle(failed ? 'failure' : 'success'), permit.close()),
-    limitToTwo: () => limits.forEach((limit) => limit.restart(0)),
+    limit: () => pipeline.queue.routes.forPath('GET', '/', clock.now()).limit,
   };
 }

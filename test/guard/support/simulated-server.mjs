@@ -51,8 +51,6 @@ export class SimulatedServer {
         onWork: () => this.#scheduler.wake(),
         onRefusal: () => this.#scheduler.noteRefusal(),
         onShedding: (active) => this.sheddingEvents.push(active),
-        canDegradeFurther: () => false,
-        hasBeenCatchingUpFor: (ms) => this.#scheduler.hasBeenCatchingUpFor(ms),
       },
     );
   }
@@ -86,8 +84,8 @@ export class SimulatedServer {
   // For callers.
 
   /** `handle(answer, permit)` is the handler. */
-  send({ handle, inMs = 0, path = '/work', criticality = 'critical', isOnNewConnection = false }) {
-    const request = { handle, path, criticality, sentAt: this.now + inMs };
+  send({ handle, inMs = 0, path = '/work', criticality = 'critical', isOnNewConnection = false, timeoutMs = Infinity }) {
+    const request = { handle, path, criticality, timeoutMs, sentAt: this.now + inMs };
     this.requests.push(request);
     const line = isOnNewConnection ? this.#unaccepted : this.#unread;
     this.#callers.setTimer(request.sentAt - this.#callers.now(), () => line.push(request));
@@ -144,7 +142,7 @@ export class SimulatedServer {
       path: request.path,
       criticality: request.criticality,
       deadline: { timeLeftMs: Infinity, isTrusted: false },
-      timeoutMs: Infinity,
+      timeoutMs: request.timeoutMs,
       isExempt: false,
       attach: (given) => (permit = given),
       start: () => request.handle(() => (permit.settle('success'), end('served')), permit),
