@@ -351,13 +351,21 @@ export class AdaptiveLimit {
   #endProbe(probe: Probe, round: Round): void {
     const { baseline, target } = this;
     const cliff = this.#cliff;
-    const { hasRelief, isOwn, isBack, safeLoad } = probe.verdict(round, baseline.lowestMs, cliff.isKnown);
+    const { hasRelief, isOwn, ownMs, isBack, safeLoad } = probe.verdict(
+      round,
+      baseline.lowestMs,
+      this.targetMs,
+      cliff.isKnown,
+    );
     if (safeLoad !== undefined) cliff.noteFall(safeLoad);
     else if (!isBack) cliff.forget();
+    const hasSlowed = isOwn && ownMs > CLEARLY * baseline.ms;
     // What a caller measures may hold the others' queue.
-    if (this.#owner.seesAllLoad ? safeLoad === undefined : isOwn) baseline.set(round.latencyMs);
+    if (this.#owner.seesAllLoad ? safeLoad === undefined : isOwn) baseline.set(ownMs);
     if (!hasRelief && target.isShort) target.stretch(round.latencyMs);
     this.#probe = undefined;
+    // What made calls late was the slowdown, so that no longer counts against the route.
+    if (hasSlowed) target.forgetEvidence();
     this.#falls.forget();
     this.#cutAfter = this.#silence.sent;
     const size = Math.max((this.size * this.targetMs) / round.latencyMs, isOwn ? probe.roomForBest : 0);

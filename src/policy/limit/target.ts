@@ -102,10 +102,14 @@ export class Target {
     this.#horizonMs = Infinity;
   }
 
-  forget(): void {
+  forgetEvidence(): void {
     this.dropProof();
     this.hasBeenLate = false;
     this.#tooLateShare = 0;
+  }
+
+  forget(): void {
+    this.forgetEvidence();
     this.#minHorizonMs = MIN_HORIZON_MS;
   }
 }
