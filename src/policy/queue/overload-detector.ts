@@ -8,7 +8,7 @@
 /** A caller that is gone sooner never meant to wait. */
 export const MIN_PATIENCE_MS = 50;
 /** Losses must last this long before anybody is refused early, however impatient the lost callers were. */
-const MIN_LOSING_MS = 1000;
+const MIN_LOSING_MS = 500;
 /** The trend is taken over about the last 32 arrivals and starts. */
 const TREND_WEIGHT = 1 / 32;
 /** A loss is remembered for this many times as long as its caller waited. A caller with few calls has few losses. */

@@ -25,6 +25,8 @@ const MIN_WAIT_SHARE = 0.2;
 const MAX_WAIT_SHARE = 0.95;
 /** While shedding, what has waited for this share of its caller's patience will hardly be reached. */
 const SHED_WAIT_SHARE = 0.5;
+/** A guessed patience needs a wider margin: a caller that times out closes its connection, and a new one is dear. */
+const GUESSED_SHED_WAIT_SHARE = 0.2;
 const PATIENCE_WEIGHT = 0.2;
 /** A caller that is still there after this multiple of the learned patience shows it to be wrong. */
 const OUTLASTS = 1.5;
@@ -105,7 +107,8 @@ export class Partition<T extends Waiter> {
   /** When waiting becomes useless. */
   dueAt(item: Waiter, now: number): number {
     const isShed = this.overload.isGrowing && this.overload.isShedding(now);
-    const shedAt = isShed ? item.arrivedAt + SHED_WAIT_SHARE * this.patienceOf(item) : Infinity;
+    const share = item.deadline === Infinity ? GUESSED_SHED_WAIT_SHARE : SHED_WAIT_SHARE;
+    const shedAt = isShed ? item.arrivedAt + share * this.patienceOf(item) : Infinity;
     return Math.min(shedAt, this.lastChanceAt(item, now));
   }
 
