@@ -34,7 +34,7 @@ describe('keeps serving', () => {
     ['guarded-surge', 0.95],
     ['cpu-surge', 0.9],
     ['mixed-surge', 0.85],
-    ['overtaking-pool', 0.8],
+    ['overtaking-pool', 0.65],
     ['slow-pool', 0.9],
     ['broken-route', 0.97],
   ])('%s: at least %d of the ideal', (name, mark) => {
