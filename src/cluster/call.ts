@@ -269,9 +269,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const neededMs = EFFECTS[outcome].resend === 'free' ? 0 : this.route.limit.latency.meanMs;
     if (this.#deadline.at - now <= neededMs || !this.#transport.canResend()) return undefined;
     const readyAt = queue.earliestChance(this, now);
-    return readyAt <= Math.max(now, queue.lastChanceAt(this, now)) && resends.pay(outcome, now)
-      ? readyAt
-      : undefined;
+    return readyAt <= Math.max(now, queue.lastChanceAt(this, now)) && resends.pay(outcome, now) ? readyAt : undefined;
   }
 
   #backOff(until: number, now: number): void {
@@ -299,7 +297,8 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
 
   #refuse(reason: RefusalReason): void {
     this.#end();
-    if (this.#serves !== undefined && (reason === 'busy' || reason === 'overloaded')) this.#serves.hasMetOverload = true;
+    if (this.#serves !== undefined && (reason === 'busy' || reason === 'overloaded'))
+      this.#serves.hasMetOverload = true;
     this.#host.noteRefusal(reason, this.criticality);
     this.#transport.fail(reason);
   }

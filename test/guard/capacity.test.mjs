@@ -133,7 +133,11 @@ describe('a server at four times its capacity, whose callers wait a second', () 
   it('refuses the least critical requests and serves the rest', () => {
     for (const seed of SEEDS) {
       const server = new SimulatedServer({ seed });
-      const termsOf = (id) => ({ ...computing(server, 25), timeoutMs: 1000, criticality: id % 16 === 0 ? 'critical' : 'sheddable' });
+      const termsOf = (id) => ({
+        ...computing(server, 25),
+        timeoutMs: 1000,
+        criticality: id % 16 === 0 ? 'critical' : 'sheddable',
+      });
       const requests = server.offer(4 * CAPACITY, 5000, termsOf);
       server.run(3000);
       const critical = requests.filter(({ criticality }) => criticality === 'critical');

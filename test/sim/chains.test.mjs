@@ -8,10 +8,18 @@ import { SEEDS } from '../support/simulate.mjs';
 it.each([
   ['four calls in turn', [{ count: 1, calls: 4 }]],
   ['four calls at once', [{ count: 1, calls: 4, atOnce: true }]],
-  ['two calls that each make two more', [{ count: 2, calls: 2 }, { count: 2, calls: 2, atOnce: true }]],
+  [
+    'two calls that each make two more',
+    [
+      { count: 2, calls: 2 },
+      { count: 2, calls: 2, atOnce: true },
+    ],
+  ],
 ])('an overloaded chain spends its capacity on whole pages of %s', (_, tiers) => {
   for (const seed of SEEDS)
-    expect(wholePages({ tiers, seed, overload: 2.5, timeoutMs: 1500, workers: 8, serviceMs: 40 })).toBeGreaterThan(0.95);
+    expect(wholePages({ tiers, seed, overload: 2.5, timeoutMs: 1500, workers: 8, serviceMs: 40 })).toBeGreaterThan(
+      0.95,
+    );
 });
 
 it.each([

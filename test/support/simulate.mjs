@@ -28,7 +28,11 @@ const SET_UPS = {
 export function simulateAs(name, setUp, seed) {
   const { guard, isPlain } = SET_UPS[setUp];
   const { nodes, callers, ...rest } = loadScenario(name);
-  const scenario = { ...rest, nodes: nodes.map((each) => ({ ...each, guard })), callers: callers.map((each) => ({ ...each, isPlain })) };
+  const scenario = {
+    ...rest,
+    nodes: nodes.map((each) => ({ ...each, guard })),
+    callers: callers.map((each) => ({ ...each, isPlain })),
+  };
   return new Simulation(scenario, optionsOf('default', scenario), seed).finish();
 }
 

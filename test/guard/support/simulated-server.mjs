@@ -84,7 +84,14 @@ export class SimulatedServer {
   // For callers.
 
   /** `handle(answer, permit)` is the handler. */
-  send({ handle, inMs = 0, path = '/work', criticality = 'critical', isOnNewConnection = false, timeoutMs = Infinity }) {
+  send({
+    handle,
+    inMs = 0,
+    path = '/work',
+    criticality = 'critical',
+    isOnNewConnection = false,
+    timeoutMs = Infinity,
+  }) {
     const request = { handle, path, criticality, timeoutMs, sentAt: this.now + inMs };
     this.requests.push(request);
     const line = isOnNewConnection ? this.#unaccepted : this.#unread;
