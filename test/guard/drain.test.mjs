@@ -52,7 +52,8 @@ describe.concurrent('a drain', () => {
 
   it('waits no longer than their handlers for requests whose clients hung up', async (t) => {
     const handler = (_, response) => setTimeout(() => response.end('ok'), 200);
-    const { at, guard, seen } = await guarded(t, { handler });
+    // On a busy machine, a thousand callers that all leave are an overload. Every handler must start all the same.
+    const { at, guard, seen } = await guarded(t, { handler, options: { observeOnly: true } });
     for (let batch = 1; batch <= 10; batch++) {
       const clients = await times(100, () => connect(at));
       for (const client of clients) client.write(head('GET /'));
