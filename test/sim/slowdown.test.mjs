@@ -2,14 +2,7 @@
 import { describe, expect, it } from 'vitest';
 import { SEEDS, simulate } from '../support/simulate.mjs';
 import { sum } from '../support/sum.mjs';
-
-/** From 10 s on, in ten equal steps. */
-const slowing = (factor, overMs) =>
-  Array.from({ length: 10 }, (_, i) => ({
-    at: `${10_000 + (i * overMs) / 10}ms`,
-    do: 'slow',
-    factor: factor ** ((i + 1) / 10),
-  }));
+import { slowing } from './support/slowing.mjs';
 
 function meanShare(policy, scenario, seeds = SEEDS) {
   const whole = { duration: '70s', timeout: '10s', judge: { from: '10s' }, ...scenario };
@@ -26,7 +19,7 @@ describe.each([
     ['within 2 s, and vary widely', 2000, 1, 0.6],
   ])('serves most of them if they do so %s', (_, overMs, spread, least) => {
     const nodes = { workers: 5000, serviceTime: '40ms', spread, guard };
-    expect(meanShare(policy, { nodes, load: '200/s', faults: slowing(32, overMs) })).toBeGreaterThan(least);
+    expect(meanShare(policy, { nodes, load: '200/s', faults: slowing(32, 10_000, overMs) })).toBeGreaterThan(least);
   });
 });
 
@@ -37,7 +30,7 @@ it.each([
   'does not take a queue for a slowdown on a guard that fills %s, while callers leave',
   (_, overMs, duration, least) => {
     const nodes = { workers: 8, serviceTime: '40ms', spread: 1, guard: true };
-    const scenario = { duration, timeout: '500ms', nodes, load: '70%', faults: slowing(5, overMs) };
+    const scenario = { duration, timeout: '500ms', nodes, load: '70%', faults: slowing(5, 10_000, overMs) };
     const seeds = Array.from({ length: 20 }, (_, i) => i + 1);
     expect(meanShare('none', scenario, seeds)).toBeGreaterThan(least);
   },

@@ -1,6 +1,7 @@
 // Small fleets that each corner the limit or the queue. A case returns a figure, of which more is better.
 import { simulate, simulateAs } from '../../support/simulate.mjs';
 import { sum } from '../../support/sum.mjs';
+import { slowing } from './slowing.mjs';
 
 const PLAIN = { plain: true };
 const ROOMY = 10_000;
@@ -13,8 +14,6 @@ const surge = (from, to, at = '4s') => [
   { at, rate: to },
 ];
 const slow = (factor, at = '4s') => [{ at, do: 'slow', factor }];
-const slowing = (factor, overMs) =>
-  Array.from({ length: 10 }, (_, i) => slow(factor ** ((i + 1) / 10), `${4000 + (i * overMs) / 10}ms`)[0]);
 const mix = (weight, cost) => [{ weight: 1 - weight }, { route: 'dear', weight, cost }];
 
 /** The mean of a figure over the first few seeds. */
@@ -57,7 +56,7 @@ export const CASES = {
     nodes: { spread: 1, guard: true },
     policy: 'none',
     load: '70%',
-    faults: slowing(5, 3000),
+    faults: slowing(5, 4000, 3000),
     duration: '30s',
   }),
   'nodes that are slow and full': fleet(ideal, 2, {
@@ -99,7 +98,7 @@ export const CASES = {
   'a steep slowdown with room': fleet(served, 2, {
     nodes: { workers: ROOMY, serviceTime: '5ms' },
     load: '100/s',
-    faults: slowing(40, 600),
+    faults: slowing(40, 4000, 600),
     duration: '20s',
     timeout: '3s',
   }),
