@@ -54,7 +54,7 @@ export class PendingQueue {
   acquire(call: QueuedCall, now: number): Node | RefusalReason | undefined {
     const node = this.#hasRoomFor(call, now) ? this.#pick(call, now) : undefined;
     if (node !== undefined) {
-      call.route.overload.noteArrival();
+      call.route.noteArrival(now);
       call.route.overload.noteStart();
       return node;
     }

@@ -175,7 +175,7 @@ export class Slot implements Unproven {
     if (effect === 'refusal') limit.noteRefusal(sample, now);
     else if (effect === 'abandoned') {
       route.noteTooLate(this.#call, sample.sentAt, now);
-      if (latencyMs >= NEARLY_TIMED_OUT * this.#timeLeftMs) limit.noteTimeout(sample, now);
+      if (latencyMs >= NEARLY_TIMED_OUT * this.#timeLeftMs) limit.noteTimeout(sample, route.waiting > 0, now);
       else limit.noteGivenUp(sample, now);
     } else if (isWork) {
       node.latency.add(latencyMs);

@@ -98,7 +98,8 @@ export class GuardRoute extends Partition<Ticket> {
   noteGivenUp(ticket: Ticket, now: number): void {
     const { sample, leftAt } = ticket;
     if (sample === undefined || leftAt !== undefined) return;
-    this.noteLeft(ticket, now);
+    // One that leaves before an answer is due says nothing of how long the others wait.
+    if (now - ticket.arrivedAt > Math.min(this.limit.baseline.lowestMs, this.usualMs)) this.noteLeft(ticket, now);
     this.noteTooLate(ticket, sample.sentAt, now);
     this.limit.noteGivenUp(sample, now);
   }

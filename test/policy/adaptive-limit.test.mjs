@@ -38,7 +38,7 @@ describe('calls that time out in a row', () => {
     const { limit, send, after } = calmRoute();
     const samples = send(5);
     const now = after(afterMs);
-    for (const sample of samples) limit.noteTimeout(sample, now);
+    for (const sample of samples) limit.noteTimeout(sample, false, now);
     expect(limit.isLimiting).toBe(isLimiting);
   });
 });

@@ -1,20 +1,20 @@
 /**
  * A cap on one route's calls in flight, learned from how they fare. Clusters and guards both use it.
  *
- * Silence or a proven queue begins it. Each answer steers it towards a target. Each round of answers asks whether it
- * still earns its place, and a probe at a lower load settles a doubt. Once nobody reaches it, it is lifted.
+ * Silence or a proven queue begins it. Each call that ends steers it towards a target. Each round of them asks whether
+ * it still earns its place. Once nobody reaches it, it is lifted.
  */
 import { Baseline } from './baseline.js';
 import { Cliff } from './cliff.js';
-import { FallDetector } from './fall-detector.js';
+import { Descent } from './descent.js';
 import { Latency } from './latency.js';
 import { Polls } from './polls.js';
-import { Probe } from './probe.js';
 import { QueueDetector } from './queue-detector.js';
-import { ALIKE, CLEARLY, type Round, Rounds } from './rounds.js';
+import { Rate } from './rate.js';
+import { CLEARLY, type Round, Rounds } from './rounds.js';
 import { type Sample, Silence } from './silence.js';
+import { Strain } from './strain.js';
 import { Target } from './target.js';
-import { Throughput } from './throughput.js';
 import { roomFor, Window } from './window.js';
 
 export interface LimitOwner {
@@ -28,18 +28,26 @@ export interface LimitOwner {
 
 /** Once nothing is answered, the nodes' backlog is longer than any timeout, and whatever is sent only adds to it. */
 const SILENCE_CUT = 0.25;
+/** A call that ran out of time would have taken longer still. It counts as this multiple of the time that it had. */
+const LOST_LATENCY = 1.5;
 /** A limit goes when it has not been reached for both this long and this many latencies. */
 const UNUSED_MS = 5000;
 const UNUSED_LATENCIES = 20;
-/** A fall must last this many rounds. While calls have the time to wait, it must last twice as many. */
-const FALLEN_ROUNDS = 2;
 /** With latency under this share of the timeout, calls have the time to wait out a mistake. */
 const AFFORDABLE_SHARE = 0.1;
+/** A queue that keeps its order delays even the quickest call by this share of the mean. */
+const MIN_QUICKEST_SHARE = 0.25;
+/** Fewer answers than this may fail to come by chance. */
+const MISSED_ANSWERS = 10;
+/** Demand of more than this multiple of the throughput is more likely the limit's doing than a surge's. */
+const MAX_EXCESS = 20;
 const SMALL_SIZE = 2;
+/** Demand is taken over a timeout, or over as long as this many calls usually need to arrive. */
+const DEMAND_CALLS = 10;
 
 export class AdaptiveLimit {
   readonly latency = new Latency();
-  readonly throughput = new Throughput();
+  readonly throughput = new Rate();
   readonly baseline = new Baseline();
   readonly target = new Target(this.baseline);
   readonly window: Window;
@@ -47,13 +55,14 @@ export class AdaptiveLimit {
   running = 0;
   nodes = 1;
   readonly #owner: LimitOwner;
+  readonly #demand = new Rate();
   readonly #rounds = new Rounds();
   readonly #silence = new Silence();
   readonly #polls = new Polls();
   readonly #queue = new QueueDetector();
-  readonly #falls = new FallDetector();
-  readonly #cliff = new Cliff();
-  #probe: Probe | undefined;
+  readonly #strain = new Strain();
+  readonly #descent: Descent;
+  readonly #cliff: Cliff;
   /** The answers to calls up to this number show the queue from before the last cut. */
   #cutAfter = 0;
   #fullAt = 0;
@@ -63,6 +72,8 @@ export class AdaptiveLimit {
 
   constructor(owner: LimitOwner) {
     this.#owner = owner;
+    this.#descent = new Descent(owner.seesAllLoad);
+    this.#cliff = new Cliff(owner.seesAllLoad);
     this.window = new Window(!owner.seesAllLoad, () => owner.onChange?.());
   }
 
@@ -87,7 +98,7 @@ export class AdaptiveLimit {
   get queuedMs(): number {
     if (this.#silence.hasLost) return this.target.timeoutMs;
     const { meanMs, lastMs, lowestMs } = this.latency;
-    const calmMs = this.baseline.ms || lowestMs;
+    const calmMs = this.baseline.freeMs || lowestMs;
     // A route with few calls has no round to go by. One answer is enough if it has used up much of the timeout.
     const isVeryLate = !this.#isAffordable(lastMs - calmMs);
     const latencyMs = Math.max(isVeryLate ? lastMs : 0, this.baseline.ms > 0 ? meanMs : 0);
@@ -98,13 +109,17 @@ export class AdaptiveLimit {
     return this.baseline.ms || this.latency.meanMs;
   }
 
+  get #usualRate(): number {
+    return this.baseline.usualRate * this.nodes;
+  }
+
   get #usualLoad(): number {
     return this.baseline.usualLoad * this.nodes;
   }
 
-  /** Room for all that can be answered in time, at the present throughput. */
-  get #roomInTime(): number {
-    return roomFor(this.throughput.perMs * Math.max(this.target.lateMs, this.queueingMs));
+  /** With more asked of the nodes than usual, higher latency is most likely a queue. Without, they may just be slower. */
+  get #isSurge(): boolean {
+    return this.#demand.perMs > CLEARLY * this.#usualRate;
   }
 
   hasRoom(now: number): boolean {
@@ -116,8 +131,8 @@ export class AdaptiveLimit {
     if (nodes === this.nodes) return;
     const ratio = nodes / this.nodes;
     this.nodes = nodes;
-    this.#falls.forget();
-    this.#cliff.maxSize *= ratio;
+    this.#descent.forget();
+    this.#cliff.scale(ratio);
     this.window.resize(this.size * ratio);
   }
 
@@ -130,49 +145,49 @@ export class AdaptiveLimit {
     this.throughput.skipGap();
     this.#silence.forget();
     this.window.readyAt = -Infinity;
-    const { usualRate } = this.baseline;
-    if (usualRate > 0) this.#cut(usualRate * this.nodes * this.target.lowestMs(this.#usualMs), now);
+    if (this.#usualRate > 0) this.#cut(this.#usualRate * this.target.lowestMs(this.#usualMs), now);
+  }
+
+  /** For every call, also one that will wait or be refused. */
+  noteArrival(now: number): void {
+    const usualGapMs = 1 / (this.#usualRate || 1);
+    this.#demand.note(usualGapMs, Math.max(this.target.timeoutMs, DEMAND_CALLS * usualGapMs), now);
   }
 
   /** `timeoutMs` is how long its caller waits, and `isStated` whether the caller has said so. */
   noteSent(timeoutMs: number, isStated: boolean, now: number): Sample {
-    this.target.noteTimeout(timeoutMs);
+    this.target.noteTimeout(timeoutMs, isStated);
     this.#hasDeadlines = isStated;
-    // The route may only have become slower, so nothing that is under way is too much.
-    if (isStated && !this.isLimiting && this.#isStalled(now))
-      this.#begin(Math.max(this.running + 1, this.#roomInTime), now);
-    return this.#silence.send(this.size < 1 ? this.size : this.running + 1, now);
+    if (isStated && !this.isLimiting && this.#isStalled(now)) {
+      // The route may only have become slower, so there is room for all that is under way or can be answered in time.
+      const allowedMs = Math.max(this.queueingMs, this.target.lateMs / (this.#isSurge ? 2 : 1));
+      this.#begin(Math.max(this.running + 1, roomFor(this.throughput.perMs * allowedMs)), now);
+    }
+    return this.#silence.send(this.size < 1 ? this.size : this.running + 1, this.size, now);
   }
 
   /** `hasWaiters` says whether calls of its route are in the queue. */
   noteAnswer(sample: Sample, hasWaiters: boolean, now: number): void {
     const latencyMs = Math.max(Number.EPSILON, now - sample.sentAt);
     const isCurrent = sample.number > this.#cutAfter;
-    if (isCurrent && this.#silence.isTotal) {
+    if (isCurrent && this.#silence.hasLostSeveral) {
       // The backlog is gone. However slow the nodes now are, they have run this many side by side before.
       this.latency.forget();
-      this.#growTo(this.#usualLoad);
+      this.#strain.forget();
+      this.#growTo(latencyMs < CLEARLY * this.baseline.ms ? roomFor(this.#usualLoad) : this.#usualLoad);
     }
     this.#measure(sample, latencyMs, now);
-    const refutation = this.#queue.refutation(sample, now);
+    const refutation = this.#queue.refutation(sample, latencyMs, now);
     if (refutation !== undefined) {
       this.target.dropProof();
-      this.#probe = undefined;
       this.#growTo(roomFor(CLEARLY * refutation.load));
     }
-    if (!isCurrent) return;
-
-    const isFull = this.running + 1 > this.size && (hasWaiters || this.size >= 1);
-    if (isFull) this.#fullAt = now;
-    if (isFull && hasWaiters) this.#heldAt = now;
-    const round = this.#rounds.add(sample, this.target.timeoutMs, now);
-    if (round !== undefined) this.#review(round, now);
-    if (this.isLimiting && this.#probe === undefined) this.#steer(sample, latencyMs, isFull, hasWaiters, now);
+    if (isCurrent) this.#learn(sample, latencyMs, hasWaiters, now);
   }
 
   /** A refusal is cheap for the node, so it is no reason to pace. Holding back further is for the throttle. */
   noteRefusal(sample: Sample, now: number): void {
-    this.#silence.noteAnswer(sample, false);
+    this.#silence.noteAnswer(sample, false, true, now);
     this.#begin(this.isLimiting ? this.size : this.running + 1, now);
     // One that met a far higher load than the limit now allows has been acted on already.
     const size = this.window.steered(-Math.min(1, this.size / sample.load), sample.load);
@@ -180,22 +195,19 @@ export class AdaptiveLimit {
   }
 
   /** Its time ran out. */
-  noteTimeout(sample: Sample, now: number): void {
+  noteTimeout(sample: Sample, hasWaiters: boolean, now: number): void {
     const { target, latency } = this;
+    const silence = this.#silence;
     const afterMs = now - sample.sentAt;
     // A call that had waited has little time left, and may lose it to an ordinary slow answer.
     if (afterMs <= Math.min(Math.max(this.queueingMs, 2 * latency.tailMs), target.timeoutMs / 2)) return;
-    if (this.isLimiting) target.noteEnd(true);
-    const isSilent = this.#silence.noteLost(sample) && this.#silence.isTotal;
+    const isSilent = silence.noteLost(sample) && silence.isTotal(afterMs, now);
     if (sample.number <= this.#cutAfter) return;
-    if (!isSilent) {
-      const showsQueue = this.isLimiting && this.#probe === undefined && latency.meanMs > CLEARLY * this.baseline.ms;
-      return showsQueue ? this.#step(sample.load, afterMs, now) : undefined;
-    }
+    if (!isSilent) return this.isLimiting ? this.#learn(sample, LOST_LATENCY * afterMs, hasWaiters, now) : undefined;
     const size = Math.min(SILENCE_CUT * Math.min(this.size, this.running), this.#usualLoad || Infinity);
     // A route that has never been answered may be cold, and must be quick to see that it no longer is.
     this.#cut(Math.max(latency.meanMs === 0 ? 1 : 0, size), now);
-    this.window.pause(afterMs, this.#usualMs, target.timeoutMs, now);
+    this.window.pause(afterMs, this.baseline.freeMs || this.#usualMs, target.timeoutMs, now, silence.lastedMs(now));
   }
 
   /**
@@ -209,18 +221,23 @@ export class AdaptiveLimit {
     // A slow tail explains it, unless a queue has made that tail, and so let nothing overtake this call.
     const mayBeQueue = !isUnknown && !this.isLimiting && !this.#silence.wasOvertaken(sample);
     if (afterMs <= this.latency.tailMs && !mayBeQueue) return;
-    if (isUnknown || this.#polls.explain(afterMs, now) || !this.#silence.noteLost(sample))
-      return isUnknown || !this.isLimiting ? this.#takeForPoll(afterMs, now) : undefined;
-    if (!this.#silence.isTotal || sample.number <= this.#cutAfter) return;
+    // Polls do not explain why the other calls get no answer either.
+    const missed = this.throughput.perMs * Math.min(afterMs, this.#silence.lastedMs(now));
+    const isPoll = this.#polls.explain(afterMs, now) && missed < MISSED_ANSWERS;
+    if (isUnknown || isPoll || !this.#silence.noteLost(sample))
+      return isUnknown || !this.isLimiting ? this.#takeForPoll(sample, now) : undefined;
+    if (!this.#silence.isTotal(afterMs, now) || sample.number <= this.#cutAfter) return;
     const usualLoad = Math.max(1, this.#usualLoad);
-    if (Math.max(sample.load, this.size) <= usualLoad && !this.target.isProven) this.#takeForPoll(afterMs, now);
-    else if (this.isLimiting || this.running / afterMs > CLEARLY * this.throughput.perMs) this.#cut(usualLoad, now);
+    if (Math.max(sample.load, this.size) <= usualLoad && !this.target.isProven) {
+      this.throughput.forget();
+      this.#takeForPoll(sample, now);
+    } else if (this.isLimiting || this.running / afterMs > CLEARLY * this.throughput.perMs) this.#cut(usualLoad, now);
   }
 
   lift(): void {
     if (!this.isLimiting) return;
-    this.#probe = undefined;
-    for (const part of [this.target, this.#queue, this.#falls, this.#cliff, this.#silence]) part.forget();
+    for (const part of [this.target, this.#strain, this.#queue, this.#descent, this.#cliff, this.#silence])
+      part.forget();
     this.window.resize(Infinity);
   }
 
@@ -235,92 +252,116 @@ export class AdaptiveLimit {
     return latencyMs < AFFORDABLE_SHARE * this.target.timeoutMs;
   }
 
-  #takeForPoll(afterMs: number, now: number): void {
-    this.#polls.note(afterMs, now);
+  #takeForPoll(sample: Sample, now: number): void {
+    this.#polls.note(now - sample.sentAt, now);
+    this.#silence.excuse(sample);
     this.lift();
   }
 
   #measure(sample: Sample, latencyMs: number, now: number): void {
-    const { latency, throughput, baseline } = this;
-    this.#silence.noteAnswer(sample, latencyMs <= this.queueingMs);
-    throughput.noteAnswer(latencyMs, 2 * this.target.shortHorizonMs(this.#usualMs), now);
+    const { latency, throughput, baseline, target } = this;
+    this.#silence.noteAnswer(sample, latencyMs <= this.queueingMs, latencyMs < target.timeoutMs, now);
+    throughput.note(latencyMs, 2 * target.shortHorizonMs(this.#usualMs), now);
     latency.add(latencyMs);
     // A caller with few calls may meet trouble before its first round is over.
     if (baseline.ms === 0 && !this.isLimiting) baseline.noteUsual(throughput.perMs / this.nodes, latency.meanMs);
   }
 
-  /** A limit that holds nobody back shrinks only while answers come too late, and grows only while it is full. */
-  #steer({ load }: Sample, latencyMs: number, isFull: boolean, hasWaiters: boolean, now: number): void {
-    const { target, window, latency } = this;
-    const isLate = latency.meanMs > Math.max(this.targetMs, target.lateMs);
-    if (isLate) window.resize(Math.min(this.size, this.#roomInTime));
-    target.hasBeenLate ||= isLate;
-    target.noteEnd(latencyMs > target.timeoutMs);
+  /** For a call that was sent after the last cut, and has been answered or lost. */
+  #learn(sample: Sample, latencyMs: number, hasWaiters: boolean, now: number): void {
+    const isFull = this.running + 1 > this.size && (hasWaiters || this.size >= 1);
+    const isHeld = this.size < 1 || (isFull && hasWaiters);
+    if (isFull) this.#fullAt = now;
+    if (isHeld) this.#heldAt = now;
+    if (this.isLimiting) this.#weighStrain(latencyMs, isHeld, now);
+    const round = this.#rounds.add(sample.load, latencyMs, this.target.timeoutMs, now);
+    if (round !== undefined) this.#review(round, now);
+    if (!this.isLimiting) return;
+    // A limit that holds nobody back shrinks only while answers come too late, and grows only while it is full.
     const { targetMs } = this;
-    if (this.size < 1 || isLate || (isFull && (hasWaiters || latencyMs < targetMs))) {
-      this.#step(load, latencyMs, now);
-    } else if (now - this.#fullAt > Math.max(UNUSED_MS, UNUSED_LATENCIES * latency.meanMs)) this.lift();
+    const isLate = this.#strain.latencyMs > Math.max(targetMs, this.target.lateMs);
+    if (isHeld || isLate || (isFull && latencyMs < targetMs)) this.#steer(sample, latencyMs, now);
+    else if (now - this.#fullAt > Math.max(UNUSED_MS, UNUSED_LATENCIES * this.latency.meanMs)) this.lift();
+  }
+
+  #weighStrain(latencyMs: number, isHeld: boolean, now: number): void {
+    const { target, targetMs } = this;
+    const strain = this.#strain;
+    strain.note(latencyMs, isHeld, target.timeoutMs, now);
+    if (!strain.isHeldAt(targetMs, isHeld && this.#isSurge)) return;
+    // With no deadlines, only its caller's leaving shows that a call has waited too long to be in time.
+    target.hasBeenLate ||= strain.losesSome || (!this.#hasDeadlines && this.#owner.isLosing(now));
+    if (strain.losesSome && target.lowerFloor(targetMs, this.#owner.seesAllLoad)) strain.forget();
   }
 
   /** The error runs from 1 with no queue to 0 at the target, and on below. */
-  #step(load: number, latencyMs: number, now: number): void {
+  #steer({ load, size: sizeThen }: Sample, latencyMs: number, now: number): void {
     // With so few in flight, what queue is left is other callers', and to send less would only starve this one.
     if (this.size < SMALL_SIZE && this.target.isShort && latencyMs > this.targetMs) this.target.stretch(latencyMs);
-    const { window, targetMs } = this;
-    // Answers lag. One that met a higher load than the limit now allows has been acted on already.
-    const expectedMs = latencyMs * Math.min(1, this.size / load);
+    const { window, size, targetMs } = this;
+    // Answers lag. Behind a queue, latency has since moved in step with the limit.
+    const expectedMs = latencyMs * (size < load ? size / load : Math.max(1, size / Math.max(load, sizeThen)));
     const error = (targetMs - expectedMs) / Math.max(targetMs / 2, targetMs - this.baseline.ms);
-    window.resize(Math.min(this.#cliff.maxSize, window.steered(error, load)));
+    const minSize = Math.min(size, this.#descent.minLoad);
+    window.resize(Math.min(this.#cliff.maxSize, Math.max(minSize, window.steered(error, load))));
     window.pause(latencyMs, this.#usualMs, this.target.timeoutMs, now);
   }
 
   #review(round: Round, now: number): void {
-    if (this.#probe !== undefined) return this.#endProbe(this.#probe, round);
     const { baseline, target } = this;
     const { latencyMs } = round;
-    const heldSince = Math.min(this.#roundEndedAt, now - 2 * latencyMs);
-    const isHeld = this.isLimiting && (this.size < 1 || this.#heldAt >= heldSince);
+    const isHeld = this.isLimiting && this.#heldAt >= Math.min(this.#roundEndedAt, now - 2 * latencyMs);
     this.#roundEndedAt = now;
     baseline.noteRound(round, isHeld, this.throughput.perMs / this.nodes);
-    if (!this.window.isEnabled || target.leavesQueueToGuards) return;
-    const isSlow = latencyMs > CLEARLY * baseline.ms;
-    if (isHeld && this.#hasActedOnFall(round, now)) return;
-    // Each call counts itself in its load. So where few are in flight, a round's rate is more than was ever asked for.
-    if (!isHeld) this.#falls.noteFree({ ...round, rate: Math.min(round.rate, this.throughput.perMs) }, isSlow);
+    if (!this.window.isEnabled || target.leavesQueueToGuards || this.#hasTurnedBack(round, isHeld, now)) return;
     target.expireProof(now);
-    if (target.isProven && latencyMs > CLEARLY * this.targetMs && !this.#delaysAll(round)) target.dropProof();
-    // A queue that grows very slowly passes for the route's own latency, until its answers come too late.
-    const hasCrept = !this.isLimiting && latencyMs > Math.max(target.timeoutMs, CLEARLY * baseline.lowestMs);
-    if (hasCrept) this.#startProbe(round, false, now);
-    else if (!target.isProven) this.#lookForQueue(round, now);
+    if (target.isProven && latencyMs > CLEARLY * this.targetMs && !this.#delaysAll(round)) target.stretch(latencyMs);
+    if (!this.isLimiting && latencyMs > Math.max(target.lateMs, CLEARLY * baseline.lowestMs)) {
+      // A queue that grows very slowly passes for the route's own latency, until its answers are nearly too late.
+      baseline.set(baseline.lowestMs);
+      this.#begin(roomFor(round.load), now);
+    } else if (!target.isProven) this.#lookForQueue(round, now);
   }
 
-  #hasActedOnFall(round: Round, now: number): boolean {
-    const { target, targetMs } = this;
+  /** Asks whether the limit still earns its place. If not, there may be a cliff, or else the latency is the route's own. */
+  #hasTurnedBack(round: Round, isHeld: boolean, now: number): boolean {
+    const { target } = this;
+    const [descent, cliff] = [this.#descent, this.#cliff];
     const { latencyMs } = round;
-    const falls = this.#falls;
-    const isShrinking = latencyMs > ALIKE * targetMs;
-    // A short horizon is only for latency's sake, so it must cost nothing of the usual throughput. But at its target, a
-    // caller's share dips below that while the callers even out.
-    const keepsUsualRate = target.isShort && (isShrinking || this.#owner.seesAllLoad);
-    falls.noteHeld(round, isShrinking, keepsUsualRate ? this.baseline.usualRate * this.nodes : 0);
-    this.#cliff.noteRound();
-    // To go far back is dear, so it waits until callers are lost anyway.
-    if (this.#mayBeCliff(round) && this.#owner.isLosing(now)) {
-      if (this.#cliff.isFarOff) for (const part of [this.#cliff, falls]) part.forget();
-      else this.#startProbe(round, true, now);
-    } else if (falls.rounds < FALLEN_ROUNDS * (target.isShort && this.#isAffordable(latencyMs) ? 2 : 1)) return false;
-    else if (target.isShort) {
-      target.stretch(latencyMs);
-      this.#growTo(falls.best!.rate * Math.min(latencyMs, this.targetMs));
-      falls.forget();
-    } else if (ALIKE * latencyMs > targetMs) this.#startProbe(round, false, now);
+    const wasTesting = cliff.isTesting;
+    // Each call counts itself in its load. So where few are in flight, a round's rate is more than was ever asked for.
+    const rate = isHeld ? round.rate : Math.min(round.rate, this.throughput.perMs);
+    cliff.noteRound({ ...round, rate }, isHeld);
+    const isFutile = descent.isFutileBy(round, isHeld, this.#shortfall(rate, latencyMs), target.timeoutMs);
+    const mayBeCliff = isHeld && !wasTesting && (cliff.hasFallen(round) || (isFutile && this.#isSurge));
+    if (mayBeCliff && this.#owner.isLosing(now) && cliff.goBack(round))
+      this.#cut(Math.min(this.size, cliff.maxSize), now, descent.top);
+    else if (isFutile) this.#takeAsOwn(round, descent.top!);
     else return false;
     return true;
   }
 
-  #mayBeCliff(round: Round): boolean {
-    return this.#falls.mayBeCliff(round, this.baseline.lowestMs, this.#owner.seesAllLoad);
+  /** How many times more than `rate` the route should be serving, as far as that can be told. */
+  #shortfall(rate: number, latencyMs: number): number {
+    const strain = this.#strain;
+    // In a surge, some calls must be turned down. But not nearly all of them, while those that are sent come in time.
+    if (this.#isSurge) return !strain.losesSome && this.#demand.perMs > MAX_EXCESS * rate ? Infinity : 1;
+    return !strain.losesMany && latencyMs > CLEARLY * this.baseline.floorMs ? this.#usualRate / rate : 1;
+  }
+
+  #takeAsOwn(round: Round, top: Round): void {
+    const { baseline, target } = this;
+    const ownMs = (round.latencyMs + top.latencyMs) / 2;
+    // Room for the usual rate, as far as that would not make calls late if the nodes are full after all.
+    this.#growTo(Math.max(top.load, Math.min(this.#usualRate * ownMs, round.rate * target.lateMs)));
+    // The usual rate has to be shown anew, or each rise in latency on full nodes would pass for their own.
+    baseline.noteUsual(Math.min(baseline.usualRate, round.rate / this.nodes), ownMs);
+    baseline.set(ownMs);
+    target.hasBeenLate &&= this.#strain.losesSome;
+    target.dropProof();
+    this.#strain.forget();
+    for (const part of [this.#descent, this.#cliff]) part.forget();
+    this.#cutAfter = this.#silence.sent;
   }
 
   /** Where some calls go round the queue, a change in their mix looks the same. Then the target stays high. */
@@ -333,52 +374,22 @@ export class AdaptiveLimit {
     const { baseline, target } = this;
     const minMs = target.lowestMs(baseline.ms);
     if (!this.#queue.isProvenBy(round, baseline.ms, minMs, this.#silence.sent)) return;
-    const delaysAll = this.#delaysAll(round);
+    const delaysAll = this.#delaysAll(round) && round.quickestMs > MIN_QUICKEST_SHARE * round.latencyMs;
     if (delaysAll) target.noteProof(now);
     else if (this.isLimiting) return;
-    if (!this.#mayBeCliff(round)) this.#falls.best = round;
     // With no deadlines, the next evidence is a caller that leaves, which is too late. So the backlog is stopped at once.
     const load = delaysAll && !this.#hasDeadlines ? round.load : Math.max(round.load, this.running);
     this.#begin(Math.min(this.size, roomFor(load)), now);
-  }
-
-  #startProbe(before: Round, mayBeCliff: boolean, now: number): void {
-    const probe = new Probe(before, this.#falls.best!, mayBeCliff);
-    this.#cut(Math.min(this.size, probe.size), now);
-    this.#probe = probe;
-  }
-
-  #endProbe(probe: Probe, round: Round): void {
-    const { baseline, target } = this;
-    const cliff = this.#cliff;
-    const { hasRelief, isOwn, ownMs, isBack, safeLoad } = probe.verdict(
-      round,
-      baseline.lowestMs,
-      this.targetMs,
-      cliff.isKnown,
-    );
-    if (safeLoad !== undefined) cliff.noteFall(safeLoad);
-    else if (!isBack) cliff.forget();
-    const hasSlowed = isOwn && ownMs > CLEARLY * baseline.ms;
-    // What a caller measures may hold the others' queue.
-    if (this.#owner.seesAllLoad ? safeLoad === undefined : isOwn) baseline.set(ownMs);
-    if (!hasRelief && target.isShort) target.stretch(round.latencyMs);
-    this.#probe = undefined;
-    // What made calls late was the slowdown, so that no longer counts against the route.
-    if (hasSlowed) target.forgetEvidence();
-    this.#falls.forget();
-    this.#cutAfter = this.#silence.sent;
-    const size = Math.max((this.size * this.targetMs) / round.latencyMs, isOwn ? probe.roomForBest : 0);
-    this.window.resize(Math.min(cliff.maxSize, size));
   }
 
   #growTo(size: number): void {
     this.window.resize(Math.max(this.size, size));
   }
 
-  #cut(size: number, now: number): void {
-    this.#probe = undefined;
+  /** The descent goes on from `top`, if that is given. */
+  #cut(size: number, now: number, top?: Round): void {
     this.target.hasBeenLate = true;
+    this.#descent.top = top;
     this.#cutAfter = this.#silence.sent;
     this.#rounds.restart();
     this.#begin(size, now);

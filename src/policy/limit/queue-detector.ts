@@ -34,10 +34,10 @@ export class QueueDetector {
    * A slowdown looks like a queue at first, since its quickest answers come first. The calls that were under way at the
    * proof were sent into a higher load, so they tell which it was. Returns their round if it was a slowdown.
    */
-  refutation(sample: Sample, now: number): Round | undefined {
+  refutation(sample: Sample, latencyMs: number, now: number): Round | undefined {
     const proof = this.#proof;
     if (proof === undefined || sample.number > proof.sent) return undefined;
-    const round = this.#underWay.add(sample, Infinity, now);
+    const round = this.#underWay.add(sample.load, latencyMs, Infinity, now);
     if (round === undefined || round.load < CLEARLY * proof.round.load) return undefined;
     this.#proof = undefined;
     return round.latencyMs < ALIKE * proof.round.latencyMs ? round : undefined;

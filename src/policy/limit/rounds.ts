@@ -1,5 +1,4 @@
 /** Groups answers into rounds, each of which is one point on the curve of latency over load. */
-import type { Sample } from './silence.js';
 
 export interface Round {
   /** The mean number in flight when its calls were sent. */
@@ -26,8 +25,7 @@ export class Rounds {
   #lastSpread = 0;
 
   /** Returns the round that this answer completes, if it does. */
-  add({ load, sentAt }: Sample, timeoutMs: number, now: number): Round | undefined {
-    const latencyMs = Math.max(Number.EPSILON, now - sentAt);
+  add(load: number, latencyMs: number, timeoutMs: number, now: number): Round | undefined {
     const samples = ++this.#samples;
     if (samples === 1) this.#since = now;
     this.#loads += load;

@@ -8,9 +8,13 @@
  * The horizon is the timeout. But a long timeout would mean a long queue where it cannot be reordered, so a route that
  * has proven its queue gets a short horizon for a while.
  */
-import { type Baseline, OVER_FLOOR } from './baseline.js';
+import type { Baseline } from './baseline.js';
 
 const SHARE = 0.25;
+/** No target is nearer to the route's floor than this. */
+const OVER_FLOOR = 1.3;
+const FLOOR_STEP = 0.8;
+const SOUND_SHARE = 0.3;
 /** Past this share of the timeout, calls begin to come too late. */
 const LATE_SHARE = 0.7;
 /** The target is for a tail of this multiple of the mean. With a longer tail it is lower in step. */
@@ -20,10 +24,8 @@ const BASELINES_PER_HORIZON = 10;
 const MIN_HORIZON_MS = 500;
 /** It is given up after this many times its length, to see whether the queue is still there. */
 const PROOF_HORIZONS = 64;
-/** Of each call, in the mean timeout and in the share that comes too late. */
+/** Of each call, in the mean timeout. */
 const WEIGHT = 0.1;
-/** A healthy tail stays under this share. Two timeouts close together pass it. */
-const TOO_LATE_SHARE = 0.15;
 
 export class Target {
   timeoutMs = 0;
@@ -31,7 +33,6 @@ export class Target {
   leavesQueueToGuards = false;
   hasBeenLate = false;
   readonly #baseline: Baseline;
-  #tooLateShare = 0;
   /** `Infinity` while no queue is proven. */
   #horizonMs = Infinity;
   #minHorizonMs = MIN_HORIZON_MS;
@@ -66,19 +67,27 @@ export class Target {
 
   ms(sizePerNode: number, spread: number): number {
     const floorMs = OVER_FLOOR * this.#baseline.floorMs;
-    if (this.leavesQueueToGuards || !(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
+    if (this.leavesQueueToGuards) return Math.max(floorMs, this.timeoutMs);
+    if (!(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
     const share = SHARE * (1 + 1 / Math.sqrt(1 + sizePerNode)) * (USUAL_SPREAD / spread);
     return Math.max(floorMs, share * Math.min(this.timeoutMs, this.#horizonMs));
   }
 
-  noteTimeout(timeoutMs: number): void {
-    this.timeoutMs += (timeoutMs - this.timeoutMs) * (this.timeoutMs === 0 ? 1 : WEIGHT);
+  /** One that no caller has stated is a mean already. */
+  noteTimeout(timeoutMs: number, isStated: boolean): void {
+    this.timeoutMs += (timeoutMs - this.timeoutMs) * (isStated && this.timeoutMs > 0 ? WEIGHT : 1);
   }
 
-  /** For each call that ends under a limit. */
-  noteEnd(isTooLate: boolean): void {
-    this.#tooLateShare += WEIGHT * (Number(isTooLate) - this.#tooLateShare);
-    this.hasBeenLate ||= this.#tooLateShare > TOO_LATE_SHARE;
+  /**
+   * Lowers the route's floor by a step if `targetMs` rests on it, and returns whether it did. What a caller took for the
+   * route's own latency may hold other callers' queue. A server's is sound, unless it is near the timeout.
+   */
+  lowerFloor(targetMs: number, seesAllLoad: boolean): boolean {
+    const { floorMs, ms } = this.#baseline;
+    const soundMs = seesAllLoad ? Math.min(ms, SOUND_SHARE * this.timeoutMs) : 0;
+    if (OVER_FLOOR * floorMs < targetMs || floorMs < soundMs) return false;
+    this.#baseline.floorMs *= FLOOR_STEP;
+    return true;
   }
 
   noteProof(now: number): void {
@@ -92,7 +101,7 @@ export class Target {
     if (this.isShort && now >= this.#provenUntil) this.dropProof();
   }
 
-  /** The short horizon has cost throughput. The next is longer, and puts its target above `latencyMs`. */
+  /** The horizon is out of reach. The next is longer, and puts its target above `latencyMs`. */
   stretch(latencyMs: number): void {
     this.#minHorizonMs = Math.max(2 * this.#horizonMs, latencyMs / SHARE);
     this.dropProof();
@@ -102,14 +111,9 @@ export class Target {
     this.#horizonMs = Infinity;
   }
 
-  forgetEvidence(): void {
+  forget(): void {
     this.dropProof();
     this.hasBeenLate = false;
-    this.#tooLateShare = 0;
-  }
-
-  forget(): void {
-    this.forgetEvidence();
     this.#minHorizonMs = MIN_HORIZON_MS;
   }
 }

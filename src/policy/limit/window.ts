@@ -38,9 +38,12 @@ export class Window {
     return size * Math.exp((GAIN * Math.min(1, Math.max(-1, error))) / answersPerRound);
   }
 
-  /** After a call that took `tookMs`, on a route that usually takes `usualMs`. */
-  pause(tookMs: number, usualMs: number, timeoutMs: number, now: number): void {
+  /**
+   * After a call that took `tookMs`, on a route that usually takes `usualMs`. Silent nodes may only have paused, so it
+   * lasts no longer than their silence has.
+   */
+  pause(tookMs: number, usualMs: number, timeoutMs: number, now: number, silentMs: number = Infinity): void {
     const maxMs = Math.min(MAX_PAUSE_TIMEOUTS * timeoutMs, Math.max(MAX_PAUSE_MS, MAX_PAUSE_LATENCIES * usualMs));
-    this.readyAt = now + Math.min(maxMs, tookMs * (1 / this.size - 1));
+    this.readyAt = now + Math.min(maxMs, silentMs, tookMs * (1 / this.size - 1));
   }
 }

@@ -9,10 +9,11 @@
 export const MIN_PATIENCE_MS = 50;
 /** Losses must last this long before anybody is refused early, however impatient the lost callers were. */
 const MIN_LOSING_MS = 500;
-/** The trend is taken over about the last 32 arrivals and starts. */
-const TREND_WEIGHT = 1 / 32;
+/** The trend is taken over about the last 64 arrivals and starts. */
+const TREND_WEIGHT = 1 / 64;
 /** A loss is remembered for this many times as long as its caller waited. A caller with few calls has few losses. */
 const MEMORY = 3;
+const MANY_LOST = 16;
 
 export class OverloadDetector {
   #lost = 0;
@@ -31,6 +32,11 @@ export class OverloadDetector {
   /** How many callers it has lost, or 0 if none lately. */
   lost(now: number): number {
     return now - this.#lostAt < MEMORY * this.#waitedMs ? this.#lost : 0;
+  }
+
+  /** Whether many have been lost one after another, and not all at once as after a stall. */
+  keepsLosing(now: number): boolean {
+    return this.lost(now) >= MANY_LOST && this.#lostAt - this.#losingSince >= MIN_PATIENCE_MS;
   }
 
   isShedding(now: number): boolean {

@@ -16,6 +16,8 @@ export interface Waiter {
   readonly deadline: number;
   /** What is held in memory on its behalf. */
   readonly bytes: number;
+  /** Set by the queue once its caller has left: whether all older callers are gone too. */
+  wasLostFirst?: boolean | undefined;
 }
 
 /** How long a request waits if its caller states no deadline. */
@@ -27,6 +29,8 @@ const MAX_WAIT_SHARE = 0.95;
 const SHED_WAIT_SHARE = 0.5;
 /** A guessed patience needs a wider margin: a caller that times out closes its connection, and a new one is dear. */
 const GUESSED_SHED_WAIT_SHARE = 0.2;
+/** Before shedding begins, and for the more critical, that margin is only just enough to save the connection. */
+const LAST_WAIT_SHARE = 0.8;
 const PATIENCE_WEIGHT = 0.2;
 /** A caller that is still there after this multiple of the learned patience shows it to be wrong. */
 const OUTLASTS = 1.5;
@@ -64,9 +68,15 @@ export class Partition<T extends Waiter> {
     return this.lines.reduce((at, { oldest }) => Math.min(at, oldest?.item.arrivedAt ?? Infinity), Infinity);
   }
 
+  /** Also for a call that never enters the queue. */
+  noteArrival(now: number): void {
+    this.overload.noteArrival();
+    this.limit.noteArrival(now);
+  }
+
   add(item: T): Place<T> {
     this.waiting++;
-    this.overload.noteArrival();
+    this.noteArrival(item.arrivedAt);
     return this.lines[rankOf(item.criticality)]!.add(item);
   }
 
@@ -106,9 +116,7 @@ export class Partition<T extends Waiter> {
 
   /** When waiting becomes useless. */
   dueAt(item: Waiter, now: number): number {
-    const isShed = this.overload.isGrowing && this.overload.isShedding(now);
-    const share = item.deadline === Infinity ? GUESSED_SHED_WAIT_SHARE : SHED_WAIT_SHARE;
-    const shedAt = isShed ? item.arrivedAt + share * this.patienceOf(item) : Infinity;
+    const shedAt = item.arrivedAt + this.#shedShare(item, now) * this.patienceOf(item);
     return Math.min(shedAt, this.lastChanceAt(item, now));
   }
 
@@ -128,6 +136,17 @@ export class Partition<T extends Waiter> {
   /** Its caller was there for the answer. */
   noteServed({ arrivedAt }: Waiter, now: number): void {
     if (now - arrivedAt > OUTLASTS * this.#patienceMs) this.#patienceMs = ASSUMED_PATIENCE_MS;
+  }
+
+  /** The share of its caller's patience after which it is shed. */
+  #shedShare({ criticality, deadline, wasLostFirst }: Waiter, now: number): number {
+    const { overload } = this;
+    if (!overload.isGrowing) return Infinity;
+    const isShedding = overload.isShedding(now);
+    if (isShedding && this.lines[rankOf(criticality)] === this.lastLine)
+      return deadline === Infinity ? GUESSED_SHED_WAIT_SHARE : SHED_WAIT_SHARE;
+    const savesConnection = wasLostFirst === undefined && overload.keepsLosing(now);
+    return deadline === Infinity && (isShedding || savesConnection) ? LAST_WAIT_SHARE : Infinity;
   }
 }
 

@@ -4,7 +4,7 @@
  */
 import type { Clock, Timer } from '../clock.js';
 import { rankOf } from '../criticality.js';
-import type { Place } from './line.js';
+import type { Line, Place } from './line.js';
 import { MIN_PATIENCE_MS } from './overload-detector.js';
 import type { Partition, Waiter } from './partition.js';
 
@@ -12,8 +12,6 @@ export interface Queued<T extends Waiter> extends Waiter {
   readonly partition: Partition<T>;
   /** Set by the queue while it waits. */
   place: Place<T> | undefined;
-  /** Set by the queue once its caller has left: whether all older callers are gone too. */
-  wasLostFirst?: boolean | undefined;
 }
 
 export interface QueueSettings {
@@ -35,6 +33,8 @@ const MIN_SWEEP_MS = 10;
 const SWEEP_SHARE = 1 / 8;
 /** A queue that is this old and still growing is pressure. */
 const PRESSED_AFTER_MS = 200;
+/** A route whose calls queue for less than this share of another's time does not share that route's pool. */
+const SHARED_QUEUE_SHARE = 1 / 4;
 
 export class Queue<T extends Queued<T>> {
   readonly #settings: QueueSettings;
@@ -107,7 +107,7 @@ export class Queue<T extends Queued<T>> {
     const { queuedMs } = partition.limit;
     if (queuedMs === 0) return false;
     for (const other of this.#busy) {
-      if (queuedMs < other.limit.queuedMs / 2) continue;
+      if (queuedMs < SHARED_QUEUE_SHARE * other.limit.queuedMs) continue;
       const ranksAbove = rankOf(criticality) - rankOf(other.firstLine.oldest!.item.criticality);
       const faresWorse = other.overload.lost(now) > 0 && partition.overload.faresBetterThan(other.overload);
       if (
@@ -172,6 +172,17 @@ export class Queue<T extends Queued<T>> {
     this.#owner.refuse(item, why, now);
   }
 
+  /** A request that stays in line without its caller may be due later than those behind it. */
+  #refuseDue(line: Line<T>, looksBehind: boolean, now: number): void {
+    let kept: Place<T> | undefined;
+    for (let place = line.oldest; place !== undefined; place = kept === undefined ? line.oldest : kept.newer) {
+      if (now >= this.#dueAt(place.item, 0, now)) this.#refuse(place.item, 'late', now);
+      else if (looksBehind && place.item.wasLostFirst !== undefined) kept = place;
+      else return;
+      if (kept !== undefined && kept.item.place !== kept) return;
+    }
+  }
+
   #sweepBy(at: number, now: number): void {
     if (at >= this.#sweepAt) return;
     this.#sweep?.cancel();
@@ -186,8 +197,7 @@ export class Queue<T extends Queued<T>> {
     let nextAt = Infinity;
     for (const partition of this.#busy) {
       for (const line of partition.lines) {
-        while (line.oldest !== undefined && now >= this.#dueAt(line.oldest.item, 0, now))
-          this.#refuse(line.oldest.item, 'late', now);
+        this.#refuseDue(line, partition.overload.keepsLosing(now), now);
         const item = line.oldest?.item;
         if (item === undefined) continue;
         nextAt = Math.min(nextAt, this.#dueAt(item, 0, now), now + SWEEP_SHARE * (now - item.arrivedAt));

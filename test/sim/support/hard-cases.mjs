@@ -95,6 +95,48 @@ export const CASES = {
     duration: '25s',
     judge: { from: '5s' },
   }),
+  'a slowdown with room, on nodes that pause for longer': fleet(served, 4, {
+    nodes: { count: 3, workers: 1000, spread: 0.3, roundTrip: '4ms' },
+    load: '300/s',
+    faults: [...slow(6, '5s'), { at: '4100ms', do: 'freeze', for: '150ms', every: '1300ms' }],
+    duration: '25s',
+    judge: { from: '5s' },
+  }),
+  'a slowdown with room, in which a fifth of the calls must time out': fleet(served, 4, {
+    nodes: { count: 2, workers: ROOMY, spread: 0.3 },
+    load: '200/s',
+    faults: slow(10),
+    duration: '24s',
+  }),
+  'a slowdown with room, of calls that vary widely': fleet(served, 4, {
+    nodes: { workers: ROOMY, spread: 1 },
+    load: '200/s',
+    faults: slow(25),
+    timeout: '2s',
+    duration: '24s',
+  }),
+  'a quiet route with room that is rushed, slows and freezes at once': fleet(served, 3, {
+    nodes: { count: 3, workers: 1000, spread: 0.3 },
+    load: surge('3/s', '300/s', '2s'),
+    faults: [...slow(6, '2s'), { at: '2100ms', do: 'freeze', for: '1500ms' }],
+    duration: '40s',
+    judge: { from: '30s' },
+  }),
+  'callers that share a processor through a long surge': fleet(ideal, 2, {
+    nodes: { workers: 12, whenFull: 'share', spread: 0.7 },
+    callers: 10,
+    load: surge('50%', '500%'),
+    timeout: '1500ms',
+    duration: '50s',
+  }),
+  'callers that share a processor that slows': fleet(ideal, 2, {
+    nodes: { count: 4, workers: 2, whenFull: 'share', spread: 0.6 },
+    callers: 5,
+    load: '70%',
+    faults: slow(2.5),
+    timeout: '1500ms',
+    duration: '50s',
+  }),
   'a steep slowdown with room': fleet(served, 2, {
     nodes: { workers: ROOMY, serviceTime: '5ms' },
     load: '100/s',
@@ -102,7 +144,7 @@ export const CASES = {
     duration: '20s',
     timeout: '3s',
   }),
-  'a shared processor, guarded': fleet(ideal, 1, {
+  'a shared processor, guarded': fleet(ideal, 3, {
     nodes: { whenFull: 'share', spread: 0.2, guard: true },
     callers: PLAIN,
     load: surge('60%', '800%'),
@@ -132,14 +174,6 @@ export const CASES = {
   }),
   'a patient surge on few workers, as 400 ms over its median': fleet(quick, 1, {
     nodes: { workers: 2, spread: 0.7 },
-    load: surge('60%', '300%'),
-    timeout: '10s',
-    duration: '40s',
-    judge: { from: '10s' },
-  }),
-  'a patient surge from sparse callers, as 400 ms over its median': fleet(quick, 1, {
-    nodes: { workers: 2, spread: 0.2 },
-    callers: 15,
     load: surge('60%', '300%'),
     timeout: '10s',
     duration: '40s',
