@@ -41,6 +41,7 @@ const MIN_QUICKEST_SHARE = 0.25;
 const MISSED_ANSWERS = 10;
 /** Demand of more than this multiple of the throughput is more likely the limit's doing than a surge's. */
 const MAX_EXCESS = 20;
+/** With fewer in flight, what queue is left is other callers', and to send less would only starve this one. */
 const SMALL_SIZE = 2;
 /** Demand is taken over a timeout, or over as long as this many calls usually need to arrive. */
 const DEMAND_CALLS = 10;
@@ -291,19 +292,22 @@ export class AdaptiveLimit {
     if (!strain.isHeldAt(targetMs, isHeld && this.#isSurge)) return;
     // With no deadlines, only its caller's leaving shows that a call has waited too long to be in time.
     target.hasBeenLate ||= strain.losesSome || (!this.#hasDeadlines && this.#owner.isLosing(now));
-    if (strain.losesSome && target.lowerFloor(targetMs, this.#owner.seesAllLoad)) strain.forget();
+    // Far above the target, it is an old backlog that makes calls late, and not the floor.
+    const isBacklog = strain.latencyMs > CLEARLY * targetMs;
+    if (strain.losesSome && !isBacklog && target.lowerFloor(targetMs, this.#owner.seesAllLoad)) strain.forget();
   }
 
   /** The error runs from 1 with no queue to 0 at the target, and on below. */
   #steer({ load, size: sizeThen }: Sample, latencyMs: number, now: number): void {
-    // With so few in flight, what queue is left is other callers', and to send less would only starve this one.
     if (this.size < SMALL_SIZE && this.target.isShort && latencyMs > this.targetMs) this.target.stretch(latencyMs);
     const { window, size, targetMs } = this;
     // Answers lag. Behind a queue, latency has since moved in step with the limit.
     const expectedMs = latencyMs * (size < load ? size / load : Math.max(1, size / Math.max(load, sizeThen)));
     const error = (targetMs - expectedMs) / Math.max(targetMs / 2, targetMs - this.baseline.ms);
     const minSize = Math.min(size, this.#descent.minLoad);
-    window.resize(Math.min(this.#cliff.maxSize, Math.max(minSize, window.steered(error, load))));
+    // A server sees answers that come after their callers have left. More of those are of no use.
+    const inTime = this.latency.meanMs > this.target.timeoutMs ? this.throughput.perMs * this.target.lateMs : Infinity;
+    window.resize(Math.min(this.#cliff.maxSize, inTime, Math.max(minSize, window.steered(error, load))));
     window.pause(latencyMs, this.#usualMs, this.target.timeoutMs, now);
   }
 
@@ -359,8 +363,7 @@ export class AdaptiveLimit {
     baseline.set(ownMs);
     target.hasBeenLate &&= this.#strain.losesSome;
     target.dropProof();
-    this.#strain.forget();
-    for (const part of [this.#descent, this.#cliff]) part.forget();
+    for (const part of [this.#strain, this.#descent, this.#cliff]) part.forget();
     this.#cutAfter = this.#silence.sent;
   }
 

@@ -6,6 +6,7 @@ import { ALIKE } from './rounds.js';
 
 /** A route with few calls is judged by about its last five. */
 const MAX_WEIGHT = 0.2;
+/** The shares of its calls that count as some and as many too late, and as calls that keep waiting. */
 const LATE_SHARE = 0.05;
 const MANY_LATE_SHARE = 0.3;
 const HELD_SHARE = 0.7;

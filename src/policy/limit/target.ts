@@ -13,6 +13,7 @@ import type { Baseline } from './baseline.js';
 const SHARE = 0.25;
 /** No target is nearer to the route's floor than this. */
 const OVER_FLOOR = 1.3;
+/** Overload lowers the floor by this factor at a time. A server trusts its own measure up to this share of the timeout. */
 const FLOOR_STEP = 0.8;
 const SOUND_SHARE = 0.3;
 /** Past this share of the timeout, calls begin to come too late. */
