@@ -40,6 +40,7 @@ const MARKS = {
   'a cliff that moves, guarded': 0.23,
   'a queue that creeps up, guarded': 0.982,
   'a surge on a slow pool, guarded': 0.84,
+  'a surge on a slow pool whose calls vary, guarded': 0.84,
   'an outage': 0.994,
   'a crowd on one worker that slows': 0.87,
   'a surge of cheap and dear routes': 0.93,

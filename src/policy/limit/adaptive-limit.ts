@@ -291,10 +291,8 @@ export class AdaptiveLimit {
     strain.note(latencyMs, isHeld, target.timeoutMs, now);
     if (!strain.isHeldAt(targetMs, isHeld && this.#isSurge)) return;
     // With no deadlines, only its caller's leaving shows that a call has waited too long to be in time.
-    target.hasBeenLate ||= strain.losesSome || (!this.#hasDeadlines && this.#owner.isLosing(now));
-    // Far above the target, it is an old backlog that makes calls late, and not the floor.
-    const isBacklog = strain.latencyMs > CLEARLY * targetMs;
-    if (strain.losesSome && !isBacklog && target.lowerFloor(targetMs, this.#owner.seesAllLoad)) strain.forget();
+    target.hasBeenLate ||= strain.isLate || (!this.#hasDeadlines && this.#owner.isLosing(now));
+    if (strain.isLate && target.lowerFloor(targetMs, this.#owner.seesAllLoad)) strain.forget();
   }
 
   /** The error runs from 1 with no queue to 0 at the target, and on below. */
@@ -337,7 +335,7 @@ export class AdaptiveLimit {
     const rate = isHeld ? round.rate : Math.min(round.rate, this.throughput.perMs);
     cliff.noteRound({ ...round, rate }, isHeld);
     const isFutile = descent.isFutileBy(round, isHeld, this.#shortfall(rate, latencyMs), target.timeoutMs);
-    const mayBeCliff = isHeld && !wasTesting && (cliff.hasFallen(round) || (isFutile && this.#isSurge));
+    const mayBeCliff = isHeld && !wasTesting && cliff.hasFallen(round);
     if (mayBeCliff && this.#owner.isLosing(now) && cliff.goBack(round))
       this.#cut(Math.min(this.size, cliff.maxSize), now, descent.top);
     else if (isFutile) this.#takeAsOwn(round, descent.top!);
@@ -347,10 +345,9 @@ export class AdaptiveLimit {
 
   /** How many times more than `rate` the route should be serving, as far as that can be told. */
   #shortfall(rate: number, latencyMs: number): number {
-    const strain = this.#strain;
     // In a surge, some calls must be turned down. But not nearly all of them, while those that are sent come in time.
-    if (this.#isSurge) return !strain.losesSome && this.#demand.perMs > MAX_EXCESS * rate ? Infinity : 1;
-    return !strain.losesMany && latencyMs > CLEARLY * this.baseline.floorMs ? this.#usualRate / rate : 1;
+    if (this.#isSurge) return !this.#strain.isLate && this.#demand.perMs > MAX_EXCESS * rate ? Infinity : 1;
+    return latencyMs > CLEARLY * this.baseline.floorMs ? this.#usualRate / rate : 1;
   }
 
   #takeAsOwn(round: Round, top: Round): void {
@@ -361,7 +358,7 @@ export class AdaptiveLimit {
     // The usual rate has to be shown anew, or each rise in latency on full nodes would pass for their own.
     baseline.noteUsual(Math.min(baseline.usualRate, round.rate / this.nodes), ownMs);
     baseline.set(ownMs);
-    target.hasBeenLate &&= this.#strain.losesSome;
+    target.hasBeenLate &&= this.#strain.isLate;
     target.dropProof();
     for (const part of [this.#strain, this.#descent, this.#cliff]) part.forget();
     this.#cutAfter = this.#silence.sent;

@@ -6,9 +6,8 @@ import { ALIKE } from './rounds.js';
 
 /** A route with few calls is judged by about its last five. */
 const MAX_WEIGHT = 0.2;
-/** The shares of its calls that count as some and as many too late, and as calls that keep waiting. */
+/** The shares of its calls past which calls keep coming too late, and keep waiting. */
 const LATE_SHARE = 0.05;
-const MANY_LATE_SHARE = 0.3;
 const HELD_SHARE = 0.7;
 
 export class Strain {
@@ -17,13 +16,8 @@ export class Strain {
   #heldShare = 0;
   #notedAt = 0;
 
-  get losesSome(): boolean {
+  get isLate(): boolean {
     return this.#lateShare > LATE_SHARE;
-  }
-
-  /** A route that is only slow loses fewer. */
-  get losesMany(): boolean {
-    return this.#lateShare > MANY_LATE_SHARE;
   }
 
   /** For each call that ends. `isHeld` says whether others are waiting for its place. */

@@ -207,6 +207,14 @@ export const CASES = {
     duration: '27s',
     judge: { from: '12s' },
   }),
+  'a surge on a slow pool whose calls vary, guarded': fleet(ideal, 12, {
+    nodes: { count: 2, workers: 2, serviceTime: '400ms', spread: 0.3, guard: true },
+    callers: PLAIN,
+    load: surge('50%', '300%', '5s'),
+    timeout: '2s',
+    duration: '27s',
+    judge: { from: '12s' },
+  }),
   'an outage': fleet(ideal, 1, {
     nodes: { count: 3, workers: 4 },
     callers: 4,
