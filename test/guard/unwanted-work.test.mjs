@@ -38,7 +38,8 @@ describe.concurrent('work whose caller has gone', () => {
     const giveUp = async (id) => {
       const { socket } = await connect(at);
       socket.write(head(`GET /work?id=${id}&block=20`));
-      await sleep(200);
+      // Those that wait make it shed. It then refuses them before they leave, so some leave at once.
+      if (id % 4 > 0) await sleep(200);
       socket.destroy();
     };
     let sent = 0;

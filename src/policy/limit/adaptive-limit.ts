@@ -161,7 +161,7 @@ export class AdaptiveLimit {
     this.#hasDeadlines = isStated;
     if (isStated && !this.isLimiting && this.#isStalled(now)) {
       // The route may only have become slower, so there is room for all that is under way or can be answered in time.
-      const allowedMs = Math.max(this.queueingMs, this.target.lateMs / (this.#isSurge ? 2 : 1));
+      const allowedMs = Math.max(this.queueingMs, this.target.lateMs);
       this.#begin(Math.max(this.running + 1, roomFor(this.throughput.perMs * allowedMs)), now);
     }
     return this.#silence.send(this.size < 1 ? this.size : this.running + 1, this.size, now);
@@ -204,7 +204,9 @@ export class AdaptiveLimit {
     if (afterMs <= Math.min(Math.max(this.queueingMs, 2 * latency.tailMs), target.timeoutMs / 2)) return;
     const isSilent = silence.noteLost(sample) && silence.isTotal(afterMs, now);
     if (sample.number <= this.#cutAfter) return;
-    if (!isSilent) return this.isLimiting ? this.#learn(sample, LOST_LATENCY * afterMs, hasWaiters, now) : undefined;
+    // Beside answers that are as quick as ever, it has hung, and met no queue.
+    const showsQueue = this.isLimiting && latency.meanMs > CLEARLY * (this.baseline.freeMs || this.baseline.ms);
+    if (!isSilent) return showsQueue ? this.#learn(sample, LOST_LATENCY * afterMs, hasWaiters, now) : undefined;
     const size = Math.min(SILENCE_CUT * Math.min(this.size, this.running), this.#usualLoad || Infinity);
     // A route that has never been answered may be cold, and must be quick to see that it no longer is.
     this.#cut(Math.max(latency.meanMs === 0 ? 1 : 0, size), now);

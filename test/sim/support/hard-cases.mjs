@@ -215,6 +215,13 @@ export const CASES = {
     duration: '27s',
     judge: { from: '12s' },
   }),
+  'quick calls on a route where half hang': fleet(({ byKind: [quickCalls] }) => served(quickCalls), 8, {
+    nodes: { count: 2, workers: ROOMY, serviceTime: '5ms' },
+    calls: [{ route: 'one' }, { route: 'one', cost: 5000 }],
+    load: '20/s',
+    timeout: '2s',
+    duration: '30s',
+  }),
   'an outage': fleet(ideal, 1, {
     nodes: { count: 3, workers: 4 },
     callers: 4,
