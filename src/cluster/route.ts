@@ -37,7 +37,7 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
 
   /** Its limit for each usable node. */
   get window(): number | null {
-    return this.limit.isLimiting ? this.limit.size / this.limit.nodes : null;
+    return this.limit.isLimiting ? this.limit.size / this.limit.traffic.nodes : null;
   }
 
   get isLimited(): boolean {

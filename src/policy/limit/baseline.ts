@@ -13,9 +13,6 @@ export class Baseline {
   floorMs = 0;
   /** What it was when nothing last had to wait. */
   freeMs = 0;
-  /** For each node, when there last was no queue: answers per ms, and calls in flight. */
-  usualRate = 0;
-  usualLoad = 0;
   #lastMs = 0;
 
   set(latencyMs: number): void {
@@ -23,7 +20,7 @@ export class Baseline {
     this.lowestMs = latencyMs || Infinity;
   }
 
-  noteRound({ latencyMs }: Round, isHeld: boolean, ratePerNode: number): void {
+  noteRound({ latencyMs }: Round, isHeld: boolean): void {
     if (this.ms === 0) this.ms = latencyMs;
     else if (latencyMs < this.ms) this.ms = Math.sqrt(this.ms * latencyMs);
     else if (!isHeld && latencyMs < ALIKE * this.#lastMs) this.ms *= (latencyMs / this.ms) ** DRIFT;
@@ -31,11 +28,9 @@ export class Baseline {
     this.lowestMs = Math.min(this.lowestMs, this.ms);
     if (!isHeld) this.floorMs = this.freeMs = this.ms;
     else if (latencyMs < this.floorMs) this.floorMs *= (latencyMs / this.floorMs) ** DRIFT;
-    if (!isHeld && latencyMs < ALIKE * this.ms) this.noteUsual(ratePerNode, this.lowestMs);
   }
 
-  noteUsual(ratePerNode: number, latencyMs: number): void {
-    this.usualRate = ratePerNode;
-    this.usualLoad = ratePerNode * latencyMs;
+  explains(latencyMs: number): boolean {
+    return latencyMs < ALIKE * this.ms;
   }
 }

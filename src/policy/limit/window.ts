@@ -25,10 +25,18 @@ export class Window {
     this.#onChange = onChange;
   }
 
+  get isLimiting(): boolean {
+    return this.size !== Infinity;
+  }
+
+  growTo(size: number): void {
+    this.resize(Math.max(this.size, size));
+  }
+
   resize(size: number): void {
-    const wasOpen = this.size === Infinity;
+    const { isLimiting } = this;
     this.size = this.isEnabled ? Math.max(this.#minSize, size) : Infinity;
-    if (wasOpen !== (this.size === Infinity)) this.#onChange();
+    if (isLimiting !== this.isLimiting) this.#onChange();
   }
 
   /** The size after one answer's part of its round's change. `load` is what was in flight when it was sent. */

@@ -3,7 +3,8 @@
  * route whose pool is full must not hold up the routes that do not use it.
  */
 import { CRITICALITIES, type Criticality, rankOf } from '../criticality.js';
-import { AdaptiveLimit, type LimitOwner } from '../limit/adaptive-limit.js';
+import { AdaptiveLimit } from '../limit/adaptive-limit.js';
+import type { LimitOwner } from '../limit/owner.js';
 import { Line, type Place } from './line.js';
 import { MIN_PATIENCE_MS, OverloadDetector } from './overload-detector.js';
 
@@ -94,7 +95,7 @@ export class Partition<T extends Waiter> {
     const [oldest, newest] = [line.oldest!.item, line.newest!.item];
     if (oldest === newest) return oldest;
     if (overload.lost(now) > 0) return overload.isGrowing || oldest.deadline === Infinity ? newest : oldest;
-    const { perMs } = this.limit.throughput;
+    const { perMs } = this.limit.traffic.throughput;
     const isTooLong = perMs > 0 && now + this.waiting / perMs > this.lastChanceAt(newest, now);
     return isTooLong && overload.isGrowing && line === this.lastLine ? newest : oldest;
   }
