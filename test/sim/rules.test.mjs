@@ -42,6 +42,7 @@ const MARKS = {
   'a surge on a slow pool, guarded': 0.84,
   'a surge on a slow pool whose calls vary, guarded': 0.84,
   'quick calls on a route where half hang': 0.98,
+  'quick calls on a route where most hang': 0.994,
   'an outage': 0.994,
   'a crowd on one worker that slows': 0.87,
   'a surge of cheap and dear routes': 0.93,

@@ -46,6 +46,8 @@ export class AdaptiveLimit implements Reviewed {
   readonly #polls = new Polls();
   readonly #review: Review;
   #fullAt = 0;
+  /** Whether a stall is all that speaks for the limit. */
+  #isPrecaution = false;
 
   constructor(owner: LimitOwner) {
     this.#owner = owner;
@@ -123,6 +125,7 @@ export class AdaptiveLimit implements Reviewed {
       // The route may only have become slower, so there is room for all that is under way or can be answered in time.
       const allowedMs = Math.max(this.queueingMs, this.target.lateMs);
       this.begin(Math.max(this.running + 1, roomFor(this.traffic.throughput.perMs * allowedMs)), now);
+      this.#isPrecaution = true;
     }
     return this.silence.send(this.size < 1 ? this.size : this.running + 1, this.size, now);
   }
@@ -139,6 +142,9 @@ export class AdaptiveLimit implements Reviewed {
         latencyMs < CLEARLY * this.baseline.ms ? roomFor(this.traffic.usualLoad) : this.traffic.usualLoad,
       );
     }
+    // While every answer is quick, the calls that stalled have hung, and their load meets no queue.
+    this.#isPrecaution &&= latencyMs <= this.queueingMs;
+    if (this.#isPrecaution) this.window.growTo(roomFor(sample.load));
     this.#measure(sample, latencyMs, now);
     this.#review.checkProof(sample, latencyMs, now);
     if (isCurrent) this.#learn(sample, latencyMs, hasWaiters, now);
@@ -161,8 +167,8 @@ export class AdaptiveLimit implements Reviewed {
     if (afterMs <= Math.min(Math.max(this.queueingMs, 2 * latency.tailMs), target.timeoutMs / 2)) return;
     const isSilent = silence.noteLost(sample) && silence.isTotal(afterMs, now);
     if (!this.#review.isCurrent(sample)) return;
-    // Beside answers that are as quick as ever, it has hung, and met no queue.
-    const showsQueue = this.isLimiting && latency.meanMs > CLEARLY * (this.baseline.freeMs || this.baseline.ms);
+    // After an answer that was as quick as ever, it has hung, and met no queue.
+    const showsQueue = this.isLimiting && latency.lastMs > CLEARLY * (this.baseline.freeMs || this.baseline.ms);
     if (!isSilent) return showsQueue ? this.#learn(sample, LOST_LATENCY * afterMs, hasWaiters, now) : undefined;
     const size = Math.min(SILENCE_CUT * Math.min(this.size, this.running), this.traffic.usualLoad || Infinity);
     // A route that has never been answered may be cold, and must be quick to see that it no longer is.
@@ -199,6 +205,7 @@ export class AdaptiveLimit implements Reviewed {
     // From here on, latency will hold the queue.
     if (this.baseline.ms === 0) this.baseline.set(this.latency.meanMs);
     this.#fullAt = now;
+    this.#isPrecaution = false;
     this.window.resize(size);
   }
 

@@ -222,6 +222,13 @@ export const CASES = {
     timeout: '2s',
     duration: '30s',
   }),
+  'quick calls on a route where most hang': fleet(({ byKind: [quickCalls] }) => served(quickCalls), 8, {
+    nodes: { count: 2, workers: ROOMY, serviceTime: '5ms', spread: 0.1 },
+    calls: [{ route: 'one' }, { route: 'one', weight: 3, cost: 500 }],
+    load: '20/s',
+    timeout: '2s',
+    judge: { from: 0 },
+  }),
   'an outage': fleet(ideal, 1, {
     nodes: { count: 3, workers: 4 },
     callers: 4,
