@@ -56,6 +56,20 @@ describe('callers that all leave after a second', () => {
   });
 });
 
+it('grows again with the first answers that come in time, however late the last were', () => {
+  const { limit, send, answer, after } = calmRoute();
+  const samples = send(5);
+  const now = after(TIMEOUT_MS);
+  for (const sample of samples) limit.noteTimeout(sample, false, now);
+  answer(5, 1, () => 10 * TIMEOUT_MS);
+  expect(limit.size).toBe(1);
+  for (let i = 0; i < 3; i++) {
+    after(TIMEOUT_MS);
+    answer(1, 1, () => 10);
+  }
+  expect(limit.size).toBeGreaterThan(1.5);
+});
+
 describe('latency that follows load', () => {
   /** The load doubles until a limit begins. Every `quickEvery`th call is as quick as ever. */
   function risingRoute(quickEvery) {

@@ -275,8 +275,8 @@ export class AdaptiveLimit implements Reviewed {
     const error = (targetMs - expectedMs) / Math.max(targetMs / 2, targetMs - this.baseline.ms);
     const minSize = Math.min(size, this.#review.minSize);
     // A server sees answers that come after their callers have left. More of those are of no use.
-    const inTime =
-      this.latency.meanMs > this.target.timeoutMs ? this.traffic.throughput.perMs * this.target.lateMs : Infinity;
+    const isTooLate = Math.min(latencyMs, this.latency.meanMs) > this.target.timeoutMs;
+    const inTime = isTooLate ? this.traffic.throughput.perMs * this.target.lateMs : Infinity;
     window.resize(Math.min(this.#review.maxSize, inTime, Math.max(minSize, window.steered(error, load))));
     window.pause(latencyMs, this.#usualMs, this.target.timeoutMs, now);
   }
