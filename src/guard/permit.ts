@@ -21,6 +21,8 @@ export interface PermitHost {
   readonly gates: readonly Gate[];
   readonly stats: GuardStats;
   onRefusal(): void;
+  /** A caller has gone without its answer. */
+  onLeft(): void;
 }
 
 /** An upload that takes longer is waiting for the caller, and gives up its place in the limit until it is complete. */
@@ -151,6 +153,7 @@ export class RequestPermit implements Permit, QueuedRequest {
   close(): void {
     const { clock, queue, stats } = this.#host;
     this.#context.isClosed = true;
+    if (this.#stage === 'waiting' || this.#stage === 'running') this.#host.onLeft();
     if (this.#stage === 'waiting') {
       this.#stage = 'over';
       stats.counts.left++;
@@ -166,7 +169,9 @@ export class RequestPermit implements Permit, QueuedRequest {
   }
 
   keepsWithoutCaller(): boolean {
-    return this.isWaiting && this.#host.queue.keepsWithoutCaller(this.#ticket!, this.#host.clock.now());
+    if (!this.isWaiting) return false;
+    this.#host.onLeft();
+    return this.#host.queue.keepsWithoutCaller(this.#ticket!, this.#host.clock.now());
   }
 
   noteUploading(isSlow?: () => boolean): void {

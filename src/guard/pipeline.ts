@@ -36,6 +36,7 @@ export interface PipelineWorld extends AdmissionWatcher {
   readonly clock: Clock;
   readonly drain: { admits(): boolean };
   onRefusal?(): void;
+  onLeft?(): void;
 }
 
 export class Pipeline implements PermitHost {
@@ -93,6 +94,10 @@ export class Pipeline implements PermitHost {
 
   onRefusal(): void {
     this.#world.onRefusal?.();
+  }
+
+  onLeft(): void {
+    this.#world.onLeft?.();
   }
 
   snapshot(): ProtectionSnapshot {

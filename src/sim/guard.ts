@@ -83,6 +83,7 @@ export class SimulatedGuard {
         drain: this.#drain,
         onWork: () => scheduler.wake(),
         onRefusal: () => scheduler.noteRefusal(),
+        onLeft: () => scheduler.noteLeft(),
         onShedding: () => {},
       },
     );

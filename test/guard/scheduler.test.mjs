@@ -292,6 +292,15 @@ describe('an endless line of new connections', () => {
   it('leaves short handlers a quarter of it', () => {
     expect(handlersShare(Pacer, 1)).toBeGreaterThan(0.25);
   });
+
+  it('is worked off first while callers are leaving, yet handlers still start', () => {
+    const loop = new ScheduledLoop(Pacer);
+    const forNobody = (answer) => (loop.noteLeft(), computing(loop, 25)(answer));
+    const requests = times(5000, () => loop.send(forNobody, { areConnecting: true }));
+    loop.run(1200);
+    expect(requests.at(-1).readAt).toBeLessThan(1200);
+    expect(requests.filter(({ startedAt }) => startedAt < 800).length).toBeGreaterThan(6);
+  });
 });
 
 describe('a relay', () => {

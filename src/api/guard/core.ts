@@ -99,6 +99,7 @@ export class GuardCore {
       onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.#scheduler.wake()),
       unreadLoad: () => this.#kernelQueue.load,
       onRefusal: () => this.#scheduler.noteRefusal(),
+      onLeft: () => this.#scheduler.noteLeft(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
     });
     const host = {

@@ -17,7 +17,10 @@ const MAX_ACCEPTING_MS = 10;
 /** Within that, they get this many times what the last slice took. */
 const ACCEPTING_PER_SLICE = 2;
 
-/** Turns that went to handlers that had started earlier do not count towards that, up to this long. */
+/**
+ * They get this long while callers are leaving, since those come back on new connections, and one that waits to be accepted
+ * for longer than its caller does is wasted. Turns that went to handlers that had started earlier are free up to it too.
+ */
 const MAX_YIELD_MS = 100;
 
 /** The shortest timer. It sees each longer turn, and unlike an immediate it lets the loop go idle. */
@@ -36,6 +39,7 @@ export class Scheduler {
   #isAwake = false;
   #willLookAgain = false;
   #hasAccepted = false;
+  #leftAt = -Infinity;
   #sliceStartedAt = 0;
   #acceptsUntil = 0;
 
@@ -53,6 +57,11 @@ export class Scheduler {
     this.#refusals++;
   }
 
+  /** A caller has gone without its answer. */
+  noteLeft(): void {
+    this.#leftAt = this.#loop.now();
+  }
+
   wake(): void {
     if (this.#isAwake) return;
     this.#isAwake = true;
@@ -67,7 +76,8 @@ export class Scheduler {
       this.#acceptsUntil = Math.min(now + MAX_ACCEPTING_MS, this.#sliceStartedAt + MAX_YIELD_MS);
       this.#longTurnsMs += this.#pacer.earnedBy(turnMs);
     }
-    const yields = this.#hasAccepted && now < this.#acceptsUntil;
+    const isLosing = now < Math.min(this.#leftAt, this.#sliceStartedAt) + MAX_YIELD_MS;
+    const yields = this.#hasAccepted && (now < this.#acceptsUntil || isLosing);
     this.#hasAccepted = false;
     if (yields) return this.#loop.nextTurn(this.#turn);
     if (this.#pacer.holdsBack(now)) return this.#rest(true);

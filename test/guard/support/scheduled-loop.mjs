@@ -48,6 +48,10 @@ export class ScheduledLoop {
     this.#promised.push(run);
   }
 
+  noteLeft() {
+    this.#scheduler.noteLeft();
+  }
+
   get hasTimers() {
     return this.#timers.nextAt < Infinity;
   }

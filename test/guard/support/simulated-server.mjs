@@ -50,6 +50,7 @@ export class SimulatedServer {
         drain: { admits: () => true },
         onWork: () => this.#scheduler.wake(),
         onRefusal: () => this.#scheduler.noteRefusal(),
+        onLeft: () => this.#scheduler.noteLeft(),
         onShedding: (active) => this.sheddingEvents.push(active),
       },
     );
