@@ -24,8 +24,8 @@ const LISTED = [
     name: 'simulated',
     include: [
       'test/{config,policy}/**/*.test.mjs',
-      'test/cluster/{attempts,node-life,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/sim/{chains,engine,leaps,reality,rules,scenario-file,slowdown}.test.mjs',
+      'test/cluster/{attempts,hedging,node-life,placement,properties,recovery,resending,waiting,window}.test.mjs',
+      'test/sim/{chains,engine,leaps,placement,reality,rules,scenario-file,slowdown,tenants}.test.mjs',
     ],
     ...SIMULATED,
   },

@@ -11,7 +11,7 @@ describe('createCluster', () => {
     [undefined, 'The options must be an object, but is undefined'],
     [{}, 'Option "nodes" is required'],
     [{ nodes: [] }, 'but is an empty list'],
-    [{ nodes: [undefined] }, 'Option "nodes[0]" must be an address, but is undefined'],
+    [{ nodes: [undefined] }, 'Option "nodes[0]" must be an address, or an object, but is undefined'],
     [{ nodes, timeout: 500 }, 'Option "timeout" is unknown. Did you mean "timeoutMs"?'],
     [{ nodes, throtle: {} }, 'Did you mean "throttle"?'],
     [{ nodes, constructor: 1 }, 'Option "constructor" is unknown'],

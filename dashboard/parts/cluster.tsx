@@ -9,6 +9,7 @@ import { Limits } from './limits.js';
 import { Nodes } from './nodes.js';
 import { Throttle } from './policies.js';
 import { Refusals } from './refusals.js';
+import { Tenants } from './tenants.js';
 
 export function Cluster({ part, earlier }: { part: Part<'cluster'>; earlier: Status }): VNode {
   const { name, seen } = part;
@@ -45,6 +46,7 @@ export function Cluster({ part, earlier }: { part: Part<'cluster'>; earlier: Sta
         refusalRate={seen.refusalRate}
         hint="The chance that a call is refused, on the route where it is highest"
       />
+      <Tenants tenants={seen.tenants} />
       <Refusals counts={seen.refused} />
     </>
   );

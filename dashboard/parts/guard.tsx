@@ -7,6 +7,7 @@ import { State, type Tone } from '../mark.js';
 import { Features } from './features.js';
 import { Limits } from './limits.js';
 import { Refusals } from './refusals.js';
+import { Tenants } from './tenants.js';
 
 type Seen = Part<'guard'>['seen'];
 
@@ -36,6 +37,7 @@ export function Guard({ part }: { part: Part<'guard'> }): VNode {
       {seen.limits.length > 0 && (
         <Limits limits={seen.limits} hint="How many requests of a kind may run" rest="All routes" />
       )}
+      <Tenants tenants={seen.tenants} />
       <Refusals counts={seen.refused} />
     </>
   );

@@ -6,7 +6,7 @@ import type { Outcome, OutcomeOf } from '../policy/outcomes.js';
 import { askOutcomeOf } from '../runtime/hooks.js';
 
 export interface WorkContext {
-  /** Aborts when the call times out or its caller gives up. It never aborts once the work has settled. */
+  /** Aborts when the call times out, its caller gives up or a hedge wins. It never aborts once the work has settled. */
   readonly signal: AbortSignal;
 }
 

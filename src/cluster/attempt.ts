@@ -1,4 +1,5 @@
 /** One try of a call on one node, and the protocol's side that sends it. */
+import type { Tenant } from '../config/tenants.js';
 import type { RefusalReason } from '../policy/errors.js';
 import type { Outcome } from '../policy/outcomes.js';
 import type { Node } from './nodes/node.js';
@@ -18,6 +19,8 @@ export interface Report {
   readonly staysOpen?: boolean;
   /** Whether another attempt would end the same way. */
   readonly isFinal?: boolean;
+  /** It was stopped because another attempt of its call had succeeded, and so says nothing of the route. */
+  readonly isOvertaken?: boolean;
   /** What to tell the caller if nothing ran, where the outcome does not say. */
   readonly refusal?: RefusalReason;
 }
@@ -33,6 +36,8 @@ export interface Attempt<Result> {
   readonly node: Node;
   /** What the node may be told of the call's time. */
   readonly timeLeftMs: number;
+  /** Whom the node is to charge. */
+  readonly tenant: Tenant | undefined;
   /** Whether it must avoid the connections that have been used before. */
   readonly needsNewConnection: boolean;
   readonly isOpen: boolean;

@@ -1,12 +1,16 @@
 /** One call, from its start to its single ending. `#advance` is its whole path. */
 import type { Route } from '../config/routes.js';
+import { labelOf, type Tenant } from '../config/tenants.js';
 import type { Clock, Timer } from '../policy/clock.js';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import { EFFECTS, NEARLY_TIMED_OUT, type Outcome } from '../policy/outcomes.js';
 import type { Place } from '../policy/queue/line.js';
+import type { Bill, Tenants } from '../policy/queue/tenants.js';
 import { meansLeaving, type Report, type Transport } from './attempt.js';
+import { hashOf } from './balancer/key-homes.js';
 import { CallDeadline, type Served } from './deadline.js';
+import type { Hedging } from './hedging.js';
 import type { Node } from './nodes/node.js';
 import { type AttemptOwner, OpenAttempt } from './open-attempt.js';
 import type { PendingQueue } from './pending-queue.js';
@@ -21,6 +25,7 @@ export interface CallTerms {
   /** Its name, or the HTTP request from which that comes. */
   readonly route?: string | Route | undefined;
   readonly tenant?: string | undefined;
+  readonly key?: string | undefined;
   /** What weirgate holds in memory for it while it waits. */
   readonly bytes?: number | undefined;
   /** The request on whose behalf the call is made. */
@@ -33,6 +38,9 @@ export interface CallHost {
   readonly timeoutMs: number;
   readonly queue: PendingQueue;
   readonly resends: ResendPolicy;
+  readonly tenants: Tenants;
+  readonly hedging: Hedging | undefined;
+  readonly counts: { readonly hedges: { sent: number; won: number } };
   routeFor(route: CallTerms['route'], now: number): ClusterRoute;
   admit(call: QueuedCall, now: number): RefusalReason | undefined;
   /** `waitedMs` is given for a call's first attempt. */
@@ -52,6 +60,8 @@ type Step =
 const ADMIT = { to: 'admit' } as const;
 const PICK = { to: 'pick' } as const;
 
+const OVERTAKEN: Report = { outcome: 'cancelled', mayHaveRun: true, isOvertaken: true };
+
 const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
   overloaded: 'overloaded',
   tripped: 'tripped',
@@ -62,14 +72,16 @@ const REFUSAL_FOR: Partial<Record<Outcome, RefusalReason>> = {
 
 export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   readonly criticality: Criticality;
-  readonly tenant: string | undefined;
   readonly bytes: number;
+  readonly keyHash: number | undefined;
   readonly boundTo: Node | undefined;
   /** Set by `start`. */
   route!: ClusterRoute;
+  bill: Bill | undefined;
   arrivedAt = 0;
   place: Place<QueuedCall> | undefined;
   readonly #routeName: CallTerms['route'];
+  readonly #tenant: Tenant | undefined;
   readonly #host: CallHost;
   readonly #transport: Transport<Result>;
   readonly #isIdempotent: boolean;
@@ -80,6 +92,8 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   /** The attempts under way. There is a second only beside a first. */
   #first: OpenAttempt<Result> | undefined;
   #second: OpenAttempt<Result> | undefined;
+  /** Set where the call could have a hedge. */
+  #hedge: { readonly since: number; readonly timer: Timer | undefined } | undefined;
   /** Those that have been settled, and had made a connection. */
   #attempts = 0;
   #lastOutcome: Outcome | undefined;
@@ -98,7 +112,8 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#isIdempotent = terms.idempotent === true;
     this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
-    this.tenant = terms.tenant;
+    this.#tenant = terms.tenant === undefined ? terms.serves?.tenant : { label: labelOf(terms.tenant) };
+    this.keyHash = terms.key === undefined ? undefined : hashOf(terms.key);
     this.bytes = terms.bytes ?? 0;
     this.#routeName = terms.route;
     this.boundTo = boundTo;
@@ -152,10 +167,15 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     return this.#deadline.timeoutMs;
   }
 
+  get hasOpenAttempt(): boolean {
+    return this.#first !== undefined;
+  }
+
   start(): void {
     const now = this.#host.clock.now();
     this.#deadline.start(now);
     this.route = this.#host.routeFor(this.#routeName, now);
+    this.bill = this.#host.tenants.billFor(this.#tenant, now);
     this.#advance(ADMIT, now);
   }
 
@@ -166,11 +186,12 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   hedge(): boolean {
     const first = this.#first;
     if (first === undefined || this.#second !== undefined) return false;
-    if (!this.#isIdempotent || !this.#transport.canOverlap) return false;
+    if (!this.#mayOverlap) return false;
     const now = this.#host.clock.now();
     const node = this.#host.queue.spare(this, first.node, now);
     if (node === undefined || !this.#host.resends.payForHedge(now)) return false;
     (this.#tried ??= new Map()).set(first.node, now).set(node, now);
+    this.#host.counts.hedges.sent++;
     this.#advance({ to: 'send', node }, now);
     return true;
   }
@@ -192,6 +213,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const { clock, queue, resends } = this.#host;
     const now = clock.now();
     const { outcome } = report;
+    if (outcome === 'success' && attempt === this.#second) this.#host.counts.hedges.won++;
     if (report.mayHaveRun) this.#keep(outcome, result);
     this.#restartIfPaused(attempt.slot, now);
     this.#release(attempt, report, now);
@@ -228,6 +250,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     return this.place !== undefined;
   }
 
+  get quotaHolder(): string | undefined {
+    return this.#serves?.hearsQuota === true ? undefined : this.#tenant?.label;
+  }
+
   get partition(): ClusterRoute {
     return this.route;
   }
@@ -246,6 +272,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     else this.#deliver(this.#resultOutcome, this.#host.clock.now());
   }
 
+  get #mayOverlap(): boolean {
+    return this.#isIdempotent && this.#transport.canOverlap;
+  }
+
   #send(node: Node, now: number): void {
     const waitedMs = this.#tried === undefined ? this.#deadline.elapsedMs(now) : undefined;
     const slot = this.#host.takeSlot(this, node, waitedMs, now);
@@ -254,7 +284,16 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (this.#first === undefined) this.#first = attempt;
     else this.#second = attempt;
     this.#armDeadline(now);
+    if (this.#host.hedging !== undefined && this.#tried === undefined && this.#mayOverlap)
+      this.#armHedge(this.#host.hedging, now);
     this.#transport.send(attempt);
+  }
+
+  #armHedge(hedging: Hedging, now: number): void {
+    const { clock } = this.#host;
+    const delayMs = hedging.noteCall(this.route, now);
+    const onDue = (): void => hedging.offer(this.route, () => this.hedge(), clock.now());
+    this.#hedge = { since: now, timer: delayMs === undefined ? undefined : clock.setTimer(delayMs, onDue, now) };
   }
 
   #noteTried(node: Node, { outcome, retryAfterMs = 0 }: Report, now: number): void {
@@ -286,7 +325,9 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   #deliver(outcome: Outcome, now: number): void {
     const loser = this.#first;
     this.#end();
-    if (loser !== undefined) this.#release(loser, { outcome: 'cancelled', mayHaveRun: true }, now);
+    if (loser !== undefined) this.#release(loser, OVERTAKEN, now);
+    if (this.#hedge !== undefined && outcome === 'success')
+      this.#host.hedging?.noteLatency(this.route, now - this.#hedge.since);
     this.#host.noteOutcome(outcome, this.#latencyMs);
     try {
       this.#transport.deliver(this.#result!);
@@ -299,6 +340,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#end();
     if (this.#serves !== undefined && (reason === 'busy' || reason === 'overloaded'))
       this.#serves.hasMetOverload = true;
+    this.bill?.noteRefusal();
     this.#host.noteRefusal(reason, this.criticality);
     this.#transport.fail(reason);
   }
@@ -343,6 +385,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   #release(attempt: OpenAttempt<Result>, report: Report, now: number): void {
     const { slot } = attempt;
     attempt.close();
+    this.#hedge?.timer?.cancel();
     if (attempt === this.#first) this.#first = this.#second;
     this.#second = undefined;
     this.#latencyMs = slot.isTimed ? this.#deadline.elapsedMs(now) : undefined;

@@ -8,12 +8,13 @@ import { type Outcome, zeroPerOutcome } from '../policy/outcomes.js';
 import { RefusalCounts } from '../policy/stats/refusal-counts.js';
 import { RollingCounts } from '../policy/stats/rolling-counts.js';
 import { RouteTable } from '../policy/queue/route-table.js';
+import { Tenants } from '../policy/queue/tenants.js';
 import { Timings } from '../policy/stats/timings.js';
 import type { Criticality } from '../policy/criticality.js';
 import type { Report } from './attempt.js';
-import { LeastRequestPicker } from './balancer/least-request.js';
-import type { Picker } from './balancer/picker.js';
+import { PlacementPicker } from './balancer/placement.js';
 import type { CallHost, CallTerms } from './call.js';
+import { Hedging } from './hedging.js';
 import { ResendPolicy } from './resend-policy.js';
 import { ClusterRoute, type QueuedCall } from './route.js';
 import { Slot, type SlotHost } from './slot.js';
@@ -35,8 +36,6 @@ export interface World {
   readonly clock: Clock;
   readonly random: Random;
   readonly emit: Emit;
-  /** By default, the least busy node. */
-  readonly picker?: Picker | undefined;
   readonly prober?: Prober | undefined;
   readonly tcpCheck?: TcpCheck | undefined;
   /** Lets a protocol close its idle connections to a node that has gone out, or off the list. */
@@ -53,17 +52,21 @@ export class Control implements CallHost, SlotHost {
   readonly clock: Clock;
   readonly membership: Membership;
   readonly nodeSet: NodeSet;
+  readonly picker: PlacementPicker;
   readonly routes: RouteTable<ClusterRoute>;
   readonly queue: PendingQueue;
   readonly health: Health;
   readonly stalls: StallWatch;
   readonly unproven: UnprovenStreams;
+  readonly tenants = new Tenants();
   resends!: ResendPolicy;
+  hedging: Hedging | undefined;
   throttles: Throttles | undefined;
   recovery: MeteredRecovery | undefined;
   readonly counts = {
     calls: 0,
     pending: 0,
+    hedges: { sent: 0, won: 0 },
     outcomes: zeroPerOutcome(),
     refused: new RefusalCounts<RefusalReason>(),
     observed: {} as Partial<Record<RefusalReason | 'waiting', number>>,
@@ -83,10 +86,11 @@ export class Control implements CallHost, SlotHost {
 
   /** With no `addresses`, calls wait for the membership's first list. */
   constructor(addresses: readonly Address[] | undefined, given: ControlSettings, world: World) {
-    const { clock, emit, prober, picker = new LeastRequestPicker(world.random) } = world;
+    const { clock, emit, prober } = world;
     const serve = (): void => this.queue.serve(clock.now());
     // Every part reads this one copy, which `reconfigure` changes in place.
     const settings = (this.settings = { ...given });
+    const picker = (this.picker = new PlacementPicker(settings, world.random));
     this.#emit = emit;
     this.clock = clock;
     this.#random = world.random;
@@ -208,6 +212,7 @@ export class Control implements CallHost, SlotHost {
 
   releaseSlot(call: QueuedCall, slot: Slot, report: Report, now: number): void {
     const latencyMs = now - slot.sample.sentAt;
+    if (report.outcome === 'overloaded') this.hedging?.noteRefusal(now);
     if (report.notice === 'degraded') this.#pressure.add(SIGNS, now);
     // A refusal that comes after a long wait is old news, and the route's limit has acted on it.
     const isOldNews =
@@ -260,7 +265,9 @@ export class Control implements CallHost, SlotHost {
   }
 
   #renewPolicies(hasChanged: HasChanged): void {
-    const { retry, throttle, recovery } = this.settings;
+    const { retry, throttle, recovery, tenantWeights } = this.settings;
+    if (hasChanged('tenantWeights')) this.tenants.setWeights(tenantWeights);
+    if (hasChanged('hedge')) this.hedging = this.settings.hedge ? new Hedging() : undefined;
     if (hasChanged('retry')) this.resends = new ResendPolicy(retry);
     if (hasChanged('throttle')) {
       this.throttles = throttle ? new Throttles(throttle, this.#random, this.#emit) : undefined;

@@ -7,6 +7,8 @@ export interface Served extends Omit<RequestContext, 'criticality'> {
   readonly criticality: Criticality | undefined;
   /** The deadline is a stranger's. It ends this call, but the node, which may trust us, is not told of it. */
   readonly hidesDeadline?: boolean;
+  /** Its caller gets each 429 itself, and so is not throttled for them here. */
+  readonly hearsQuota?: boolean;
 }
 
 export class CallDeadline {

@@ -7,13 +7,22 @@ export interface CallLabels {
    * route comes from its method and path, a gRPC call's is its method, and all calls of `run` share one.
    */
   route?: string;
-  /** Whose quota the call uses. A 429 then holds back this tenant's calls alone. 1 to 200 characters. By default, none. */
+  /**
+   * Whose call it is. Tenants get fair shares in overload, and a 429 holds back this one's calls alone. 1 to 200 characters.
+   * By default, that of the request being handled, or else none.
+   */
   tenant?: string;
+  /** Calls with the same key go to the same node, while that has room. Text that is not empty. By default, none. */
+  key?: string;
 }
 
 const LABEL = text('text of 1 to 200 characters', /^.{1,200}$/s);
 
-export const LABEL_RULES: Rules<CallLabels> = { route: LABEL, tenant: LABEL };
+export const LABEL_RULES: Rules<CallLabels> = {
+  route: LABEL,
+  tenant: LABEL,
+  key: text('text that is not empty', /./s),
+};
 
 const LABELS = section<CallLabels>(LABEL_RULES);
 
@@ -22,6 +31,6 @@ const LABELS = section<CallLabels>(LABEL_RULES);
  * on from a stranger, who could then spend another tenant's quota.
  */
 export function labelsIn(options: object): CallLabels | undefined {
-  const { route, tenant } = options as CallLabels;
-  return route === undefined && tenant === undefined ? undefined : LABELS.read({ route, tenant }, []);
+  const { route, tenant, key } = options as CallLabels;
+  return (route ?? tenant ?? key) === undefined ? undefined : LABELS.read({ route, tenant, key }, []);
 }

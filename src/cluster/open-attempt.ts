@@ -1,9 +1,12 @@
 /** The call's end of an `Attempt`. It lets each be settled once, and holds its slot on the node until then. */
+import type { Tenant } from '../config/tenants.js';
+import type { Bill } from '../policy/queue/tenants.js';
 import type { Attempt, Report } from './attempt.js';
 import type { Node } from './nodes/node.js';
 import type { Slot } from './slot.js';
 
 export interface AttemptOwner<Result> {
+  readonly bill: Bill | undefined;
   onSettled(attempt: OpenAttempt<Result>, report: Report, result: Result | undefined): void;
   onPaused(slot: Slot): void;
   onResumed(slot: Slot): void;
@@ -13,12 +16,14 @@ export class OpenAttempt<Result> implements Attempt<Result> {
   readonly slot: Slot;
   readonly timeLeftMs: number;
   readonly needsNewConnection: boolean;
+  readonly tenant: Tenant | undefined;
   #owner: AttemptOwner<Result> | undefined;
   #stop: (() => void) | undefined;
 
   constructor(owner: AttemptOwner<Result>, slot: Slot, timeLeftMs: number, needsNewConnection: boolean) {
     this.#owner = owner;
     this.slot = slot;
+    this.tenant = owner.bill?.tenant;
     this.timeLeftMs = timeLeftMs;
     this.needsNewConnection = needsNewConnection;
   }

@@ -63,13 +63,16 @@ export class PendingQueue {
     if (this.#nodeSet.usable === 0) this.#heartbeats.askAllNow(now);
     if (this.#isHopeless(call, now)) return 'unavailable';
     this.#queue.add(call, now);
+    // Those that wait already may be held by something that does not hold this one.
+    if (call.route.waiting > 1 && call.route.hasRoom(call.criticality, now)) this.serve(now);
     return undefined;
   }
 
   /** A node apart from `except`, if there is room that no waiting call wants. */
   spare(call: QueuedCall, except: Node, now: number): Node | undefined {
-    if (!this.#hasRoomFor(call, now)) return undefined;
-    return this.#nodeSet.picker.pick(call, now, [except, ...(call.tried?.keys() ?? [])]);
+    if (this.#queue.length > 0 || !this.#hasRoomFor(call, now)) return undefined;
+    const failing = call.route.health.avoided(now) ?? [];
+    return this.#nodeSet.picker.pick(call, now, [except, ...failing, ...(call.tried?.keys() ?? [])]);
   }
 
   remove(call: QueuedCall): void {
@@ -122,8 +125,13 @@ export class PendingQueue {
   }
 
   #hasRoomFor(call: QueuedCall, now: number): boolean {
-    const { limit, waiting } = call.route;
-    return waiting === 0 && limit.hasRoom(now) && !this.#queue.mustYield(call, now);
+    const { route } = call;
+    return (
+      route.waiting === 0 &&
+      route.hasRoom(call.criticality, now) &&
+      route.hasRoomInShare(call, now) &&
+      !this.#queue.mustYield(call, now)
+    );
   }
 
   /** Returns whether a call has left the queue. */

@@ -12,7 +12,8 @@ import type { ControlSettings, HasChanged } from './settings.js';
 /** A call as its cluster sees it. */
 export interface QueuedCall extends PickedCall, Queued<QueuedCall> {
   readonly route: ClusterRoute;
-  readonly tenant: string | undefined;
+  /** The label of the tenant that a 429 throttles. */
+  readonly quotaHolder: string | undefined;
   /** The time that it has in all. */
   readonly timeoutMs: number;
   sendTo(node: Node, now: number): void;
@@ -54,12 +55,13 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
     if (hasChanged('trip')) this.health = new RouteHealth();
   }
 
-  /** Tells the node's load how this latency compares with the route's on all nodes. */
-  compare(node: Node, latencyMs: number): void {
+  /** Tells the node's load how this latency compares with the route's on all nodes, and returns the log of that. */
+  compare(node: Node, latencyMs: number): number {
     const log = Math.log(latencyMs + NOISE_MS);
     const usual = this.#usualLog ?? log;
     this.#usualLog = usual + USUAL_WEIGHT * (log - usual);
     node.load.noteLatency(log - usual);
+    return log - usual;
   }
 
   countStream(node: Node, change: 1 | -1): void {

@@ -1,7 +1,18 @@
 /** The options of the control itself, which are the same for every protocol. */
 import { BACKOFF_RULES, type BackoffSettings, resolveBackoff } from '../policy/breaker/backoff.js';
 import { RECOVERY_RULE, type RecoverySettings } from '../policy/metered-recovery.js';
-import { flag, integer, milliseconds, type OptionPath, orFalse, type Rules, section } from '../config/options.js';
+import { ZONE_RULE } from '../config/address.js';
+import {
+  flag,
+  integer,
+  milliseconds,
+  OptionError,
+  type OptionPath,
+  orFalse,
+  type Rules,
+  section,
+} from '../config/options.js';
+import { TENANT_WEIGHTS_RULE, type TenantWeights } from '../config/tenants.js';
 import { RAMP_RULES, type RampSettings, resolveRamp } from '../policy/breaker/steps.js';
 import { DEFAULT_MAX_WAITING } from '../policy/queue/queue.js';
 import { RETRY_BUDGET_RULES, type RetryBudgetSettings } from '../policy/retry-budget.js';
@@ -43,6 +54,12 @@ export interface ControlOptions {
   throttle?: ClusterThrottleSettings | false;
   /** Sending a call again where that is safe. On by default. With `false`, every call makes one attempt. */
   retry?: RetrySettings | false;
+  /** Give an idempotent call that is slower than nearly all of its route's a second attempt, on another node. Default `false`. */
+  hedge?: boolean;
+  /** The caller's own zone. Calls stay among the nodes of that zone while those have room. By default, none. */
+  zone?: string;
+  /** For up to 10,000 tenants' ids, how many shares each gets, from 0.001 to 1000. By default, what it came with, or one. */
+  tenantWeights?: TenantWeights;
   /** Count the calls that would be held back or refused, and send them all the same. Default `false`. */
   observeOnly?: boolean;
 }
@@ -58,6 +75,9 @@ export const CONTROL_RULES: Rules<ControlOptions> = {
   subset: orFalse(section(SUBSET_RULES)),
   throttle: orFalse(section<ClusterThrottleSettings>({ ...THROTTLE_RULES, countsTimeouts: flag })),
   retry: orFalse(section<RetrySettings>({ ...RETRY_BUDGET_RULES, attempts: integer(1, 10) })),
+  hedge: flag,
+  zone: ZONE_RULE,
+  tenantWeights: TENANT_WEIGHTS_RULE,
   observeOnly: flag,
 };
 
@@ -77,6 +97,9 @@ export interface ControlSettings {
   readonly subsetSize: number;
   readonly throttle: ClusterThrottleSettings | false;
   readonly retry: (RetryBudgetSettings & { readonly attempts: number }) | false;
+  readonly hedge: boolean;
+  readonly zone: string | undefined;
+  readonly tenantWeights: TenantWeights | undefined;
   readonly observeOnly: boolean;
 }
 
@@ -88,6 +111,8 @@ export function resolveControl(options: ControlOptions, path: OptionPath = []): 
   const { breaker = {}, ramp = {}, retry = {} } = options;
   const breakerPath = [...path, 'breaker'];
   const hasThresholds = breaker !== false && Object.keys(breaker).some((key) => key in TRIP_RULES);
+  if (options.hedge === true && (retry === false || retry.attempts === 1))
+    throw new OptionError([...path, 'hedge'], 'needs a second attempt, which "retry" does not allow');
   return {
     timeoutMs: options.timeoutMs ?? 10_000,
     maxWaiting: options.maxWaiting ?? DEFAULT_MAX_WAITING,
@@ -100,6 +125,9 @@ export function resolveControl(options: ControlOptions, path: OptionPath = []): 
     subsetSize: options.subset === false ? Infinity : (options.subset?.size ?? 100),
     throttle: options.throttle ?? {},
     retry: retry && { attempts: 3, ...retry },
+    hedge: options.hedge ?? false,
+    zone: options.zone,
+    tenantWeights: options.tenantWeights,
     observeOnly: options.observeOnly ?? false,
   };
 }

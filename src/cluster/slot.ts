@@ -7,7 +7,9 @@ import type { Clock } from '../policy/clock.js';
 import type { Sample } from '../policy/limit/silence.js';
 import { type Effects, EFFECTS, NEARLY_TIMED_OUT } from '../policy/outcomes.js';
 import type { Place } from '../policy/queue/line.js';
+import type { Run } from '../policy/queue/work-meter.js';
 import type { Report } from './attempt.js';
+import type { PlacementPicker, Wish } from './balancer/placement.js';
 import type { Health } from './nodes/health.js';
 import type { NodeSet } from './nodes/node-set.js';
 import type { Node } from './nodes/node.js';
@@ -20,6 +22,7 @@ export interface SlotHost {
   readonly clock: Clock;
   readonly settings: ControlSettings;
   readonly nodeSet: NodeSet;
+  readonly picker: PlacementPicker;
   readonly health: Health;
   readonly stalls: StallWatch;
   readonly unproven: UnprovenStreams;
@@ -28,6 +31,8 @@ export interface SlotHost {
 
 /** Under a limit this small, overload no longer explains a timeout. */
 const FLOOR_SIZE = 0.3;
+/** An answer that takes this share of the timeout leaves no time to spare for a preferred place. */
+const CLOSE_CALL = 0.5;
 
 export class Slot implements Unproven {
   readonly node: Node;
@@ -37,6 +42,8 @@ export class Slot implements Unproven {
   readonly #generation: number;
   readonly #call: QueuedCall;
   readonly #timeLeftMs: number;
+  readonly #wish: Wish | undefined;
+  #run: Place<Run> | undefined;
   #isHeld = false;
   #isTimed = true;
   #isStreaming = false;
@@ -53,6 +60,7 @@ export class Slot implements Unproven {
     this.#route = route;
     this.#generation = node.generation;
     this.#timeLeftMs = call.deadline - now;
+    this.#wish = host.picker.noteSent(call, node);
     route.lastAddress = node.address.id;
     route.limit.target.leavesQueueToGuards = node.isGuarded;
     this.sample = route.limit.noteSent(call.timeoutMs, true, now);
@@ -77,12 +85,12 @@ export class Slot implements Unproven {
     return this.#generation === this.node.generation && this.node.isUsable;
   }
 
-  setHeld(isHeld: boolean): void {
+  setHeld(isHeld: boolean, isServed: boolean = false): void {
     if (this.#isHeld === isHeld) return;
-    const change = isHeld ? 1 : -1;
     this.#isHeld = isHeld;
-    this.node.running += change;
-    this.#route.limit.running += change;
+    this.node.running += isHeld ? 1 : -1;
+    if (isHeld) this.#run = this.#route.enter(this.#call, this.sample.sentAt);
+    else this.#route.leave(this.#call, this.#run, isServed, this.#host.clock);
     if (this.node.life.state === 'trial') this.#host.nodeSet.picker.refresh(this.node);
   }
 
@@ -115,7 +123,7 @@ export class Slot implements Unproven {
     const wasFull = this.#route.limit.isLimiting && this.#route.limit.size >= FLOOR_SIZE;
     this.#headMs = now - this.sample.sentAt;
     if (this.#isCurrent && this.#isTimed && !isOurDelay) this.#teachLimit(report, effects.window, now);
-    this.setHeld(false);
+    this.setHeld(false, report.outcome === 'success' && report.isRejection !== true);
     this.#setStreaming(report.staysOpen === true && !this.#hasEnded);
     if (!this.#isCurrent) return;
     if (effects.health === 'good' && this.#isStreaming) this.#unproven = this.#host.unproven.add(this);
@@ -159,7 +167,7 @@ export class Slot implements Unproven {
     this.#isStreaming = isStreaming;
   }
 
-  #teachLimit({ outcome, isRejection }: Report, effect: Effects['window'], now: number): void {
+  #teachLimit({ outcome, isRejection, isOvertaken }: Report, effect: Effects['window'], now: number): void {
     const { node, sample } = this;
     const route = this.#route;
     const { limit } = route;
@@ -170,8 +178,10 @@ export class Slot implements Unproven {
     // An error that took as long as a real answer shows the queue as well as one.
     const isWork = isServed || latencyMs >= usualMs;
     if (isServed) route.successes.add(latencyMs);
-    if (isWork && route.successes.meanMs > 0) route.compare(node, latencyMs);
+    if (isWork && route.successes.meanMs > 0) this.#teachPreference(route.compare(node, latencyMs));
     else if (!isWork && effect !== 'abandoned') node.load.noteQuickError(usualMs, now);
+    if (isOvertaken === true) return;
+    if (effect === 'refusal' && this.#wish?.isMet === true) this.#wish.preference.noteLoss();
     if (effect === 'refusal') limit.noteRefusal(sample, now);
     else if (effect === 'abandoned') {
       route.noteTooLate(this.#call, sample.sentAt, now);
@@ -181,6 +191,16 @@ export class Slot implements Unproven {
       node.latency.add(latencyMs);
       limit.noteAnswer(sample, route.waiting > 0, now);
     }
+  }
+
+  #teachPreference(logRatio: number): void {
+    const wish = this.#wish;
+    if (wish?.isMet !== true) return wish?.preference.noteElsewhere(logRatio);
+    if (this.#headMs > CLOSE_CALL * this.#call.timeoutMs) return wish.preference.noteLoss();
+    const { latency, baseline } = this.#route.limit;
+    // Both, since one slow call shows nothing, and the mean remembers a queue that is gone.
+    const lateMs = Math.min(this.#headMs, latency.meanMs) - (baseline.freeMs || latency.lowestMs);
+    wish.preference.noteOwn(logRatio, lateMs / this.#call.timeoutMs);
   }
 
   #judge(effect: Exclude<Effects['health'], 'bad-unless-full'>, now: number): void {

@@ -1,12 +1,15 @@
 import { type Criticality, perCriticality } from '../policy/criticality.js';
 import type { RefusalReason } from '../policy/errors.js';
 import type { Outcome } from '../policy/outcomes.js';
+import type { TenantSnapshot } from '../policy/queue/tenants.js';
 import type { Control } from './control.js';
 import type { NodeState, OutCause } from './events.js';
 import type { Node } from './nodes/node.js';
 
 export interface NodeSnapshot {
   readonly address: string;
+  readonly weight: number;
+  readonly zone: string | null;
   readonly state: NodeState;
   /** Why it is out, or `null`. */
   readonly cause: OutCause | null;
@@ -48,12 +51,18 @@ export interface ControlSnapshot {
   readonly recoveryPassRate: number;
   /** How many retries the budget would grant now. */
   readonly retriesLeft: number;
+  /** The second attempts that were sent beside a slow one, and those of them that succeeded first. */
+  readonly hedges: { readonly sent: number; readonly won: number };
+  /** Attempts with a key, at its node or away from it. And with `zone` set, attempts inside that zone or outside. */
+  readonly placed: Readonly<Record<'home' | 'away' | 'local' | 'remote', number>>;
   /** How many nodes are listed. */
   readonly listed: number;
   /** How many more are used though a registry no longer lists them. */
   readonly kept: number;
   /** The routes that have a limit now: the attempts that each may have at once, for each usable node. */
   readonly limits: readonly { readonly route: string; readonly window: number }[];
+  /** The ten heaviest, if any call has had a tenant. */
+  readonly tenants: readonly TenantSnapshot[];
   /** Those in use, which on a large fleet are a subset. */
   readonly nodes: readonly NodeSnapshot[];
 }
@@ -76,18 +85,23 @@ export function snapshotOf(control: Control): ControlSnapshot {
     refusalRate: perCriticality((criticality) => control.throttles?.highestRefusalRate(routes, criticality, now) ?? 0),
     recoveryPassRate: control.recovery?.passRate(now) ?? 1,
     retriesLeft: control.resends.retriesLeft(now),
+    hedges: { ...counts.hedges },
+    placed: { ...control.picker.counts },
     ...control.membership.counts,
     limits,
+    tenants: control.tenants.heaviest,
     nodes: nodeSet.nodes.map((node) => nodeSnapshot(node, window)),
   };
 }
 
 function nodeSnapshot(
-  { address, life, latency, running, load, outcomes, removals, trials }: Node,
+  { address, weight, zone, life, latency, running, load, outcomes, removals, trials }: Node,
   window: number | null,
 ): NodeSnapshot {
   return {
     address: address.id,
+    weight,
+    zone: zone ?? null,
     state: life.state,
     cause: life.state === 'out' ? life.cause : null,
     share: life.state === 'ramping' ? life.ramp.share : life.state === 'in-service' ? 1 : 0,

@@ -1,19 +1,23 @@
-/** A cluster's throttles. Refusals for overload hold back the calls of one route, and a 429 those of one tenant. */
+/**
+ * A cluster's throttles. Refusals for overload hold back the calls of one route, and a 429 those of one tenant. A guard
+ * refuses its heaviest tenants first, so where calls have tenants, each has a throttle of its own for the route.
+ */
 import type { Random } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
 import { EFFECTS } from '../policy/outcomes.js';
+import { RecentMap } from '../policy/recent-map.js';
 import { AdaptiveThrottle } from '../policy/throttle.js';
 import type { Report } from './attempt.js';
 import type { Emit } from './events.js';
 import type { ClusterRoute, QueuedCall } from './route.js';
 import type { ControlSettings } from './settings.js';
 
-/** Past this, the tenant that has been over its quota the longest ago is forgotten. */
-const MAX_TENANTS = 1000;
+/** Of each kind of throttle that a tenant can have, so many are remembered. */
+const REMEMBERED = 1000;
 /** A longer `Retry-After` is tried again after this, in case it was a mistake. */
 const MAX_BAN_MS = 300_000;
 
-interface Tenant {
+interface Quota {
   readonly throttle: AdaptiveThrottle;
   bannedUntil: number;
 }
@@ -23,8 +27,9 @@ export class Throttles {
   readonly #random: Random;
   readonly #emit: Emit;
   readonly #routes = new WeakMap<ClusterRoute, AdaptiveThrottle>();
-  /** Only those that have had a 429. */
-  readonly #tenants = new Map<string, Tenant>();
+  /** Only for the tenants that have had a 429, and those that a node has refused. */
+  readonly #quotas = new RecentMap<string, Quota>(REMEMBERED);
+  readonly #shares = new RecentMap<string, AdaptiveThrottle>(REMEMBERED);
 
   constructor(settings: Exclude<ControlSettings['throttle'], false>, random: Random, emit: Emit) {
     this.#settings = settings;
@@ -33,54 +38,50 @@ export class Throttles {
   }
 
   /** When only observing, a refused call is sent, and its real outcome is counted instead. */
-  admits({ route, tenant: name, criticality }: QueuedCall, observeOnly: boolean, now: number): boolean {
-    const tenant = name === undefined ? undefined : this.#tenants.get(name);
-    if (tenant !== undefined && now < tenant.bannedUntil) return false;
-    let throttle = tenant?.throttle;
+  admits(call: QueuedCall, observeOnly: boolean, now: number): boolean {
+    const { criticality } = call;
+    const label = call.quotaHolder;
+    const quota = label === undefined ? undefined : this.#quotas.get(label);
+    if (quota !== undefined && now < quota.bannedUntil) return false;
+    let throttle = quota?.throttle;
     if (throttle?.admits(criticality, now, this.#random) !== false) {
-      throttle = this.#ofRoute(route);
-      if (throttle.admits(criticality, now, this.#random)) return true;
+      throttle = this.#againstOverload(call, false);
+      if (throttle?.admits(criticality, now, this.#random) !== false) return true;
     }
     if (!observeOnly) throttle.record(criticality, false, now);
     return false;
   }
 
-  record({ route, tenant: name, criticality }: QueuedCall, { outcome, retryAfterMs }: Report, now: number): void {
+  record(call: QueuedCall, { outcome, retryAfterMs }: Report, now: number): void {
+    const { criticality } = call;
     const effect = outcome === 'timeout' && this.#settings.countsTimeouts ? 'rejected' : EFFECTS[outcome].throttle;
     if (effect === 'accepted' || effect === 'rejected')
-      this.#ofRoute(route).record(criticality, effect === 'accepted', now);
-    if (name === undefined) return;
-    if (effect === 'accepted') this.#tenants.get(name)?.throttle.record(criticality, true, now);
+      this.#againstOverload(call, effect === 'rejected')?.record(criticality, effect === 'accepted', now);
+    const label = call.quotaHolder;
+    if (label === undefined) return;
+    if (effect === 'accepted') this.#quotas.get(label)?.throttle.record(criticality, true, now);
     if (effect !== 'over-quota') return;
-    const tenant = this.#noteOverQuota(name);
-    tenant.throttle.record(criticality, false, now);
-    tenant.bannedUntil = Math.max(tenant.bannedUntil, now + Math.min(MAX_BAN_MS, retryAfterMs ?? 0));
+    const quota = this.#quotas.get(label) ?? this.#quotas.set(label, { throttle: this.#create(), bannedUntil: 0 });
+    quota.throttle.record(criticality, false, now);
+    quota.bannedUntil = Math.max(quota.bannedUntil, now + Math.min(MAX_BAN_MS, retryAfterMs ?? 0));
   }
 
   highestRefusalRate(routes: readonly ClusterRoute[], criticality: Criticality, now: number): number {
-    return Math.max(...routes.map((route) => this.#routes.get(route)?.refusalRate(criticality, now) ?? 0));
+    const throttles = [...routes.map((route) => this.#routes.get(route)), ...this.#shares.values];
+    return Math.max(...throttles.map((each) => each?.refusalRate(criticality, now) ?? 0));
   }
 
-  #ofRoute(route: ClusterRoute): AdaptiveThrottle {
-    let throttle = this.#routes.get(route);
-    if (throttle === undefined) {
-      throttle = new AdaptiveThrottle(this.#settings, (event) =>
-        this.#emit('throttle', { ...event, route: route.name }),
-      );
-      this.#routes.set(route, throttle);
+  #againstOverload({ route, bill }: QueuedCall, isRefused: boolean): AdaptiveThrottle | undefined {
+    if (bill?.tenant === undefined) {
+      return this.#routes.get(route) ?? this.#routes.set(route, this.#create(route)).get(route);
     }
-    return throttle;
+    if (this.#shares.isEmpty && !isRefused) return undefined;
+    const key = `${bill.payer.label} ${route.name}`;
+    return this.#shares.get(key) ?? (isRefused ? this.#shares.set(key, this.#create(route)) : undefined);
   }
 
-  #noteOverQuota(name: string): Tenant {
-    const tenants = this.#tenants;
-    const tenant = tenants.get(name) ?? {
-      throttle: new AdaptiveThrottle(this.#settings, (event) => this.#emit('throttle', event)),
-      bannedUntil: -Infinity,
-    };
-    tenants.delete(name);
-    if (tenants.size >= MAX_TENANTS) tenants.delete(tenants.keys().next().value!);
-    tenants.set(name, tenant);
-    return tenant;
+  #create(route?: ClusterRoute): AdaptiveThrottle {
+    const about = route && { route: route.name };
+    return new AdaptiveThrottle(this.#settings, (event) => this.#emit('throttle', { ...event, ...about }));
   }
 }

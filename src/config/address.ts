@@ -1,6 +1,6 @@
 /** Reads node addresses as people type them. A registry can hold any text, so no pattern here may scan it twice over. */
 import { ipv4Mistake } from './ipv4.js';
-import { OptionError, type OptionPath } from './options.js';
+import { converted, either, number, OptionError, type OptionPath, type Rule, section, text } from './options.js';
 import { withoutSecrets } from '../text/secrets.js';
 import { shown } from '../text/shown.js';
 
@@ -11,10 +11,31 @@ export interface Address {
   readonly id: string;
   /** Absent for another protocol, such as `redis://`. */
   readonly http: HttpAddress | undefined;
-  /** For a picker, from a list that gives them. */
-  readonly weight?: number;
-  readonly zone?: string;
+  readonly weight?: number | undefined;
+  readonly zone?: string | undefined;
 }
+
+/** A node in a list, where more is said of it than its address. */
+export interface ListedNode {
+  address: string;
+  /** Its share of the calls, beside the other nodes' weights. From 0.001 to 1,000,000. Default 1. */
+  weight?: number;
+  /** Where it is, such as `eu-west-1a`. 1 to 200 characters. By default, nowhere that a caller prefers. */
+  zone?: string;
+}
+
+export const ZONE_RULE: Rule<string> = converted(text('a name of 1 to 200 characters', /^\s*\S.{0,199}$/), (name) =>
+  name.trim(),
+);
+
+export const NODE_WEIGHT_RULE: Rule<number> = number(0.001, 1e6);
+
+const ADDRESS_RULE = text('an address', /^/);
+
+export const LISTED_NODE_RULE: Rule<string | ListedNode> = either(
+  ADDRESS_RULE,
+  section<ListedNode>({ address: ADDRESS_RULE, weight: NODE_WEIGHT_RULE, zone: ZONE_RULE }, ['address']),
+);
 
 export interface HttpAddress {
   /** False for `host:port`, which is taken for HTTP only when it is used so. */
@@ -95,15 +116,21 @@ function commonTypo(listed: string, hasScheme: boolean): string | undefined {
 }
 
 /** A node that is listed twice, in any spelling, counts once. */
-export function readAddresses(typed: readonly string[], path: OptionPath): Address[] {
+export function readAddresses(typed: readonly (string | ListedNode)[], path: OptionPath): Address[] {
   const addresses = new Map<string, Address>();
   for (const [index, each] of typed.entries()) {
-    const address = readAddress(each, [...path, index]);
+    const address: Address =
+      typeof each === 'string'
+        ? readAddress(each, [...path, index])
+        : { ...readAddress(each.address, [...path, index, 'address']), weight: each.weight, zone: each.zone };
     const [first = address] = addresses.values();
     if ((first.http?.hasScheme && !address.http) || (address.http?.hasScheme && !first.http)) {
       throw new OptionError([...path, index], `is ${address.id}, which speaks another protocol than ${first.id}`);
     }
-    if (!addresses.has(address.id)) addresses.set(address.id, address);
+    const twin = addresses.get(address.id) ?? address;
+    if ((twin.weight ?? 1) !== (address.weight ?? 1) || twin.zone !== address.zone)
+      throw new OptionError([...path, index], `lists ${address.id} again, with another weight or zone`);
+    addresses.set(address.id, twin);
   }
   return [...addresses.values()];
 }

@@ -13,11 +13,15 @@ import {
   tlsOf,
   WATCH_MS,
 } from './registry-client.js';
-import { LEASE_MS, type NodeSource, type Registrar } from './registry.js';
+import { type DetailedSource, LEASE_MS, type Registrar } from './registry.js';
 
 interface Instance {
   readonly Node: { readonly Address: string };
-  readonly Service: { readonly Address?: string; readonly Port: number };
+  readonly Service: {
+    readonly Address?: string;
+    readonly Port: number;
+    readonly Weights?: { readonly Passing?: number };
+  };
 }
 
 const TLS_VARIABLES = {
@@ -49,14 +53,14 @@ function connect(
   return { client, service };
 }
 
-export function consulNodes(location: Location, clock: Clock): NodeSource {
+export function consulNodes(location: Location, clock: Clock): DetailedSource {
   const { client, service } = connect(location, clock, ['dc', 'scheme']);
   const addressOf = addressMaker(location);
   const { dc, tag } = location.settings;
   const filter = { passing: 'true', wait: `${WATCH_MS}ms`, ...(dc && { dc }), ...(tag && { tag }) };
   return {
     name: location.name,
-    async watch({ update, signal }) {
+    async watch({ updateInDetail, signal }) {
       for (let index = 0; ;) {
         // A restarted leader answers a plain query from its half-replayed log. A blocking one waits for its index.
         const query = new URLSearchParams({ ...filter, index: String(index), ...(index === 0 && { consistent: '' }) });
@@ -74,8 +78,11 @@ export function consulNodes(location: Location, clock: Clock): NodeSource {
         // An index that falls means that Consul began anew, or is still catching up. One of 0 would not block.
         const next = Math.max(1, Number(headers['x-consul-index']) || 0);
         index = next < index ? 0 : next;
-        if (index > 0)
-          update(body.map(({ Node, Service }) => addressOf(Service.Address || Node.Address, Service.Port)));
+        const details = body.map(({ Node, Service }) => ({
+          address: addressOf(Service.Address || Node.Address, Service.Port),
+          weight: Service.Weights?.Passing,
+        }));
+        if (index > 0) updateInDetail(details);
         await pause(clock, startedAt + MIN_QUERY_MS - clock.now(), signal);
       }
     },

@@ -9,6 +9,7 @@ import { asError, stayConnected, type RegistryEvent, reportingNew, type Unreadab
 import type { Detail, DetailedSource } from './registry.js';
 
 export const MAX_NODES = 100_000;
+const MIN_WEIGHT = 0.01;
 
 export interface ListWatcher {
   needsHttp(): boolean;
@@ -48,13 +49,17 @@ export function followNodes(source: DetailedSource, watcher: ListWatcher): () =>
       problems,
     );
     const byId = new Map<string, Entry>();
-    for (const { address: typed, priority = 0, isStale = false } of details) {
+    for (const { address: typed, priority = 0, isStale = false, weight, zone } of details) {
       const address = known.get(typed);
       if (address === undefined) continue;
       // Several records may lead to one node, and the best of them counts.
       const twin = byId.get(address.id);
       byId.set(address.id, {
         ...address,
+        // A registry's 0 means rarely, unless all have it.
+        weight: typeof weight === 'number' ? Math.max(MIN_WEIGHT, weight) : undefined,
+        zone: typeof zone === 'string' ? zone : undefined,
+        ...(twin !== undefined && twin.priority! <= priority && { weight: twin.weight, zone: twin.zone }),
         priority: Math.min(priority, twin?.priority ?? priority),
         isStale: isStale && twin?.isStale !== false,
       });

@@ -18,6 +18,8 @@ export interface Detail {
   readonly address: string;
   /** The lowest comes first, and the others are backups. */
   readonly priority?: number;
+  readonly weight?: number | undefined;
+  readonly zone?: string | undefined;
   /** The registry named it earlier, and has neither repeated that nor taken it back. */
   readonly isStale?: boolean;
 }

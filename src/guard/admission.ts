@@ -3,6 +3,7 @@
  * queue grows because the scheduler takes requests only as fast as they run. If something behind the server is, the
  * routes' limits hold requests back. Either way the overload shows here, where it can be put in order.
  */
+import type { TenantWeights } from '../config/tenants.js';
 import type { Clock, Timer } from '../policy/clock.js';
 import { DEFAULT_MAX_WAITING, Queue } from '../policy/queue/queue.js';
 import { RouteTable } from '../policy/queue/route-table.js';
@@ -15,6 +16,7 @@ export interface AdmissionSettings {
   readonly maxConcurrency: number | undefined;
   readonly maxWaitMs: number | undefined;
   readonly observeOnly: boolean;
+  readonly tenantWeights?: TenantWeights | undefined;
 }
 
 export interface AdmissionWatcher {
@@ -46,7 +48,7 @@ export class Admission implements Pressure {
     this.#watcher = watcher;
     this.fixedLimit = new FixedLimit(settings, () => this.#wake());
     this.routes = new RouteTable((name) => {
-      const route = new GuardRoute(name, { seesAllLoad: true });
+      const route = new GuardRoute(name, clock);
       route.limit.window.isEnabled = settings.maxConcurrency === undefined;
       return route;
     });
@@ -126,8 +128,8 @@ export class Admission implements Pressure {
   }
 
   /** Takes it out of its route's limit. */
-  vacate(ticket: Ticket): void {
-    if (ticket.partition.vacate(ticket)) this.#wake();
+  vacate(ticket: Ticket, isServed: boolean = false): void {
+    if (ticket.partition.vacate(ticket, isServed)) this.#wake();
   }
 
   #wake(): void {

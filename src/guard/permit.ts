@@ -7,6 +7,7 @@
  */
 import type { Clock, Timer } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
+import type { Bill, Tenants } from '../policy/queue/tenants.js';
 import type { RequestContext } from '../runtime/context.js';
 import type { Admission, AdmissionSettings } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
@@ -20,6 +21,7 @@ export interface PermitHost {
   readonly queue: Admission;
   readonly gates: readonly Gate[];
   readonly stats: GuardStats;
+  readonly tenants: Tenants;
   onRefusal(): void;
   /** A caller has gone without its answer. */
   onLeft(): void;
@@ -42,6 +44,7 @@ export class RequestPermit implements Permit, QueuedRequest {
   readonly callersDeadline: number;
   readonly timeoutMs: number;
   readonly bytes: number;
+  readonly bill: Bill | undefined;
   readonly #host: PermitHost;
   readonly #request: IncomingRequest;
   readonly #context: RequestContext;
@@ -63,11 +66,13 @@ export class RequestPermit implements Permit, QueuedRequest {
     this.criticality = request.criticality;
     this.timeoutMs = request.timeoutMs;
     this.bytes = request.bytes ?? 0;
+    this.bill = request.isExempt ? undefined : host.tenants.billFor(request.tenant, now);
     this.arrivedAt = now;
     this.deadline = now + request.deadline.timeLeftMs;
     this.callersDeadline = isHonoured ? this.deadline : Infinity;
     const deadline = request.deadline.isTrusted ? this.callersDeadline : Infinity;
-    this.#context = { criticality: this.criticality, deadline, isAnswered: false, isClosed: false };
+    const tenant = this.bill?.tenant ?? request.tenant;
+    this.#context = { criticality: this.criticality, tenant, deadline, isAnswered: false, isClosed: false };
   }
 
   // For the pipeline, the queue and the scheduler.
@@ -110,6 +115,7 @@ export class RequestPermit implements Permit, QueuedRequest {
     (settings.observeOnly ? stats.observed : stats.refused).add(refusal.reason, this.criticality);
     if (settings.observeOnly) return;
     this.#stage = 'over';
+    this.bill?.noteRefusal();
     this.#host.onRefusal();
     this.#request.refuse(refusal);
   }
@@ -145,7 +151,7 @@ export class RequestPermit implements Permit, QueuedRequest {
     // Whatever status it fails with, its other calls were wasted. It is cheaper to hold the whole request back here.
     const lesson = verdict === 'failure' && this.#context.hasMetOverload === true ? 'overloaded' : verdict;
     if (isTimed) ticket!.partition.teach(ticket!, lesson, !this.#context.isClosed, now);
-    queue.vacate(ticket!);
+    queue.vacate(ticket!, verdict === 'success');
     this.#tellGates(verdict !== 'success', now);
     if (this.#isUnseen) this.#finish();
   }

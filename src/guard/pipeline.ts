@@ -1,5 +1,6 @@
 /** A request's way through a guard, in any protocol. `admit` is its whole path. */
 import type { Clock } from '../policy/clock.js';
+import { Tenants, type TenantSnapshot } from '../policy/queue/tenants.js';
 import { Admission, type AdmissionSettings, type AdmissionWatcher, EXPIRED } from './admission.js';
 import type { Gate, Refusal } from './gate.js';
 import { type PermitHost, RequestPermit } from './permit.js';
@@ -30,6 +31,8 @@ export interface ProtectionSnapshot {
   readonly observed: ByReason;
   /** The learned limit of each kind of request that has one now, or `maxConcurrency` for the route `*`. */
   readonly limits: readonly { readonly route: string; readonly limit: number }[];
+  /** The ten heaviest, if any request has had a tenant. */
+  readonly tenants: readonly TenantSnapshot[];
 }
 
 export interface PipelineWorld extends AdmissionWatcher {
@@ -45,11 +48,13 @@ export class Pipeline implements PermitHost {
   readonly gates: Gate[] = [];
   readonly queue: Admission;
   readonly stats = new GuardStats();
+  readonly tenants = new Tenants();
   readonly #world: PipelineWorld;
 
   constructor(settings: AdmissionSettings, world: PipelineWorld) {
     this.clock = world.clock;
     this.settings = settings;
+    this.tenants.setWeights(settings.tenantWeights);
     this.queue = new Admission(settings, world.clock, world);
     this.#world = world;
   }
@@ -114,6 +119,7 @@ export class Pipeline implements PermitHost {
       refused: stats.refused.byReason(),
       observed: stats.observed.byReason(),
       limits: maxConcurrency === Infinity ? queue.limits : [{ route: '*', limit: maxConcurrency }],
+      tenants: this.tenants.heaviest,
     };
   }
 }

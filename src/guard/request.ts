@@ -1,4 +1,5 @@
 /** What a guard and a protocol know of each other: the request that the one is shown, and the permit that the other holds. */
+import type { Tenant } from '../config/tenants.js';
 import type { RequestContext } from '../runtime/context.js';
 import type { GuardRequest, Refusal } from './gate.js';
 
@@ -25,6 +26,7 @@ export interface IncomingRequest extends GuardRequest {
   /** How much of its body is held in memory while it waits. */
   readonly bytes?: number;
   readonly isExempt: boolean;
+  readonly tenant?: Tenant | undefined;
   /** Comes before anything else. */
   attach(permit: Permit): void;
   /** Runs the handler. */

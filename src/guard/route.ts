@@ -1,9 +1,12 @@
 /** One route of a guard, and the record of each of its requests. */
+import type { Clock } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
 import type { Sample } from '../policy/limit/silence.js';
 import { Line, type Place } from '../policy/queue/line.js';
 import { Partition } from '../policy/queue/partition.js';
 import type { Queued } from '../policy/queue/queue.js';
+import type { Bill } from '../policy/queue/tenants.js';
+import type { Run } from '../policy/queue/work-meter.js';
 import type { GuardRequest, Refusal } from './gate.js';
 import type { Verdict } from './request.js';
 import type { Startable } from './scheduler/work.js';
@@ -14,6 +17,7 @@ export interface QueuedRequest extends GuardRequest, Startable {
   readonly deadline: number;
   readonly timeoutMs: number;
   readonly bytes: number;
+  readonly bill: Bill | undefined;
   /** Its own, or that of an earlier request that waits and must start first. */
   firstInLine(): Ticket;
   /** It has left the queue, and counts as running. */
@@ -30,11 +34,13 @@ export class Ticket implements Queued<Ticket> {
   readonly arrivedAt: number;
   readonly deadline: number;
   readonly bytes: number;
+  readonly bill: Bill | undefined;
   readonly isObserved: boolean;
   place: Place<Ticket> | undefined;
   /** Set while it counts against its route's limit. */
   slot: Place<Ticket> | undefined;
   sample: Sample | undefined;
+  run: Place<Run> | undefined;
   /** When its caller left, if that was before it started. */
   leftAt: number | undefined;
   wasLostFirst: boolean | undefined;
@@ -46,6 +52,7 @@ export class Ticket implements Queued<Ticket> {
     this.arrivedAt = request.arrivedAt;
     this.deadline = Math.min(request.deadline, request.arrivedAt + request.timeoutMs);
     this.bytes = request.bytes;
+    this.bill = request.bill;
     this.isObserved = isObserved;
   }
 }
@@ -63,21 +70,27 @@ export class GuardRoute extends Partition<Ticket> {
    * make the collector copy every request.
    */
   readonly #slots = new Line<Ticket>();
+  readonly #clock: Clock;
+
+  constructor(name: string, clock: Clock) {
+    super(name, { seesAllLoad: true });
+    this.#clock = clock;
+  }
 
   /** Counts a running request against the limit, with its latency measured from now. */
   occupy(ticket: Ticket, now: number): void {
     this.vacate(ticket);
     ticket.sample = this.limit.noteSent(this.patienceOf(ticket), ticket.deadline !== Infinity, now);
     ticket.slot = this.#slots.add(ticket);
-    this.limit.running++;
+    ticket.run = this.enter(ticket, now);
   }
 
   /** Returns whether it had a slot. */
-  vacate(ticket: Ticket): boolean {
+  vacate(ticket: Ticket, isServed: boolean = false): boolean {
     if (ticket.slot === undefined) return false;
     this.#slots.remove(ticket.slot);
     ticket.slot = undefined;
-    this.limit.running--;
+    this.leave(ticket, ticket.run, isServed, this.#clock);
     return true;
   }
 

@@ -10,6 +10,7 @@ import { CRITICALITY_RULE } from '../api/work.js';
 import { CONTROL_RULES } from '../cluster/settings.js';
 import type { Criticality } from '../policy/criticality.js';
 import { didYouMean } from '../text/did-you-mean.js';
+import { LISTED_NODE_RULE, type ListedNode } from '../config/address.js';
 import { type Endpoint, ENDPOINT_RULE } from '../config/endpoint.js';
 import { byName, converted, flag, list, milliseconds, oneOf, oneOrMore, orFalse } from '../config/options.js';
 import {
@@ -35,6 +36,7 @@ import { HTTP_RULES } from '../transport/http/client/options.js';
 import { CLIENT_TLS_RULE, SERVER_TLS_RULE, type TlsConfig } from './certificates.js';
 import { type Fallback, FALLBACK_RULE } from './fallback.js';
 import { FORWARDED_HEADERS, type ForwardedHeaders } from './headers.js';
+import { KEY_SOURCE, type Source, TENANT_SOURCE } from './identity.js';
 import { type Limits, LIMIT_RULES } from './limits.js';
 import { LOG_RULES, type LogSettings } from './log.js';
 import { type Match, MATCH_RULES } from './match.js';
@@ -42,7 +44,7 @@ import { PROBE_RULE } from './probes.js';
 import { TRUSTED_PROXIES_RULE } from './trusted-proxies.js';
 
 export interface ClusterConfig extends Omit<EngineOptions, 'nodes' | 'name' | 'outcomeOf' | 'heartbeat' | 'tls'> {
-  nodes: readonly string[];
+  nodes: readonly (string | ListedNode)[];
   heartbeat?: Omit<HeartbeatOptions, 'check'> | false;
   tls?: TlsConfig;
   preserveHost?: boolean;
@@ -53,6 +55,7 @@ export interface RouteConfig extends Match {
   criticality?: Criticality;
   timeoutMs?: number;
   idempotent?: boolean;
+  key?: Source;
   fallback?: Fallback;
 }
 
@@ -80,6 +83,8 @@ export interface ListenerConfig extends Omit<DefenceOptions, 'dependencies'>, Pa
   cluster?: string;
   routes?: readonly RouteConfig[];
   classify?: readonly ClassConfig[];
+  tenant?: Source;
+  key?: Source;
   trust?: boolean;
   exempt?: Routes;
   features?: Readonly<Record<string, FeatureConfig>>;
@@ -123,8 +128,8 @@ export function splitAddresses(typed: string, path: OptionPath): string[] {
 const CLUSTER = section<ClusterConfig>(
   {
     // An environment variable holds a list as one text.
-    nodes: converted(oneOrMore(text('an address', /^/), MAX_NODES), (entries, path) =>
-      entries.length === 1 ? splitAddresses(entries[0]!, path) : entries,
+    nodes: converted(oneOrMore(LISTED_NODE_RULE, MAX_NODES), (entries, path) =>
+      entries.length === 1 && typeof entries[0] === 'string' ? splitAddresses(entries[0], path) : entries,
     ),
     switches: SWITCHES_RULE,
     ...CONTROL_RULES,
@@ -148,6 +153,7 @@ const ROUTE = section<RouteConfig>({
   criticality: CRITICALITY_RULE,
   timeoutMs: milliseconds(1),
   idempotent: flag,
+  key: KEY_SOURCE,
   fallback: FALLBACK_RULE,
 });
 
@@ -185,6 +191,8 @@ const LISTENER_RULES: Rules<ListenerConfig> = {
   cluster: CLUSTER_NAME,
   routes: list(ROUTE, 0, MAX_ROUTES),
   classify: list(CLASS, 0, MAX_ROUTES),
+  tenant: TENANT_SOURCE,
+  key: KEY_SOURCE,
   trust: flag,
   exempt: ROUTES_RULE,
   features: byName('feature', FEATURE, MAX_FEATURES),

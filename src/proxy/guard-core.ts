@@ -105,6 +105,7 @@ function settingsOf({ role, router, config }: CorePlan): string {
     switches,
     maxConcurrency,
     maxWaitMs,
+    config.tenantWeights,
     observeOnly,
     breaker,
     dependencies,

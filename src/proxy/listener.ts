@@ -20,6 +20,7 @@ import { listen } from '../runtime/listen.js';
 import type { Role } from './config-rules.js';
 import { ConnectionLimit } from './connection-limit.js';
 import { ListenerCore } from './guard-core.js';
+import { readerOf } from './identity.js';
 import { IdleClients } from './idle-clients.js';
 import { applyLimits, resolveLimits } from './limits.js';
 import type { Log } from './log.js';
@@ -130,7 +131,8 @@ export class Listener implements Guarded, RelayHost {
     this.#connectionLimit.max = resolveLimits(config).maxConnections;
     this.#idleClients.enforce(resolveLimits(config));
     Object.assign(this.#drainSettings, plan.drain);
-    this.classifier = createClassifier({ exempt: config.exempt, trust: config.trust });
+    const tenant = config.tenant && readerOf(config.tenant, plan.trustedProxies);
+    this.classifier = createClassifier({ exempt: config.exempt, tenant, trust: config.trust });
     this.#defend(plan);
     this.core.applyHolds(plan, before);
     void this.#registration.use(config.register);

@@ -17,7 +17,7 @@ export interface Match {
 export type Matcher = (request: IncomingMessage, path: string) => boolean;
 
 const MAX_ENTRIES = 100;
-const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** Gives the names in lower case. */
 export function headersRule<T>(value: Rule<T>): Rule<Readonly<Record<string, T>>> {

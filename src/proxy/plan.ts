@@ -79,7 +79,10 @@ function planListener(key: string, config: ListenerConfig, nodes: Nodes, read: R
   for (const [path, name] of namedInSignals(config, 'dependency'))
     if (!dependencies.includes(name)) throw unknownName(path, name, "listener's dependencies", dependencies);
   const { listen: endpoint = USUAL_ENDPOINT } = config;
-  const router = new Router(config);
+  if (config.tenant === 'certificate' && config.tls?.ca === undefined)
+    throw new OptionError(['tenant'], 'is certificate, but clients are asked for one only where "tls" has a "ca"');
+  const trustedProxies = new TrustedProxies(config.trustedProxies);
+  const router = new Router(config, trustedProxies);
   const targets = router.clusters.flatMap((name) => nodes.get(name)?.map(({ http }) => http!) ?? []);
   const loop = targets.find(({ hostname: host, port }) => reaches({ host, port }, endpoint));
   if (loop !== undefined) {
@@ -95,7 +98,7 @@ function planListener(key: string, config: ListenerConfig, nodes: Nodes, read: R
     endpoint,
     role,
     router,
-    trustedProxies: new TrustedProxies(config.trustedProxies),
+    trustedProxies,
     drain: resolveDrain(config.drain ?? {}, isInKubernetes(), ['drain']),
     tls: config.tls && loadServerTls(config.tls, read),
   };

@@ -148,18 +148,20 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void {
-    const { idempotent } = this.#route;
+    const { idempotent, keyOf } = this.#route;
     const { http, preserveHost } = this.#upstream;
     options.headers = headersForNode(options.headers, this.#request, this.#host.plan);
     if (preserveHost) options.hostHeader = this.#request.headers.host;
     // To claim the default would cap a route that the node itself holds to be more critical.
-    const { criticality, deadline: trusted } = this.#permit.context;
+    const { criticality, tenant, deadline: trusted } = this.#permit.context;
     const deadline = this.#permit.callersDeadline;
     const isStated = criticality !== DEFAULT_CRITICALITY || CRITICALITY in this.#request.headers;
     const serves = {
       criticality: isStated ? criticality : undefined,
+      tenant,
       deadline,
       hidesDeadline: deadline !== trusted,
+      hearsQuota: true,
       isAnswered: false,
       isClosed: false,
     };
@@ -167,6 +169,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
       timeoutMs: this.#timeLeftMs,
       maxWaitMs: this.#waitLeftMs,
       idempotent,
+      key: keyOf?.(this.#request),
       serves,
       watcher: this,
       client: this.#request.socket,

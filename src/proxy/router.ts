@@ -5,10 +5,13 @@ import { OptionError } from '../config/options.js';
 import { isAmbiguous, tidied } from '../config/routes.js';
 import { pathOf } from '../transport/http/server/classify.js';
 import type { ClassConfig, ListenerConfig, RouteConfig } from './config-rules.js';
+import { type Reader, readerOf } from './identity.js';
 import { type Matcher, matcherFor } from './match.js';
+import type { TrustedProxies } from './trusted-proxies.js';
 
 export interface ProxyRoute extends RouteConfig {
   readonly cluster: string;
+  readonly keyOf: Reader | undefined;
 }
 
 export interface Matched {
@@ -25,14 +28,15 @@ export class Router {
   readonly #otherwise: ProxyRoute | undefined;
   readonly #classes: Table<ClassConfig>;
 
-  constructor({ cluster: usual, routes = [], classify = [] }: ListenerConfig) {
+  constructor({ cluster: usual, routes = [], classify = [], key: usualKey }: ListenerConfig, proxies: TrustedProxies) {
+    const keyReader = (key = usualKey): Reader | undefined => key && readerOf(key, proxies);
     if (usual === undefined && routes.length === 0) throw new OptionError([], 'needs a cluster, or routes');
     this.#routes = routes.map((route, i) => {
       const { cluster = usual } = route;
       if (cluster === undefined) throw new OptionError(['routes', i], 'needs a cluster, since its listener names none');
-      return { ...route, cluster, matches: matcherFor(route) };
+      return { ...route, cluster, keyOf: keyReader(route.key), matches: matcherFor(route) };
     });
-    this.#otherwise = usual === undefined ? undefined : { cluster: usual };
+    this.#otherwise = usual === undefined ? undefined : { cluster: usual, keyOf: keyReader() };
     this.#classes = classify.map((each) => ({ ...each, matches: matcherFor(each) }));
     this.clusters = [...new Set([usual ?? [], this.#routes.map(({ cluster }) => cluster)].flat())];
   }

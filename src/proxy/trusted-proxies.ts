@@ -1,4 +1,5 @@
 /** The peers whose word on a request's client is believed. */
+import type { IncomingMessage } from 'node:http';
 import { BlockList, isIP, type Socket } from 'node:net';
 import { didYouMean } from '../text/did-you-mean.js';
 import { converted, oneOrMore, OptionError, type Rule, text } from '../config/options.js';
@@ -12,6 +13,7 @@ const NAMED = new Map([
 ]);
 const ALLOWED = 'an IP address, a range such as 203.0.113.0/24, loopback, private or none';
 const MAX_ENTRIES = 1000;
+const MAX_HOPS = 16;
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
 
@@ -47,6 +49,20 @@ export class TrustedProxies {
       if (bits === undefined) this.#ranges.addAddress(address, familyOf(address));
       else this.#ranges.addSubnet(address, Number(bits), familyOf(address));
     }
+  }
+
+  /** The last address on its way that is no trusted proxy's. Whatever stands before that, the client may have made up. */
+  clientOf({ socket, headers }: IncomingMessage): string {
+    let client = plainAddress(socket.remoteAddress ?? '');
+    const hops = this.has(socket) ? String(headers['x-forwarded-for'] ?? '').split(',') : [];
+    for (const hop of hops.slice(-MAX_HOPS).reverse()) {
+      // Some balancers add the port.
+      const address = plainAddress(hop.trim().replace(/^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/, '$1$2'));
+      if (isIP(address) === 0) break;
+      client = address;
+      if (!this.#ranges.check(client, familyOf(client))) break;
+    }
+    return client;
   }
 
   has(socket: Socket): boolean {

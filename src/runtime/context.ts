@@ -1,9 +1,11 @@
 /** The request that the running code is serving, from which outgoing calls inherit. */
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import type { Tenant } from '../config/tenants.js';
 import type { Criticality } from '../policy/criticality.js';
 
 export interface RequestContext {
   readonly criticality: Criticality;
+  readonly tenant?: Tenant | undefined;
   /** By the real clock. `Infinity` if the caller gave none. */
   readonly deadline: number;
   /** Either of these makes the deadline lapse, so that background work is not cut off by it. */

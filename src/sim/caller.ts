@@ -11,19 +11,18 @@ import type { Outcome } from '../policy/outcomes.js';
 import type { SimulatedLoop } from './event-loop.js';
 import { type Network, OpenCall, Trip } from './network.js';
 import type { Ending, Offer } from './offer.js';
-import type { CallSpec } from './scenario.js';
 
 const HEARTBEAT_MS = 1000;
 /** How often a heartbeat that waits on a frozen node looks whether it has thawed. */
 const THAW_POLL_MS = 50;
 
-/** All that the cluster is told of a call. */
 function guardNamedBy(pulse: Pulse): string | null | undefined {
   return pulse === 'unreachable' ? undefined : pulse === 'unguarded' ? null : 'simulated';
 }
 
-function termsOf(kind: CallSpec): CallTerms {
-  return { criticality: kind.criticality, idempotent: kind.idempotent, route: kind.path };
+/** All that the cluster is told of a call. */
+function termsOf({ kind, tenant, key }: Offer): CallTerms {
+  return { criticality: kind.criticality, idempotent: kind.idempotent, route: kind.path, tenant, key };
 }
 
 export class Caller {
@@ -83,7 +82,7 @@ class SimulatedTransport implements Transport<void> {
   constructor(caller: Caller, open: OpenCall) {
     this.#books = caller.books;
     this.#open = open;
-    this.#call = new Call(caller.control, this, termsOf(open.offer.kind));
+    this.#call = new Call(caller.control, this, termsOf(open.offer));
   }
 
   start(): void {

@@ -1,5 +1,6 @@
 /** The production guard and its scheduler, in front of a simulated node. One lives as long as the node's process. */
 import type { Report } from '../cluster/attempt.js';
+import { labelOf, type Tenant, type TenantWeights } from '../config/tenants.js';
 import type { Criticality } from '../policy/criticality.js';
 import { Drain, resolveDrain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
@@ -20,11 +21,14 @@ class SimulatedRequest implements IncomingRequest {
   readonly deadline: Deadline;
   readonly timeoutMs = Infinity;
   readonly isExempt = false;
+  readonly tenant: Tenant | undefined;
   readonly #delivery: Delivery;
   readonly #guard: SimulatedGuard;
   #permit!: Permit;
 
   constructor(delivery: Delivery, guard: SimulatedGuard) {
+    const { tenant } = delivery.offer;
+    this.tenant = tenant === undefined ? undefined : { label: labelOf(tenant) };
     this.path = delivery.offer.kind.path;
     this.criticality = delivery.offer.kind.criticality;
     this.deadline = { timeLeftMs: delivery.timeLeftMs, isTrusted: false };
@@ -66,7 +70,7 @@ export class SimulatedGuard {
   readonly #open = new Set<Delivery>();
   #isDead = false;
 
-  constructor(loop: SimulatedLoop, handle: Handler) {
+  constructor(loop: SimulatedLoop, handle: Handler, tenantWeights: TenantWeights | undefined) {
     this.handle = handle;
     this.#loop = loop;
     const scheduler = new Scheduler((now) => this.#pipeline.take(now), new Pacer(loop));
@@ -77,7 +81,7 @@ export class SimulatedGuard {
     };
     this.#drain = new Drain(resolveDrain({}, false, []), loop, server, () => {});
     this.#pipeline = new Pipeline(
-      { maxConcurrency: undefined, maxWaitMs: undefined, observeOnly: false },
+      { maxConcurrency: undefined, maxWaitMs: undefined, tenantWeights, observeOnly: false },
       {
         clock: loop,
         drain: this.#drain,

@@ -1,6 +1,7 @@
 /** A simulated node as its callers see it: a process that is up, frozen or dead, with or without a guard. */
 import type { Report } from '../cluster/attempt.js';
 import type { Pulse } from '../cluster/nodes/heartbeats.js';
+import type { TenantWeights } from '../config/tenants.js';
 import type { Random } from '../policy/clock.js';
 import { Backend } from './backend.js';
 import type { SimulatedClock } from './clock.js';
@@ -21,6 +22,7 @@ export class Host {
   failureRateOf: (path?: string) => number = () => 0;
   readonly #clock: SimulatedClock;
   readonly #pools: ReadonlyMap<string | undefined, Backend>;
+  readonly #tenantWeights: TenantWeights | undefined;
   #slowdown = 1;
   /** Nothing while the process is dead. */
   #loop: SimulatedLoop | undefined;
@@ -29,8 +31,9 @@ export class Host {
   /** What reached the process while it was frozen. */
   readonly #held: Delivery[] = [];
 
-  constructor(spec: NodeSpec, clock: SimulatedClock, random: Random) {
+  constructor(spec: NodeSpec, clock: SimulatedClock, random: Random, tenantWeights?: TenantWeights) {
     this.spec = spec;
+    this.#tenantWeights = tenantWeights;
     this.backend = new Backend(spec, clock, random);
     this.#clock = clock;
     this.#pools = new Map<string | undefined, Backend>([
@@ -97,7 +100,8 @@ export class Host {
 
   #boot(): void {
     const loop = (this.#loop = new SimulatedLoop(this.#clock, this.spec.cpuMs > 0));
-    if (this.spec.guard) this.#guard = new SimulatedGuard(loop, (each, answer) => this.#handle(each, loop, answer));
+    if (this.spec.guard)
+      this.#guard = new SimulatedGuard(loop, (each, answer) => this.#handle(each, loop, answer), this.#tenantWeights);
   }
 
   #read(delivery: Delivery, loop: SimulatedLoop): void {

@@ -59,7 +59,7 @@ export class Ideal {
     this.update();
   }
 
-  /** A node has changed, or a caller has started. */
+  /** A node has changed, or a caller or a kind of call has started. */
   readonly update = (): void => {
     const { callers, calls } = this.#scenario;
     const now = this.#clock.now();
@@ -82,7 +82,8 @@ export class Ideal {
     if (chances !== undefined) return chances;
     const { pool, path, answer } = kind;
     const live = answer === 'normal' ? this.#hosts.filter((host) => host.liveCapacity(pool) > 0) : [];
-    const work = (this.#load + this.#usersDemand) * this.#startedShare * poolCost(this.#scenario.calls, pool);
+    const started = this.#scenario.calls.map((each) => (each.startMs <= this.#updatedAt ? each : { ...each, cost: 0 }));
+    const work = (this.#load + this.#usersDemand) * this.#startedShare * poolCost(started, pool);
     chances = {
       ofSuccess: Math.max(0, ...live.map((host) => 1 - host.failureRateOf(path))),
       ofRoom: work === 0 ? 1 : this.#capacityOf(pool) / work,

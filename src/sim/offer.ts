@@ -9,6 +9,8 @@ export interface Offer {
   readonly kind: CallSpec;
   readonly caller: number;
   readonly madeAt: number;
+  readonly tenant: string | undefined;
+  readonly key: string | undefined;
   /** Its mean work, as a multiple of the node's service time. */
   readonly cost: number;
   /** A standard normal value, which sets its service time. */

@@ -179,6 +179,6 @@ export class Recorder {
   }
 }
 
-function rounded(value: number, digits: number): number {
+export function rounded(value: number, digits: number): number {
   return Number(value.toFixed(digits));
 }

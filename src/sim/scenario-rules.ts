@@ -3,8 +3,10 @@
  * added, but no key may go, and no meaning or default may change.
  */
 import { isAbsolute, join } from 'node:path';
+import { LABEL_RULES } from '../cluster/labels.js';
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
+import { NODE_WEIGHT_RULE, ZONE_RULE } from '../config/address.js';
 import { formatDuration, parseDurationMs } from '../config/duration.js';
 import { mayBeThousands } from '../config/numerals.js';
 import {
@@ -40,6 +42,7 @@ import { MAX, requireRunnable } from './scenario-size.js';
 
 const WEEK_MS = 7 * 86_400_000;
 const MIN_WORK_MS = 0.01;
+const MAX_IDS = 1e9;
 const MAX_DESCRIPTION = 2000;
 /** A user whom its own cluster refuses would otherwise ask for ever, with no time passing. */
 const MIN_PAUSE_MS = 1;
@@ -128,11 +131,19 @@ const NODES = keys({
   roundTrip: duration(0, true),
   whenFull: word(['queue', 'share', 'cliff', 'random']),
   guard: flag,
+  weight: NODE_WEIGHT_RULE,
+  zone: ZONE_RULE,
   pools: byName("pool's number of workers", WORKERS, MAX.pools),
   warmUp: keys({ for: duration(1), factor: FACTOR }, ['for', 'factor']),
 });
 
-const CALLERS = keys({ count: integer(1, MAX.callers), weight: number(0.001, 1e6), startAt: duration(0), plain: flag });
+const CALLERS = keys({
+  count: integer(1, MAX.callers),
+  weight: number(0.001, 1e6),
+  startAt: duration(0),
+  plain: flag,
+  zone: ZONE_RULE,
+});
 
 const CALLS = keys({
   weight: number(0.001, 1e6),
@@ -143,6 +154,10 @@ const CALLS = keys({
   route: ROUTE,
   pool: text(),
   leaveAfter: duration(1),
+  startAt: duration(0),
+  tenant: LABEL_RULES.tenant,
+  tenantIds: integer(1, MAX_IDS),
+  keys: integer(1, MAX_IDS),
 });
 
 const FAULT = keys(
@@ -161,7 +176,7 @@ const FAULT = keys(
   ['at', 'do'],
 );
 
-const { timeoutMs: _, ...CLUSTER_RULES } = CONTROL_RULES;
+const { timeoutMs: _, zone: __, tenantWeights: TENANT_WEIGHTS, ...CLUSTER_RULES } = CONTROL_RULES;
 
 /** A file that names no version is version 1, in every release. */
 const VERSION = rule('1, the only format that this release of weirgate reads', (value) => value === 1);
@@ -185,7 +200,8 @@ export const SCENARIO_RULE = keys(
     arrivals: text('the path of a CSV file'),
     faults: oneOrMore(FAULT, 10_000, 0),
     judge: keys({ from: duration(0), to: duration(0) }),
-    cluster: section<Omit<ControlOptions, 'timeoutMs'>>(CLUSTER_RULES),
+    tenantWeights: TENANT_WEIGHTS,
+    cluster: section<Omit<ControlOptions, 'timeoutMs' | 'zone' | 'tenantWeights'>>(CLUSTER_RULES),
   },
   ['nodes'],
 );
@@ -208,7 +224,8 @@ export function readScenario(data: unknown, name: string, folder: string = '.'):
   const idle = given.nodes.findIndex(({ serviceTime = Infinity, cpuTime = 0 }) => serviceTime + cpuTime < MIN_WORK_MS);
   if (idle >= 0) throw new OptionError(['nodes', idle, 'serviceTime'], 'and "cpuTime" must add up to at least 10us');
   const nodes = spelledOut(given.nodes, 'nodes').map(nodeFrom);
-  const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0, plain = false }) => ({
+  const callers = spelledOut(groups, 'callers').map(({ weight = 1, startAt = 0, plain = false, zone }) => ({
+    zone,
     weight,
     startMs: startAt,
     isPlain: plain,
@@ -216,6 +233,8 @@ export function readScenario(data: unknown, name: string, folder: string = '.'):
   const late = groups.findIndex(({ startAt = 0 }) => startAt >= durationMs);
   if (late >= 0) throw pastTheEnd(['callers', late, 'startAt'], durationMs);
   const calls = (given.calls ?? [{}]).map((call, i) => callFrom(call, ['calls', i], nodes, timeoutMs));
+  const lateKind = calls.findIndex(({ startMs }) => startMs >= durationMs);
+  if (lateKind >= 0) throw pastTheEnd(['calls', lateKind, 'startAt'], durationMs);
   if (meanCost(calls) === 0) throw new OptionError(['calls'], 'must hold a kind of call whose answer is normal');
   if (cluster !== undefined) resolveControl(cluster, ['cluster']);
 
@@ -247,6 +266,7 @@ export function readScenario(data: unknown, name: string, folder: string = '.'):
     batches,
     arrivals,
     faults,
+    tenantWeights: given.tenantWeights,
     judge: { fromMs, toMs },
     cluster,
   };
@@ -262,10 +282,22 @@ function spelledOut<Group extends { count?: number }>(groups: readonly Group[], 
 
 function nodeFrom(given: ReturnType<typeof NODES.read>): NodeSpec {
   const { workers = 4, serviceTime = 40, spread = 0.4, roundTrip = 0.5, whenFull = 'queue', guard = false } = given;
-  const { cpuTime: cpuMs = 0 } = given;
+  const { cpuTime: cpuMs = 0, weight = 1, zone } = given;
   const pools = new Map(Object.entries(given.pools ?? {}));
   const warmUp = given.warmUp && { forMs: given.warmUp.for, factor: given.warmUp.factor };
-  return { workers, serviceMs: serviceTime, cpuMs, spread, roundTripMs: roundTrip, whenFull, guard, pools, warmUp };
+  return {
+    workers,
+    serviceMs: serviceTime,
+    cpuMs,
+    spread,
+    roundTripMs: roundTrip,
+    whenFull,
+    guard,
+    weight,
+    zone,
+    pools,
+    warmUp,
+  };
 }
 
 function callFrom(
@@ -275,7 +307,9 @@ function callFrom(
   timeoutMs: number,
 ): CallSpec {
   const { weight = 1, cost = 1, answer = 'normal', criticality = DEFAULT_CRITICALITY, idempotent = false } = given;
-  const { route, pool, leaveAfter: leaveAfterMs } = given;
+  const { route, pool, leaveAfter: leaveAfterMs, tenant, tenantIds = 1 } = given;
+  if (tenant === undefined && given.tenantIds !== undefined)
+    throw new OptionError([...at, 'tenantIds'], 'needs a "tenant"');
   if (pool !== undefined && !nodes.every(({ pools }) => pools.has(pool)))
     throw new OptionError([...at, 'pool'], 'must be among the "pools" of every node');
   if (leaveAfterMs !== undefined && leaveAfterMs >= timeoutMs)
@@ -285,7 +319,20 @@ function callFrom(
     );
   // Kinds of call that do the same work are one route. A guard would take a digit in a path for an id.
   const path = route ?? `/${answer}/${String(cost).replace(/\d/g, (digit) => 'abcdefghij'[Number(digit)]!)}`;
-  return { weight, cost, answer, criticality, idempotent, path, pool, leaveAfterMs };
+  return {
+    weight,
+    cost,
+    answer,
+    criticality,
+    idempotent,
+    path,
+    pool,
+    leaveAfterMs,
+    tenant,
+    startMs: given.startAt ?? 0,
+    tenantIds,
+    keys: given.keys,
+  };
 }
 
 function loadFrom(given: NonNullable<Given['load']>, capacity: number, durationMs: number): LoadStep[] {

@@ -1,5 +1,6 @@
 /** A scenario with every default filled in. `scenario-rules.ts` reads one. See docs/reference/simulation.md. */
 import type { ControlOptions } from '../cluster/settings.js';
+import type { TenantWeights } from '../config/tenants.js';
 import type { Criticality } from '../policy/criticality.js';
 
 export interface NodeSpec {
@@ -13,6 +14,8 @@ export interface NodeSpec {
   /** What happens to calls beyond `workers`: they wait in turn or in no order, all calls slow down alike, or they take ten times as long. */
   readonly whenFull: 'queue' | 'random' | 'share' | 'cliff';
   readonly guard: boolean;
+  readonly weight: number;
+  readonly zone: string | undefined;
   /** The workers of each further pool. */
   readonly pools: ReadonlyMap<string, number>;
   /** After each start, its work takes `factor` times as long. */
@@ -24,6 +27,7 @@ interface CallerSpec {
   readonly startMs: number;
   /** It has no cluster. */
   readonly isPlain: boolean;
+  readonly zone: string | undefined;
 }
 
 export interface CallSpec {
@@ -38,6 +42,12 @@ export interface CallSpec {
   readonly path: string;
   readonly pool: string | undefined;
   readonly leaveAfterMs: number | undefined;
+  /** None is made before this. */
+  readonly startMs: number;
+  readonly tenant: string | undefined;
+  /** Among how many ids its calls are spread, and among how many keys. */
+  readonly tenantIds: number;
+  readonly keys: number | undefined;
 }
 
 export interface Arrival {
@@ -85,6 +95,7 @@ export interface Scenario {
   /** In order of time. */
   readonly arrivals: readonly Arrival[];
   readonly faults: readonly Fault[];
+  readonly tenantWeights: TenantWeights | undefined;
   /** The figures cover the calls that were made in this span. */
   readonly judge: { readonly fromMs: number; readonly toMs: number };
   /** The user's own options, to run beside the defaults. */

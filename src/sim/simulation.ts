@@ -1,4 +1,5 @@
 /** One run of a scenario under one policy. The same seed gives the same run. */
+import type { Control } from '../cluster/control.js';
 import { type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { type Address, readAddresses } from '../config/address.js';
 import type { Backend } from './backend.js';
@@ -11,8 +12,8 @@ import { Ideal } from './ideal.js';
 import type { Network } from './network.js';
 import { PlainCaller } from './plain-caller.js';
 import { seededRandom, STREAMS } from './random.js';
-import { type Figures, Recorder, type Series } from './recorder.js';
-import type { Scenario } from './scenario.js';
+import { type Figures, Recorder, rounded, type Series } from './recorder.js';
+import { type Scenario, sumOf } from './scenario.js';
 import { Traffic } from './traffic.js';
 
 export interface RunResult extends Figures {
@@ -20,6 +21,10 @@ export interface RunResult extends Figures {
   readonly alarms: number;
   /** Calls that were not idempotent and were handed to a node twice, over the whole run. */
   readonly unsafeRepeats: number;
+  /** Over the whole run: the share of attempts with a key that went to its node, and of attempts that stayed in a zone. */
+  readonly homeShare: number | null;
+  readonly localShare: number | null;
+  readonly hedges: number;
   readonly series: Series;
 }
 
@@ -40,15 +45,15 @@ export class Simulation {
 
   constructor(scenario: Scenario, options: ControlOptions, seed: number) {
     const { clock } = this;
-    const { nodes, callers, faults, timeoutMs } = scenario;
-    const settings = resolveControl(options);
+    const { nodes, callers, faults, timeoutMs, tenantWeights } = scenario;
+    const settings = resolveControl({ ...options, tenantWeights });
     const addresses = readAddresses(
-      nodes.map((_, i) => `node-${i + 1}`),
+      nodes.map(({ weight, zone }, i) => ({ address: `node-${i + 1}`, weight, zone })),
       [],
     );
     const recorder = new Recorder(scenario);
     const poolsRandom = seededRandom(seed, STREAMS.pools);
-    const hosts = nodes.map((spec) => new Host(spec, clock, poolsRandom));
+    const hosts = nodes.map((spec) => new Host(spec, clock, poolsRandom, tenantWeights));
     const ideal = new Ideal(scenario, hosts, clock);
     this.backends = hosts.map(({ backend }) => backend);
     this.#scenario = scenario;
@@ -73,7 +78,7 @@ export class Simulation {
     };
     const canPause = faults.some(({ action }) => action === 'pause');
     const loops = callers.map(() => new SimulatedLoop(clock, canPause));
-    const starters = callers.map(({ startMs, isPlain }, index): (() => Caller | PlainCaller) => {
+    const starters = callers.map(({ startMs, isPlain, zone }, index): (() => Caller | PlainCaller) => {
       const loop = loops[index]!;
       const random = seededRandom(seed, STREAMS.firstCaller + index);
       const onEvent = (name: string): unknown => name === 'unavailable' && this.#alarms[index]!++;
@@ -82,7 +87,7 @@ export class Simulation {
         : undefined;
       const started = (): Caller | PlainCaller => {
         if (caller !== undefined) return caller;
-        caller = new Caller(network, loop, settings, random, onEvent);
+        caller = new Caller(network, loop, { ...settings, zone }, random, onEvent);
         this.startedCallers.push(caller);
         return caller;
       };
@@ -90,6 +95,7 @@ export class Simulation {
       clock.setTimer(startMs, ideal.update);
       return started;
     });
+    for (const { startMs } of scenario.calls) if (startMs > 0) clock.setTimer(startMs, ideal.update);
     scheduleFaults(scenario, hosts, loops, clock, ideal.update);
     this.#sampleFrom(0);
     new Traffic(scenario, clock, ideal, seed, (offer) => {
@@ -107,10 +113,19 @@ export class Simulation {
   finish(): RunResult {
     this.clock.advanceTo(this.endsAt);
     const alarms = Math.max(...this.#alarms);
+    const total = (countOf: (control: Control) => number): number =>
+      sumOf(this.startedCallers, ({ control }) => countOf(control));
+    const shareOf = (met: 'home' | 'local', missed: 'away' | 'remote'): number | null => {
+      const all = total(({ picker }) => picker.counts[met] + picker.counts[missed]);
+      return all === 0 ? null : rounded(total(({ picker }) => picker.counts[met]) / all, 4);
+    };
     return {
       ...this.#recorder.figures(this.#ideal.servedToUsers),
       alarms,
       unsafeRepeats: this.#unsafeRepeats,
+      homeShare: shareOf('home', 'away'),
+      localShare: shareOf('local', 'remote'),
+      hedges: total(({ counts }) => counts.hedges.sent),
       series: this.#recorder.series(),
     };
   }

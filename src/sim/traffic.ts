@@ -95,7 +95,10 @@ export class Traffic {
     const kind = this.#chooseKind(random);
     const size = normal(random);
     const luck = random();
-    if (madeAt < this.#scenario.callers[caller]!.startMs) return;
-    this.#make({ madeAt, caller, kind, cost: cost * kind.cost, size, luck, ideal: idealOf(kind), onEnd });
+    if (madeAt < Math.max(kind.startMs, this.#scenario.callers[caller]!.startMs)) return;
+    const { keys, tenantIds } = kind;
+    const tenant = tenantIds === 1 ? kind.tenant : `${kind.tenant!}-${Math.floor(random() * tenantIds)}`;
+    const key = keys === undefined ? undefined : `${this.#scenario.calls.indexOf(kind)}-${Math.floor(random() * keys)}`;
+    this.#make({ madeAt, caller, kind, tenant, key, cost: cost * kind.cost, size, luck, ideal: idealOf(kind), onEnd });
   }
 }

@@ -1,5 +1,6 @@
 /** The headers and paths that clusters and guards exchange. docs/reference/wire.md describes them. */
 import { crc32 } from 'node:zlib';
+import { asLabel, type Tenant, TENANT_WEIGHT } from '../config/tenants.js';
 import type { Outcome } from '../policy/outcomes.js';
 
 export const REFUSED = 'weirgate-refused';
@@ -7,6 +8,7 @@ export const STATE = 'weirgate-state';
 export const ATTEMPT = 'weirgate-attempt';
 export const CRITICALITY = 'weirgate-criticality';
 export const TIMEOUT = 'weirgate-timeout-ms';
+export const TENANT = 'weirgate-tenant';
 export const SEEN = 'weirgate-seen';
 export const SERVICE = 'weirgate-service';
 
@@ -29,6 +31,15 @@ export function keyword(value: string | undefined): string | undefined {
 export function readMs(value: string): number | undefined {
   const digits = bareValue(value);
   return /^\d{1,15}(\.\d+)?$/.test(digits) ? Number(digits) : undefined;
+}
+
+export const tenantOnWire = ({ label, weight }: Tenant): string =>
+  weight === undefined ? label : `${label};weight=${weight}`;
+
+export function readTenant(value: string): Tenant | undefined {
+  const id = bareValue(value);
+  const weight = Number(/;\s*weight=([^;]+)/.exec(value)?.[1]);
+  return id === '' ? undefined : { label: asLabel(id), weight: TENANT_WEIGHT.accepts(weight) ? weight : undefined };
 }
 
 /** `Retry-After` is in seconds or is a date. A date is set against the node's own `Date`, as clocks may differ. */

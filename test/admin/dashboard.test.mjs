@@ -189,6 +189,15 @@ describe.runIf(hasChromium()).concurrent('in a browser', { timeout: 2 * PATIENCE
     expect(await region(page, 'Limits').textContent()).toContain('1 at once');
   });
 
+  test('names the heaviest tenants by their labels', async (context) => {
+    const orders = clusterOf([await server()]);
+    await (await orders.fetch('/orders/7', { tenant: 'customer-1234' })).text();
+    const page = await open(context, (await adminOf({ orders })).url);
+    await shows(region(page, 'Tenants'), '-1234');
+    expect(await region(page, 'Tenants').textContent()).toContain('100% of the work, 0 of 1 refused');
+    expect(await page.content()).not.toContain('customer');
+  });
+
   test('a guard observes at once, but opens its breaker and drains only after a question', async (context) => {
     const guard = createGuard((await server()).server, { drain: { minNoticeMs: 0, maxNoticeMs: 0 } });
     const page = await open(context, (await adminOf({ guard })).url);

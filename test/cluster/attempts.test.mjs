@@ -1,7 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { LeastRequestPicker } from '../../src/cluster/balancer/least-request.js';
 import { Call } from '../../src/cluster/call.js';
-import { seededRandom } from '../../src/sim/random.js';
 import { FakeCluster } from '../support/fake-cluster.mjs';
 
 const running = (cluster) => cluster.snapshot.nodes.map((node) => node.running);
@@ -103,21 +101,4 @@ describe('a call with two attempts under way', () => {
     expect(new FakeCluster({ retry: false }).call({ idempotent: true }).hedge()).toBe(false);
     expect(hedged().call.hedge()).toBe(false);
   });
-});
-
-it("lets a picker choose by the call and by the nodes' zones and weights", () => {
-  class ByZone extends LeastRequestPicker {
-    pick({ criticality }) {
-      const zone = criticality === 'sheddable' ? 'far' : 'near';
-      const nodes = cluster.control.nodeSet.nodes.filter((node) => node.zone === zone);
-      return nodes.reduce((best, node) => (node.weight > best.weight ? node : best));
-    }
-  }
-  const cluster = new FakeCluster({ nodes: 3, picker: new ByZone(seededRandom(1)) });
-  const given = [{ zone: 'far' }, { zone: 'near' }, { zone: 'near', weight: 3 }];
-  cluster.control.membership.setAddresses(
-    cluster.control.nodeSet.nodes.map(({ address }, i) => ({ ...address, ...given[i] })),
-  );
-  const nodeFor = (criticality) => cluster.call({ criticality }).attempts[0].node;
-  expect([nodeFor('sheddable'), nodeFor('critical')]).toEqual([0, 2]);
 });

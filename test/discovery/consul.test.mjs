@@ -45,6 +45,17 @@ describe.skipIf(!hasConsul()).concurrent('Consul', () => {
     expect(outages).toEqual([]);
   });
 
+  it("takes each instance's weight", async ({ rig, expect }) => {
+    const name = newName();
+    const [light, heavy] = await rig.nodes(2);
+    await consul.add(name, light);
+    await consul.add(name, heavy, { Weights: { Passing: 7, Warning: 1 } });
+    const cluster = rig.cluster(`consul://${consul.host}/${name}?token=${ROOT}`);
+    await untilUsing(cluster, [light, heavy]);
+    const weights = Object.fromEntries(cluster.snapshot().nodes.map(({ address, weight }) => [address, weight]));
+    expect(weights).toEqual({ [light.url]: 1, [heavy.url]: 7 });
+  });
+
   it('blocks while nothing changes, also for a service that it does not know', async ({
     rig,
     expect,

@@ -108,6 +108,16 @@ describe.skipIf(!hasDnsmasq()).concurrent('DNS', () => {
     });
   });
 
+  test('gives it the weight of that record, where 0 means rarely', async (t) => {
+    const heard = listen(t, 'dns+srv://_http._tcp.ranked.test');
+    await until(() => heard.lists.length > 0);
+    t.expect(Object.fromEntries(heard.entries.map(({ listed, weight }) => [listed, weight]))).toMatchObject({
+      '10.1.0.4:81': 0.01,
+      '[fd00::6]:82': 90,
+      '10.1.0.1:83': 10,
+    });
+  });
+
   test('asks again when the records expire, and at most once a second', async (t) => {
     const startedAt = performance.now();
     const [short, long, zero] = ['short', 'long', 'zero'].map((name) => listen(t, `dns://${name}.test:80`));

@@ -119,6 +119,13 @@ users:
   });
 
   describe.concurrent('slices', () => {
+    test("give each endpoint's zone", async (t) => {
+      await putSlice('zoned', 'a', [{ addresses: ['10.1.0.1'], zone: 'eu-west-1a' }, '10.1.0.2']);
+      const heard = listenTo(t, 'k8s://shop/zoned:http');
+      await heard.toList(['10.1.0.1:8080', '10.1.0.2:8080']);
+      t.expect(heard.entries.map(({ zone }) => zone)).toEqual(['eu-west-1a', undefined]);
+    });
+
     test('are joined, and only ready endpoints count', async (t) => {
       const endpoint = (host, conditions) => ({ addresses: [`10.1.0.${host}`], conditions });
       await putSlice('many', 'a', [endpoint(1, { ready: true }), endpoint(2, { ready: false }), endpoint(3)]);

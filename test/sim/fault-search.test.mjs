@@ -66,13 +66,32 @@ function randomScenario(seed) {
   };
 }
 
+/** Every other fleet also has tenants, hedges, weights, zones and keys. */
+function withEverything(scenario, seed) {
+  if (seed % 2 === 1) return { ...scenario, cluster: {} };
+  const random = seededRandom(seed, 1);
+  const oneOf = (...choices) => choices[Math.floor(random() * choices.length)];
+  const labels = (tenant) => ({ tenant, tenantIds: oneOf(1, 5, 1e6), keys: oneOf(undefined, 1, 100) });
+  return {
+    ...scenario,
+    nodes: scenario.nodes.map((node) => ({ ...node, weight: oneOf(1, node.workers), zone: oneOf('a', 'b') })),
+    callers: { count: scenario.callers, zone: oneOf(undefined, 'a') },
+    calls: scenario.calls.map((kind, i) => ({ ...kind, ...labels(`tenant-${i}`) })),
+    tenantWeights: { 'tenant-0': oneOf(0.5, 3) },
+    cluster: { hedge: true },
+  };
+}
+
 function brokenInvariants({ control, books }, elapsedMs) {
-  const { calls, pending, outcomes, refused, nodes } = snapshotOf(control);
+  const { calls, pending, outcomes, refused, nodes, hedges, tenants } = snapshotOf(control);
   const running = sum(nodes.map((node) => node.running));
   const numbers = nodes.flatMap((node) => [node.running, node.latencyMs, node.window ?? 0]);
+  numbers.push(...tenants.map(({ share }) => share));
   const invariants = {
     'every call is counted once': calls === pending + sum(Object.values(outcomes)) + sum(Object.values(refused)),
     'every permit belongs to an open attempt': running === books.openAttempts,
+    "every place in a route's limit does too": sum(control.routes.all.map(({ limit }) => limit.running)) === running,
+    'hedges are within their budget': hedges.sent <= 0.055 * calls,
     'retries are within the budget': books.repeats <= 0.11 * calls + 2.2 * (elapsedMs / 1000 + 10),
     'no figure is negative or NaN': numbers.every((number) => number >= 0 && number < Infinity),
   };
@@ -80,8 +99,8 @@ function brokenInvariants({ control, books }, elapsedMs) {
 }
 
 function faultsFoundBy(seed) {
-  const scenario = randomScenario(seed);
-  const simulation = simulationOf(scenario, 'default', seed);
+  const scenario = withEverything(randomScenario(seed), seed);
+  const simulation = simulationOf(scenario, 'custom', seed);
   for (let step = 1; step <= 100; step++) {
     const now = (step * simulation.endsAt) / 100;
     simulation.clock.advanceTo(now);
@@ -106,7 +125,7 @@ it(`holds its invariants and recovers, on ${RUNS} random fleets`, { timeout: 0 }
   for (let seed = FIRST_SEED; seed < FIRST_SEED + RUNS; seed++) {
     for (const fault of faultsFoundBy(seed)) failures.push(`SEED=${seed} RUNS=1: ${fault}`);
     // Saved to a file, this replays with `weirgate sim FILE --seed N`.
-    if (RUNS === 1) console.log(JSON.stringify(randomScenario(seed)));
+    if (RUNS === 1) console.log(JSON.stringify(withEverything(randomScenario(seed), seed)));
   }
   expect(failures).toEqual([]);
 });

@@ -3,6 +3,7 @@ import { Call } from '../../src/cluster/call.js';
 import { Control } from '../../src/cluster/control.js';
 import { resolveControl } from '../../src/cluster/settings.js';
 import { readAddresses } from '../../src/config/address.js';
+import { labelOf } from '../../src/config/tenants.js';
 import { Pipeline } from '../../src/guard/pipeline.js';
 import { SimulatedClock } from '../../src/sim/clock.js';
 import { exponential, seededRandom } from '../../src/sim/random.js';
@@ -16,7 +17,7 @@ function guardedNode(clock, isTrusting, handle) {
   };
   const world = { clock, drain: { admits: () => true }, onWork: () => clock.setTimer(0, startAll), onShedding() {} };
   const pipeline = new Pipeline({ observeOnly: false }, world);
-  return (timeLeftMs, answer) => {
+  return ({ timeLeftMs, tenant }, answer) => {
     let permit;
     const reply = (report) => clock.setTimer(HOP_MS, () => answer(report));
     const request = {
@@ -25,6 +26,7 @@ function guardedNode(clock, isTrusting, handle) {
       criticality: 'critical',
       deadline: { timeLeftMs, isTrusted: isTrusting },
       timeoutMs: Infinity,
+      tenant,
       attach: (given) => (permit = given),
       refuse: ({ reason }) => reply({ outcome: reason === 'expired' ? 'cancelled' : reason, mayHaveRun: false }),
       start() {
@@ -62,7 +64,7 @@ function callsTo(nodes, { calls, atOnce }, clock, random, timeoutMs) {
   function call(serves, done) {
     const send = (attempt) => {
       const node = nodes[addresses.indexOf(attempt.node.address)];
-      attempt.whenStopped(node(attempt.timeLeftMs, (report) => attempt.settle(report, report.outcome)));
+      attempt.whenStopped(node(attempt, (report) => attempt.settle(report, report.outcome)));
     };
     const transport = { send, canResend: () => true, deliver: done, fail: () => done('failure') };
     new Call(control, transport, { serves, idempotent: true }).start();
@@ -78,11 +80,14 @@ function callsTo(nodes, { calls, atOnce }, clock, random, timeoutMs) {
   };
 }
 
+const [SURGE_AT, JUDGED_FROM, ENDS_AT] = [3000, 5000, 20_000];
+
 /**
- * `tiers` run from the back to the front, each as `{ count, calls, atOnce }`. Plain callers ask for `overload` times the
- * pages that can be made. Returns whole pages in time, over capacity.
+ * `tiers` run from the back to the front, each as `{ count, calls, atOnce }`. Each of the `streams` asks the front for
+ * `before` and then `after` times the pages that can be made, as its `tenant`. Returns for each its whole pages in time,
+ * as a share of capacity and of those that it asked for.
  */
-export function wholePages({ tiers, overload, timeoutMs, seed, workers = 6, serviceMs = 30 }) {
+export function runChain({ tiers, streams, timeoutMs, seed, workers = 6, serviceMs = 30 }) {
   const clock = new SimulatedClock();
   const random = seededRandom(seed);
   let nodes = [0, 1].map(() => guardedNode(clock, true, pool(clock, random, workers, serviceMs)));
@@ -93,17 +98,31 @@ export function wholePages({ tiers, overload, timeoutMs, seed, workers = 6, serv
     nodes = Array.from({ length: tier.count }, () => guardedNode(clock, tier !== tiers.at(-1), handler()));
     perMs /= tier.calls;
   }
-  const [surgeAt, judgedFrom, endsAt] = [3000, 5000, 20_000];
-  let whole = 0;
-  for (let made = 0; clock.now() < endsAt; made++) {
-    const madeAt = clock.now();
-    const hangUp = nodes[made % nodes.length](Infinity, ({ outcome }) => {
-      timer.cancel();
-      if (outcome === 'success' && madeAt >= judgedFrom && clock.now() - madeAt <= timeoutMs) whole++;
-    });
-    const timer = clock.setTimer(timeoutMs, hangUp);
-    clock.advance(exponential(random) / (perMs * (madeAt < surgeAt ? 0.5 : overload)));
-  }
-  clock.advance(timeoutMs);
-  return whole / (perMs * (endsAt - judgedFrom));
+  let made = 0;
+  const counts = streams.map(({ tenant, before, after }) => {
+    const count = { asked: 0, whole: 0 };
+    const request = { timeLeftMs: Infinity, tenant: tenant && { label: labelOf(tenant) } };
+    const ask = () => {
+      const madeAt = clock.now();
+      if (madeAt >= ENDS_AT) return;
+      if (madeAt >= JUDGED_FROM) count.asked++;
+      const hangUp = nodes[made++ % nodes.length](request, ({ outcome }) => {
+        timer.cancel();
+        if (outcome === 'success' && madeAt >= JUDGED_FROM && clock.now() - madeAt <= timeoutMs) count.whole++;
+      });
+      const timer = clock.setTimer(timeoutMs, hangUp);
+      clock.setTimer(exponential(random) / (perMs * (madeAt < SURGE_AT ? before : after)), ask);
+    };
+    ask();
+    return count;
+  });
+  clock.advance(ENDS_AT + timeoutMs);
+  return counts.map(({ asked, whole }) => ({
+    ofCapacity: whole / (perMs * (ENDS_AT - JUDGED_FROM)),
+    ofAsked: whole / asked,
+  }));
 }
+
+/** For plain callers that ask for `overload` times the pages that can be made. */
+export const wholePages = ({ overload, ...chain }) =>
+  runChain({ ...chain, streams: [{ before: 0.5, after: overload }] })[0].ofCapacity;

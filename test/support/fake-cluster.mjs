@@ -20,7 +20,7 @@ export class FakeCluster {
   /** What each node's heartbeat says. `undefined` is no answer. */
   pulses;
 
-  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, tcpCheck, picker, ...options } = {}) {
+  constructor({ nodes = 2, seed = 1, heartbeats = true, verifiesFirst = false, tcpCheck, ...options } = {}) {
     const listed = Array.from({ length: nodes }, (_, i) => `node-${i}:80`);
     this.pulses = listed.map(() => 'ready');
     const prober = {
@@ -41,7 +41,6 @@ export class FakeCluster {
       emit: (name, event) => this.events.push({ name, at: this.clock.now(), ...event }),
       prober: heartbeats ? prober : undefined,
       tcpCheck,
-      picker,
     });
   }
 

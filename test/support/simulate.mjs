@@ -36,9 +36,12 @@ export function simulateAs(name, setUp, seed) {
   return new Simulation(scenario, optionsOf('default', scenario), seed).finish();
 }
 
-/** What a built-in scenario's file holds, with a guard on every node. */
+/** What a built-in scenario's file holds. */
+export const fileOf = (name) => parse(readFileSync(`scenarios/${name}.yaml`, 'utf8'));
+
+/** The same, with a guard on every node. */
 export function withGuards(name) {
-  const file = parse(readFileSync(`scenarios/${name}.yaml`, 'utf8'));
+  const file = fileOf(name);
   return { ...file, nodes: file.nodes.map((group) => ({ ...group, guard: true })) };
 }
 

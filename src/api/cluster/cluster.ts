@@ -30,7 +30,7 @@ export interface CallOptions<Result = never> extends RunOptions<Result>, CallLab
   criticality?: Criticality;
   /** Whether the call is safe to run twice. By default, HTTP's idempotent methods are and nothing else is. */
   idempotent?: boolean;
-  /** Whether a call from a guarded handler takes its request's criticality and time left. Default `true`. */
+  /** Whether a call from a guarded handler takes its request's criticality, tenant and time left. Default `true`. */
   inherit?: boolean;
 }
 
@@ -45,9 +45,9 @@ export interface Cluster<Default = never> extends Listenable<ClusterEvents> {
     work: NodeWork<Result>,
     options?: CallOptions<Other>,
   ) => Promise<Result | Other>;
-  /** For the global `fetch` and for undici, whose options for a request may hold `route` and `tenant`. */
+  /** For the global `fetch` and for undici, whose options for a request may hold `route`, `tenant` and `key`. */
   readonly dispatcher: ClusterDispatcher;
-  /** For `node:http`, `node:https` and the clients that are built on them. A request's options may hold `route` and `tenant`. */
+  /** For `node:http`, `node:https` and the clients that are built on them. A request's options may hold `route`, `tenant` and `affinityKey`. */
   readonly agent: Agent;
   /** Whether calls are finding no room, or over a tenth of the last two seconds' were refused or met a degrading node. */
   readonly pressed: boolean;
@@ -79,13 +79,14 @@ const CALL_OPTIONS = section<CallOptions<unknown>>({
 
 const NO_OPTIONS: CallOptions = {};
 
-function termsOf({ timeoutMs, criticality, idempotent, route, tenant, inherit }: CallOptions<unknown>): CallTerms {
+function termsOf({ timeoutMs, criticality, idempotent, route, tenant, key, inherit }: CallOptions<unknown>): CallTerms {
   return {
     timeoutMs,
     criticality,
     idempotent,
     route,
     tenant,
+    key,
     serves: inherit === false ? undefined : currentContext(),
   };
 }
@@ -115,10 +116,10 @@ export function createCluster<Default = never>(options: ClusterOptions<Default>)
 
   const cluster = events.addTo<Omit<Cluster<Default>, 'on' | 'off'>>({
     async fetch(input, init) {
-      const { timeoutMs, criticality, idempotent, route, tenant, inherit, fallback } = init ?? NO_OPTIONS;
+      const { timeoutMs, criticality, idempotent, route, tenant, key, inherit, fallback } = init ?? NO_OPTIONS;
       const terms = termsOf(
         init
-          ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, route, tenant, inherit, fallback }, [])
+          ? CALL_OPTIONS.read({ timeoutMs, criticality, idempotent, route, tenant, key, inherit, fallback }, [])
           : NO_OPTIONS,
       );
       const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined);

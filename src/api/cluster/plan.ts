@@ -1,6 +1,6 @@
 /** A cluster's options, and the plan that they become: checked, with every default filled in. */
 import { CONTROL_RULES, type ControlOptions, type ControlSettings, resolveControl } from '../../cluster/settings.js';
-import { type Address, readAddresses } from '../../config/address.js';
+import { type Address, LISTED_NODE_RULE, type ListedNode, readAddresses } from '../../config/address.js';
 import { either, list, OptionError, rule, type Rules, text } from '../../config/options.js';
 import type { OutcomeOf } from '../../policy/outcomes.js';
 import { MAX_NODES } from '../../discovery/node-lists.js';
@@ -15,10 +15,10 @@ import { checkHeartbeat, type HeartbeatOptions } from './heartbeat.js';
 
 export interface EngineOptions extends ControlOptions, HttpOptions {
   /**
-   * The nodes' addresses, as URLs or as `host:port`, from 1 to 100,000 of them. Or one source of addresses, such as
-   * `k8s://shop/orders:http`.
+   * The nodes' addresses, as URLs or as `host:port`, from 1 to 100,000 of them, each alone or with a weight and a zone.
+   * Or one source of addresses, such as `k8s://shop/orders:http`.
    */
-  nodes: readonly string[] | string | NodeSource;
+  nodes: readonly (string | ListedNode)[] | string | NodeSource;
   /** Names the cluster in errors and snapshots. The fleet switches for this service apply to it. By default, none. */
   name?: string;
   /** The store of the fleet switches, such as `k8s://shop/switches`, or `false` for none. By default, that in `WEIRGATE_SWITCHES`. */
@@ -60,7 +60,7 @@ const SOURCE = rule<NodeSource>(
 
 /** For the options that every protocol has. */
 export const ENGINE_RULES: Rules<Pick<EngineOptions, 'nodes' | 'name' | 'switches' | keyof ControlOptions>> = {
-  nodes: either(either(list(text('an address', /^/), 1, MAX_NODES), text('one address', /^/)), SOURCE),
+  nodes: either(either(list(LISTED_NODE_RULE, 1, MAX_NODES), text('one address', /^/)), SOURCE),
   name: text(),
   switches: SWITCHES_RULE,
   ...CONTROL_RULES,
@@ -69,13 +69,16 @@ export const ENGINE_RULES: Rules<Pick<EngineOptions, 'nodes' | 'name' | 'switche
 export function readNodes(given: EngineOptions['nodes']): Nodes {
   if (typeof given === 'object' && 'watch' in given) return { source: given, given };
   const entries = [given].flat();
-  const index = entries.findIndex(isNodeSource);
+  const typed = entries.map((entry) => (typeof entry === 'string' ? entry : entry.address));
+  const index = typed.findIndex(isNodeSource);
   if (index < 0) {
-    for (const [at, entry] of entries.entries()) requireNoMistypedSource(entry, ['nodes', at]);
+    for (const [at, entry] of typed.entries()) requireNoMistypedSource(entry, ['nodes', at]);
     return { addresses: readAddresses(entries, ['nodes']) };
   }
   if (entries.length > 1) throw new OptionError(['nodes', index], 'is a source of nodes, so it must be the only entry');
-  return { source: openNodeSource(entries[0]!, ['nodes']), given: entries[0] };
+  if (typeof entries[0] !== 'string')
+    throw new OptionError(['nodes', 0], 'is a source of nodes, so it must be plain text');
+  return { source: openNodeSource(entries[0], ['nodes']), given: entries[0] };
 }
 
 /** Finds every mistake in options that have passed their rules, and starts nothing. */

@@ -1,6 +1,7 @@
 /** What stands between a server's drain and its handler, in any protocol: its own breaker, its features and admission. */
 import type { Hold } from '../../policy/hold.js';
 import { flag, integer, milliseconds, type Rules } from '../../config/options.js';
+import { TENANT_WEIGHTS_RULE, type TenantWeights } from '../../config/tenants.js';
 import { resolveSwitches, SWITCHES_RULE, SwitchView } from '../../discovery/switches/switches.js';
 import type { AdmissionSettings } from '../../guard/admission.js';
 import type { ServerBreakerGate } from '../../guard/breaker/gate.js';
@@ -37,6 +38,8 @@ export interface DefenceOptions extends OwnBreakerOptions {
   maxConcurrency?: number;
   /** The longest that a request may wait before it is refused. At least 0 ms. By default, as long as its caller does. */
   maxWaitMs?: number;
+  /** For up to 10,000 tenants' ids, how many shares each gets, from 0.001 to 1000. By default, every tenant has one. */
+  tenantWeights?: TenantWeights;
   /** Count the requests that would be refused, and serve them all the same. The drain still works. Default `false`. */
   observeOnly?: boolean;
 }
@@ -46,6 +49,7 @@ export const DEFENCE_RULES: Rules<DefenceOptions> = {
   switches: SWITCHES_RULE,
   maxConcurrency: integer(1, 1_000_000),
   maxWaitMs: milliseconds(0),
+  tenantWeights: TENANT_WEIGHTS_RULE,
   observeOnly: flag,
   ...SERVER_BREAKER_RULES,
 };
@@ -90,8 +94,8 @@ export class GuardCore {
     this.#store = resolveSwitches(options.switches);
     this.#switches = new SwitchView(emit, () => this.#followSwitches());
     this.#observesByOption = observeOnlyByEnvironment() || options.observeOnly === true;
-    const { maxConcurrency, maxWaitMs } = options;
-    const mode = (this.#mode = { maxConcurrency, maxWaitMs, observeOnly: this.#observesByOption });
+    const { maxConcurrency, maxWaitMs, tenantWeights } = options;
+    const mode = (this.#mode = { maxConcurrency, maxWaitMs, tenantWeights, observeOnly: this.#observesByOption });
     const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
     this.pipeline = new Pipeline(mode, {
       clock: realClock,

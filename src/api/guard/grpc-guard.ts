@@ -5,8 +5,8 @@ import { serveHealth } from '../../transport/grpc/health.js';
 import { type GrpcGuarded, interceptorFor } from '../../transport/grpc/server/interceptor.js';
 import { drainable, GuardedServer } from '../../transport/grpc/server/server.js';
 import { textIn } from '../../transport/grpc/statuses.js';
-import { classified, type ClassifyHooks, hookRules, isTrusted } from '../../transport/classify.js';
-import { CRITICALITY } from '../../transport/wire.js';
+import { classified, type ClassifyHooks, hookRules, isTrusted, tenantOf } from '../../transport/classify.js';
+import { CRITICALITY, TENANT } from '../../transport/wire.js';
 import { type Guard, Lifecycle, LIFE_RULES, type LifeOptions } from './lifecycle.js';
 
 export interface GrpcCallHead {
@@ -36,7 +36,7 @@ const OPTIONS = section<GrpcGuardOptions>({
 
 /** The serving side, for gRPC. It makes the server, since grpc-js takes interceptors only then. */
 export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
-  const { classify, trust, exempt, serverOptions = {}, ...given } = OPTIONS.read(options, []);
+  const { classify, tenant, trust, exempt, serverOptions = {}, ...given } = OPTIONS.read(options, []);
   const isListed = exempt === undefined ? undefined : matcherOf(exempt);
   const place = {
     get listening(): boolean {
@@ -59,6 +59,8 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
     open: 0,
     isExempt: (route) => isListed?.(route) === true,
     isTrusted: (path, metadata) => isTrusted({ trust }, { path, metadata }),
+    tenantOf: (path, metadata) =>
+      tenantOf({ tenant, trust }, { path, metadata }, textIn(metadata, TENANT), () => metadata.remove(TENANT)),
     criticalityOf(path, metadata) {
       const { criticality, granted } = classified(
         { classify, trust },

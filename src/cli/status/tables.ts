@@ -21,7 +21,7 @@ const TRAFFIC = ['CALLS/S', 'SERVED', 'FAILED', 'REFUSED', 'P50', 'P99'];
 const GRAVEST_FIRST: readonly NodeState[] = ['out', 'trial', 'ramping', 'in-service'];
 
 export function tablesOf(status: Status): Table[] {
-  const tables = [clusters, nodes, windows, guards, features, breakers, throttles, holds].flatMap((table) =>
+  const tables = [clusters, nodes, windows, guards, tenants, features, breakers, throttles, holds].flatMap((table) =>
     table(status),
   );
   return tables.filter(({ rows }) => rows.length > 0);
@@ -81,6 +81,17 @@ function guards(status: Status): Table {
     guard.waiting,
   ]);
   return { noun: 'guard', headings: ['GUARD', 'STATE', ...TRAFFIC, 'WAITING'], rows };
+}
+
+function tenants(status: Status): Table[] {
+  // The status of release 0.1.0 has no `tenants`.
+  return [status.guards, status.clusters]
+    .flatMap((parts) => Object.entries<Partial<Pick<Guard, 'tenants'>>>(parts))
+    .map(([name, { tenants: heaviest = [] }]) => ({
+      noun: 'tenant',
+      headings: [`TENANT OF ${name}`, 'RECENT WORK', 'CALLS', 'REFUSED'],
+      rows: heaviest.map(({ tenant, share, calls, refused }) => [tenant, percent(share), calls, refused]),
+    }));
 }
 
 function stateOf({ phase, ready, breaker, shedding, pressed }: Guard): string {

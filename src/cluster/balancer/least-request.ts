@@ -16,6 +16,8 @@ interface Position {
   /** The list that holds the node, and its index there. */
   list: Node[] | undefined;
   index: number;
+  /** What it adds to the total weight. */
+  weight: number;
   /** The pick at which its next trial is due. */
   trialAtPick: number;
 }
@@ -26,10 +28,15 @@ export class LeastRequestPicker implements Picker {
   readonly #inService: Node[] = [];
   /** On trial or ramping. */
   readonly #returning: Node[] = [];
+  readonly #includes: (node: Node) => boolean;
   #picks = 0;
+  #totalWeight = 0;
+  #meanWeight = 1;
 
-  constructor(random: Random) {
+  /** It picks only among the nodes that it `includes`. */
+  constructor(random: Random, includes: (node: Node) => boolean = () => true) {
     this.#random = random;
+    this.#includes = includes;
   }
 
   get hasRoom(): boolean {
@@ -37,18 +44,33 @@ export class LeastRequestPicker implements Picker {
   }
 
   refresh(node: Node): void {
-    const list = node.hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined;
+    const hasRoom = node.hasRoom && this.#includes(node);
     const position = this.#positionOf(node);
-    if (list === position.list) return;
-    if (position.list !== undefined) {
-      const last = position.list.pop()!;
-      if (last !== node) {
-        position.list[position.index] = last;
-        this.#positionOf(last).index = position.index;
-      }
-    }
-    position.list = list;
-    if (list !== undefined) position.index = list.push(node) - 1;
+    this.#move(
+      node,
+      position,
+      hasRoom ? (node.life.state === 'in-service' ? this.#inService : this.#returning) : undefined,
+    );
+    const weight = hasRoom ? node.weight : 0;
+    this.#totalWeight += weight - position.weight;
+    position.weight = weight;
+    if (this.hasRoom) this.#meanWeight = this.#totalWeight / (this.#inService.length + this.#returning.length);
+  }
+
+  /** The attempts that it counts as having, as on a node of the mean weight. */
+  loadOf(node: Node, { streams }: PickedRoute, now: number): number {
+    const { load } = node;
+    const own = streams.size === 0 ? 0 : (streams.get(node) ?? 0);
+    // The streams of other routes count as one call. A thousand idle sockets must not send every call to a new node.
+    const open = own + Math.min(1, load.streams - own);
+    return ((node.running + open + load.quickErrors(now)) * this.#meanWeight) / node.weight;
+  }
+
+  /** Whether a call that is meant for this very node may go there, which for one that is returning is only some. */
+  mayTakeOwn(node: Node): boolean {
+    const { life } = node;
+    if (life.state === 'ramping') return this.#random() < life.ramp.share;
+    return node.hasRoom && this.#isDue(node);
   }
 
   /** While other nodes have room, each relapse doubles the calls that they take first. */
@@ -79,13 +101,27 @@ export class LeastRequestPicker implements Picker {
     return this.#draw(nodes.filter(fits), undefined);
   }
 
+  #move(node: Node, position: Position, list: Node[] | undefined): void {
+    if (list === position.list) return;
+    if (position.list !== undefined) {
+      const last = position.list.pop()!;
+      if (last !== node) {
+        position.list[position.index] = last;
+        this.#positionOf(last).index = position.index;
+      }
+    }
+    position.list = list;
+    if (list !== undefined) position.index = list.push(node) - 1;
+  }
+
   #isDue(node: Node): boolean {
     return node.life.state !== 'trial' || this.#picks >= this.#positionOf(node).trialAtPick;
   }
 
   #positionOf(node: Node): Position {
     let position = this.#positions.get(node);
-    if (position === undefined) this.#positions.set(node, (position = { list: undefined, index: 0, trialAtPick: 0 }));
+    if (position === undefined)
+      this.#positions.set(node, (position = { list: undefined, index: 0, weight: 0, trialAtPick: 0 }));
     return position;
   }
 
@@ -104,7 +140,7 @@ export class LeastRequestPicker implements Picker {
     if (returning === 0) return undefined;
     const node = this.#draw(this.#returning, avoid);
     if (node === undefined) return undefined;
-    const fairShare = returning / (returning + this.#inService.length);
+    const fairShare = (returning * node.weight) / this.#totalWeight;
     if (node.life.state !== 'ramping') {
       if (!this.#isDue(node)) return undefined;
       // Where the route has a limit, many callers' trials at once could bury the node.
@@ -137,11 +173,10 @@ export class LeastRequestPicker implements Picker {
   }
 
   /** The chance breaks ties, and gives an idle node that has been slow a call now and then, to show that it has recovered. */
-  #costOf(node: Node, { streams }: PickedRoute, now: number): number {
-    const { load } = node;
-    const own = streams.size === 0 ? 0 : (streams.get(node) ?? 0);
-    // The streams of other routes count as one call. A thousand idle sockets must not send every call to a new node.
-    const open = own + Math.min(1, load.streams - own);
-    return (node.running + open + load.quickErrors(now) + this.#random()) * load.slowness;
+  #costOf(node: Node, route: PickedRoute, now: number): number {
+    const chance = this.#random();
+    // This makes each of several idle nodes the lowest in proportion to its weight.
+    const tie = node.weight === this.#meanWeight ? chance : 1 - (1 - chance) ** (this.#meanWeight / node.weight);
+    return (this.loadOf(node, route, now) + tie) * node.load.slowness;
   }
 }

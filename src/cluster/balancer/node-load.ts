@@ -1,4 +1,5 @@
 /** What makes a node busier than its count of attempts shows. */
+import { Preference } from './preference.js';
 
 const SLOWNESS_WEIGHT = 0.2;
 /** In logs. A node is taken to be slow only past this, so that chance leaves equal nodes equal. */
@@ -14,6 +15,8 @@ export class NodeLoad {
   streams = 0;
   /** What its load is multiplied by, for answering later than its peers. */
   slowness = 1;
+  /** For the keys that belong to it. */
+  readonly preference = new Preference();
   #logRatio = 0;
   #quickErrors = 0;
   #erredAt = 0;

@@ -17,6 +17,8 @@ export interface PickedCall {
   readonly route: PickedRoute;
   /** The nodes that it has been to, and for each the earliest moment that it may go there again. */
   readonly tried: ReadonlyMap<Node, number> | undefined;
+  /** Of its key for affinity. */
+  readonly keyHash: number | undefined;
   /** The node that has its caller's sign-in. */
   readonly boundTo: Node | undefined;
 }

@@ -119,6 +119,8 @@ export class NodeSet {
       node.address = address;
       return node;
     });
+    // Their weights and zones may have changed.
+    for (const node of staying) this.picker.refresh(node);
     // An empty list may be the first, for which calls have waited.
     if (joining.length + leaving.size === 0 && addresses.length > 0) return;
     const peers = staying.filter((node) => node.isUsable);

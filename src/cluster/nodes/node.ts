@@ -74,7 +74,6 @@ export class Node {
     else this.detector = trip === false ? undefined : new OutlierDetector(record, trip === 'serving-peers');
   }
 
-  /** This and `zone` are for a picker that goes by them. */
   get weight(): number {
     return this.address.weight ?? 1;
   }

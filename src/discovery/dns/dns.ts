@@ -14,6 +14,7 @@ interface Found {
   readonly host: string;
   readonly port: number;
   readonly priority: number;
+  readonly weight?: number;
   readonly isStale: boolean;
   /** When to ask again. */
   readonly ttlMs: number;
@@ -62,6 +63,7 @@ export function dnsNodes(location: Location): DetailedSource {
           found.map((each) => ({
             address: addressOf(each.host, each.port),
             priority: each.priority,
+            weight: each.weight,
             isStale: each.isStale,
           })),
         );
@@ -94,7 +96,6 @@ function hostFinder(name: string, port: number, system: SystemLookup | undefined
 
 /** A target that cannot be looked up keeps its addresses for a while, and does not hold back the news of the others. */
 function srvFinder(service: string, readLocal: () => (name: string) => string[]): Finder {
-  // Weights are not read, since calls go by each node's load.
   const services = new RecordSet<SrvRecord>(({ name, port, priority }) => `${name.toLowerCase()} ${port} ${priority}`);
   let targets = new Map<string, RecordSet<HostRecord>>();
   /** A service that is scaled to zero has no records, and the search must not go on to a stranger's. */
@@ -135,10 +136,11 @@ function srvFinder(service: string, readLocal: () => (name: string) => string[])
         .finally(() => (backupsRefresh = undefined));
       await Promise.race([backupsRefresh, sleep(MAX_BACKUP_WAIT_MS, undefined, { ref: false })]);
     }
-    return known.flatMap(({ record: { name, port, priority }, isStale }) =>
+    return known.flatMap(({ record: { name, port, priority, weight }, isStale }) =>
       foundIn(targets.get(name)!, port).map((found) => ({
         ...found,
         priority,
+        weight,
         isStale: isStale || found.isStale,
         ttlMs: services.isSampled ? 0 : found.ttlMs,
       })),

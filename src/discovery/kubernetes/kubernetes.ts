@@ -4,7 +4,7 @@ import { ACCESS_SETTINGS, KubernetesAccess } from './access.js';
 import { addressMaker, type Location, requireKnownSettings, requirePlain } from '../location.js';
 import { pause } from '../pause.js';
 import { RegistryClient, StatusError, WATCH_MS } from '../registry-client.js';
-import type { DetailedSource, Store } from '../registry.js';
+import type { Detail, DetailedSource, Store } from '../registry.js';
 
 interface Resource {
   readonly metadata: { readonly name: string; readonly resourceVersion: string };
@@ -25,11 +25,16 @@ type Change<Item> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: Item }
   | { readonly type: 'ERROR'; readonly object: Failure };
 
+interface Endpoint {
+  readonly addresses: readonly string[];
+  readonly conditions?: { readonly ready?: boolean };
+  readonly zone?: string;
+}
+
 interface Slice extends Resource {
   readonly addressType: string;
   readonly ports?: readonly { readonly name?: string; readonly port?: number; readonly protocol?: string }[] | null;
-  readonly endpoints?:
-    readonly { readonly addresses: readonly string[]; readonly conditions?: { readonly ready?: boolean } }[] | null;
+  readonly endpoints?: readonly Endpoint[] | null;
 }
 
 interface ConfigMap extends Resource {
@@ -134,7 +139,7 @@ export function kubernetesNodes(location: Location, clock: Clock): DetailedSourc
   if (Number(place.port) < 1 || Number(place.port) > 65_535) location.fail('needs a port from 1 to 65535, or its name');
   const addressOf = addressMaker(location);
   const selector = { labelSelector: `kubernetes.io/service-name=${place.name}` };
-  const podsIn = (slices: readonly Slice[]): { readonly address: string; readonly isReady: boolean }[] => {
+  const podsIn = (slices: readonly Slice[]): (Detail & { readonly isReady: boolean })[] => {
     const filled = slices.filter(({ endpoints }) => (endpoints?.length ?? 0) > 0);
     // A dual-stack Service lists each pod once for each family.
     const hasIpv4 = filled.some(({ addressType }) => addressType === 'IPv4');
@@ -144,8 +149,9 @@ export function kubernetesNodes(location: Location, clock: Clock): DetailedSourc
     if (usable.length === 0 && ofOneFamily.length > 0) throw portError(ofOneFamily, place.port);
     return usable.flatMap((slice) =>
       // An absent condition means ready. Addresses after the first have no defined meaning.
-      slice.endpoints!.map(({ addresses, conditions }) => ({
+      slice.endpoints!.map(({ addresses, conditions, zone }) => ({
         address: addressOf(addresses[0]!, portIn(slice)!),
+        zone,
         isReady: conditions?.ready !== false,
       })),
     );

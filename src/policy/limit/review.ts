@@ -106,7 +106,8 @@ export class Review {
     this.#roundEndedAt = now;
     baseline.noteRound(round, isHeld);
     if (!isHeld && baseline.explains(latencyMs)) traffic.noteUsual(traffic.throughput.perMs, baseline.lowestMs);
-    if (!window.isEnabled || target.leavesQueueToGuards || this.#hasTurnedBack(round, isHeld, now)) return;
+    if (!window.isEnabled || target.leavesQueueToGuards || target.isBystander) return this.forget();
+    if (this.#hasTurnedBack(round, isHeld, now)) return;
     target.expireProof(now);
     if (target.isProven && latencyMs > CLEARLY * limit.targetMs && !this.#delaysAll(round)) target.stretch(latencyMs);
     if (!window.isLimiting && latencyMs > Math.max(target.lateMs, CLEARLY * baseline.lowestMs)) {

@@ -32,6 +32,8 @@ export class Target {
   timeoutMs = 0;
   /** The nodes' guards keep the queue, and do it better, since they see every caller. The limit only bounds it. */
   leavesQueueToGuards = false;
+  /** The queue is a heavy tenant's, whom another limit holds. To hold this route's calls for it would only punish the rest. */
+  isBystander = false;
   hasBeenLate = false;
   readonly #baseline: Baseline;
   /** `Infinity` while no queue is proven. */
@@ -69,7 +71,7 @@ export class Target {
   ms(sizePerNode: number, spread: number): number {
     const floorMs = OVER_FLOOR * this.#baseline.floorMs;
     if (this.leavesQueueToGuards) return Math.max(floorMs, this.timeoutMs);
-    if (!(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
+    if (this.isBystander || !(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
     const share = SHARE * (1 + 1 / Math.sqrt(1 + sizePerNode)) * (USUAL_SPREAD / spread);
     return Math.max(floorMs, share * Math.min(this.timeoutMs, this.#horizonMs));
   }

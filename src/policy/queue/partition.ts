@@ -2,17 +2,17 @@
  * The calls of one route: their limit, and those that wait for it. Latency means something only among like calls, and a
  * route whose pool is full must not hold up the routes that do not use it.
  */
+import type { Clock } from '../clock.js';
 import { CRITICALITIES, type Criticality, rankOf } from '../criticality.js';
 import { AdaptiveLimit } from '../limit/adaptive-limit.js';
 import type { LimitOwner } from '../limit/owner.js';
+import { type Billed, Fairness } from './fairness.js';
 import { Line, type Place } from './line.js';
 import { MIN_PATIENCE_MS, OverloadDetector } from './overload-detector.js';
+import type { Run } from './work-meter.js';
 
 /** A call or a request, as the queue sees it. */
-export interface Waiter {
-  readonly criticality: Criticality;
-  /** When it began to wait. */
-  readonly arrivedAt: number;
+export interface Waiter extends Billed {
   /** `Infinity` if it states none. */
   readonly deadline: number;
   /** What is held in memory on its behalf. */
@@ -30,11 +30,13 @@ const MAX_WAIT_SHARE = 0.95;
 const SHED_WAIT_SHARE = 0.5;
 /** A guessed patience needs a wider margin: a caller that times out closes its connection, and a new one is dear. */
 const GUESSED_SHED_WAIT_SHARE = 0.2;
-/** Before shedding begins, and for the more critical, that margin is only just enough to save the connection. */
+/** Before shedding begins, and for the more critical and light tenants, that margin is only just enough to save the connection. */
 const LAST_WAIT_SHARE = 0.8;
 const PATIENCE_WEIGHT = 0.2;
 /** A caller that is still there after this multiple of the learned patience shows it to be wrong. */
 const OUTLASTS = 1.5;
+/** A tenant's backlog that needs more than this share of the time that it has left can no longer let others pass. */
+const TIGHT_SHARE = 0.7;
 
 export class Partition<T extends Waiter> {
   readonly name: string;
@@ -46,6 +48,9 @@ export class Partition<T extends Waiter> {
   usedAt = -Infinity;
   /** How long callers that state no deadline are seen to wait. */
   #patienceMs = ASSUMED_PATIENCE_MS;
+  /** By rank of criticality. */
+  readonly #running = CRITICALITIES.map(() => 0);
+  #fair: Fairness<T> | undefined;
 
   constructor(name: string, owner: Omit<LimitOwner, 'isLosing'>) {
     this.name = name;
@@ -69,35 +74,79 @@ export class Partition<T extends Waiter> {
     return this.lines.reduce((at, { oldest }) => Math.min(at, oldest?.item.arrivedAt ?? Infinity), Infinity);
   }
 
+  get #fairness(): Fairness<T> {
+    return (this.#fair ??= new Fairness(this.limit));
+  }
+
   /** Also for a call that never enters the queue. */
   noteArrival(now: number): void {
     this.overload.noteArrival();
     this.limit.noteArrival(now);
   }
 
+  /**
+   * After a cut, far more may be running than the limit allows. Those that are less critical may take until their
+   * deadlines, and must not keep out one that is more.
+   */
+  hasRoom(criticality: Criticality, now: number): boolean {
+    const { limit } = this;
+    if (limit.hasRoom(now)) return true;
+    if (limit.running <= limit.size + 1) return false;
+    let rivals = 0;
+    for (let rank = rankOf(criticality); rank >= 0; rank--) rivals += this.#running[rank]!;
+    return rivals + 1 <= limit.size;
+  }
+
+  /** For one that would start without having waited. */
+  hasRoomInShare(item: T, now: number): boolean {
+    return item.bill === undefined || this.#fairness.hasRoom(item, now);
+  }
+
   add(item: T): Place<T> {
     this.waiting++;
     this.noteArrival(item.arrivedAt);
+    if (item.bill !== undefined) this.#fairness.add(item);
     return this.lines[rankOf(item.criticality)]!.add(item);
   }
 
   remove(place: Place<T>): void {
+    const { item } = place;
     this.waiting--;
-    this.lines[rankOf(place.item.criticality)]!.remove(place);
+    if (item.bill !== undefined) this.#fairness.remove(item);
+    this.lines[rankOf(item.criticality)]!.remove(place);
+  }
+
+  /** It counts against the limit until it leaves. */
+  enter(item: T, now: number): Place<Run> | undefined {
+    this.limit.running++;
+    this.#running[rankOf(item.criticality)]!++;
+    return item.bill && this.#fairness.noteStart(item, now);
+  }
+
+  /** `run` is what `enter` returned. The clock is read only where there are tenants. */
+  leave(item: T, run: Place<Run> | undefined, isServed: boolean, clock: Pick<Clock, 'now'>): void {
+    this.limit.running--;
+    this.#running[rankOf(item.criticality)]!--;
+    if (run === undefined) return;
+    this.#fairness.noteEnd(item, run, isServed, clock.now());
   }
 
   /**
-   * The oldest goes first while that serves everybody in time. Otherwise the newest does, since it has the most time
-   * left. But a queue that drains goes back to the oldest that can still be served, if deadlines tell which that is.
+   * The most critical goes first, and then the tenant whose turn it is. Of its calls the oldest does, while that serves
+   * everybody in time. Otherwise the newest does, since it has the most time left. But a queue that drains goes back to
+   * the oldest that can still be served, if deadlines tell which that is.
    */
-  next(now: number): T {
-    const { firstLine: line, overload } = this;
+  next(now: number, ignoresLimits: boolean = false): T | undefined {
+    const { firstLine, overload } = this;
+    const first = firstLine.oldest!.item;
+    const flow = this.#fair?.next(first.criticality, ignoresLimits, now);
+    if (flow === undefined && first.bill !== undefined) return undefined;
+    if (firstLine.oldest === firstLine.newest) return first;
+    const line = flow === undefined || this.#needsItsTurn(first, now) ? firstLine : flow.line;
     const [oldest, newest] = [line.oldest!.item, line.newest!.item];
-    if (oldest === newest) return oldest;
     if (overload.lost(now) > 0) return overload.isGrowing || oldest.deadline === Infinity ? newest : oldest;
-    const { perMs } = this.limit.traffic.throughput;
-    const isTooLong = perMs > 0 && now + this.waiting / perMs > this.lastChanceAt(newest, now);
-    return isTooLong && overload.isGrowing && line === this.lastLine ? newest : oldest;
+    const isTooLong = this.#shareOfTimeFor(flow?.waiting ?? this.waiting, newest, now) > 1;
+    return isTooLong && overload.isGrowing && firstLine === this.lastLine ? newest : oldest;
   }
 
   /** How long its caller waits in all, as far as that is known. */
@@ -139,12 +188,26 @@ export class Partition<T extends Waiter> {
     if (now - arrivedAt > OUTLASTS * this.#patienceMs) this.#patienceMs = ASSUMED_PATIENCE_MS;
   }
 
+  /** What so many calls would need of the time that the last of them has left. */
+  #shareOfTimeFor(calls: number, last: T, now: number): number {
+    const { perMs } = this.limit.traffic.throughput;
+    return perMs === 0 ? 0 : calls / perMs / Math.max(0, this.lastChanceAt(last, now) - now);
+  }
+
+  /** Fairness must not make calls late that the order of arrival would serve in time. */
+  #needsItsTurn(item: T, now: number): boolean {
+    const { inFlow } = item;
+    if (inFlow === undefined || this.overload.lost(now) > 0 || !this.hasRoomInShare(item, now)) return false;
+    const share = this.#shareOfTimeFor(inFlow.flow.waiting, inFlow.flow.line.newest!.item as T, now);
+    return share > TIGHT_SHARE && share <= 1;
+  }
+
   /** The share of its caller's patience after which it is shed. */
-  #shedShare({ criticality, deadline, wasLostFirst }: Waiter, now: number): number {
+  #shedShare({ criticality, deadline, wasLostFirst, bill }: Waiter, now: number): number {
     const { overload } = this;
     if (!overload.isGrowing) return Infinity;
     const isShedding = overload.isShedding(now);
-    if (isShedding && this.lines[rankOf(criticality)] === this.lastLine)
+    if (isShedding && this.lines[rankOf(criticality)] === this.lastLine && bill?.payer.isLight !== true)
       return deadline === Infinity ? GUESSED_SHED_WAIT_SHARE : SHED_WAIT_SHARE;
     const savesConnection = wasLostFirst === undefined && overload.keepsLosing(now);
     return deadline === Infinity && (isShedding || savesConnection) ? LAST_WAIT_SHARE : Infinity;

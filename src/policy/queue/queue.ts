@@ -91,9 +91,9 @@ export class Queue<T extends Queued<T>> {
   next(now: number, ignoresLimits: boolean = false): T | undefined {
     let best: T | undefined;
     for (const partition of this.#busy) {
-      if (!ignoresLimits && !partition.limit.hasRoom(now)) continue;
-      const item = partition.next(now);
-      if (best !== undefined && !goesBefore(item, best)) continue;
+      if (!ignoresLimits && !partition.hasRoom(partition.firstLine.oldest!.item.criticality, now)) continue;
+      const item = partition.next(now, ignoresLimits);
+      if (item === undefined || (best !== undefined && !goesBefore(item, best))) continue;
       if (ignoresLimits || !this.mustYield(item, now)) best = item;
     }
     return best;
@@ -101,20 +101,20 @@ export class Queue<T extends Queued<T>> {
 
   /**
    * Routes whose latency shows a queue may share a pool, where each takes what the others leave. So such a route waits
-   * while another holds back a more critical call, or loses callers and gets a smaller share of its calls in.
+   * while another holds back a call that is more critical or a lighter tenant's. It also waits while the other loses
+   * callers and gets a smaller share of its calls in, unless those are a heavy tenant's and its own are not.
    */
-  mustYield({ partition, criticality }: T, now: number): boolean {
-    const { queuedMs } = partition.limit;
+  mustYield(item: T, now: number): boolean {
+    const { partition } = item;
+    const { queuedMs, running } = partition.limit;
     if (queuedMs === 0) return false;
     for (const other of this.#busy) {
-      if (queuedMs < SHARED_QUEUE_SHARE * other.limit.queuedMs) continue;
-      const ranksAbove = rankOf(criticality) - rankOf(other.firstLine.oldest!.item.criticality);
-      const faresWorse = other.overload.lost(now) > 0 && partition.overload.faresBetterThan(other.overload);
-      if (
-        (ranksAbove > 0 && partition.limit.running > 0 && !other.limit.hasRoom(now)) ||
-        (ranksAbove === 0 && faresWorse)
-      )
-        return true;
+      if (other === partition || queuedMs < SHARED_QUEUE_SHARE * other.limit.queuedMs) continue;
+      const rival = other.next(now, true)!;
+      if (compareClaims(item, rival) > 0 && running > 0 && !other.limit.hasRoom(now)) return true;
+      const isEqual =
+        item.criticality === rival.criticality && !(item.bill?.payer.isLight && !rival.bill?.payer.isLight);
+      if (isEqual && other.overload.lost(now) > 0 && partition.overload.faresBetterThan(other.overload)) return true;
     }
     return false;
   }
@@ -218,9 +218,16 @@ function markLostAfter<T extends Queued<T>>(place: Place<T> | undefined): void {
   for (let next = place?.newer; next?.item.wasLostFirst === false; next = next.newer) next.item.wasLostFirst = true;
 }
 
+/** Negative if the first has the better claim: by its criticality, or else as the lighter tenant's. */
+function compareClaims(a: Waiter, b: Waiter): number {
+  return (
+    rankOf(a.criticality) - rankOf(b.criticality) || (a.bill && b.bill ? a.bill.payer.burden - b.bill.payer.burden : 0)
+  );
+}
+
 /** Among partitions, the longer wait goes first. So one that serves its newest cannot starve one that keeps up. */
 function goesBefore(a: Waiter, b: Waiter): boolean {
-  return (rankOf(a.criticality) - rankOf(b.criticality) || a.arrivedAt - b.arrivedAt) < 0;
+  return (compareClaims(a, b) || a.arrivedAt - b.arrivedAt) < 0;
 }
 
 function makesWayBefore<T extends Waiter>(a: Partition<T>, b: Partition<T>): boolean {

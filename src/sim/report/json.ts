@@ -26,6 +26,9 @@ export function comparisonJson({ scenario, seed, runs }: Comparison): string {
         attempts,
         medianMs,
         p99Ms,
+        hedges: result.hedges,
+        localShare: result.localShare,
+        homeShare: result.homeShare,
         servedByCaller: result.goodByCaller,
         byKind: result.byKind.map((kind) => ({ calls: kind.calls, served: kind.good })),
         series: {

@@ -10,6 +10,13 @@ interface Letter {
   onWritten: MessageContext['callback'];
 }
 
+interface Reader {
+  readonly call: ChannelCall;
+  next: number;
+  isWriting: boolean;
+  hasClosed: boolean;
+}
+
 /** Empty messages take memory too. */
 const BYTES_PER_LETTER = 64;
 /** What a plain call of grpc-js takes after its end. With no limit, an endless source would be read for ever. */
@@ -23,7 +30,8 @@ export class Outbox {
   #isClosed = false;
   /** Set once the call has ended. */
   #discardedBytes: number | undefined;
-  #reader: { readonly call: ChannelCall; next: number; isWriting: boolean; hasClosed: boolean } | undefined;
+  /** There are two only for a call with one message, which is always kept. */
+  #readers: readonly Reader[] = [];
 
   constructor(mostBytes: number) {
     this.#mostBytes = mostBytes;
@@ -43,23 +51,27 @@ export class Outbox {
     if (this.#bytes > this.#mostBytes) this.stopKeeping();
     this.#bytes += message.length + BYTES_PER_LETTER;
     this.#letters.push({ message, flags, onWritten: callback });
-    this.#write();
+    for (const reader of this.#readers) this.#write(reader);
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#write();
+    for (const reader of this.#readers) this.#write(reader);
   }
 
-  /** With no call, nothing is written for now. */
-  sendTo(call: ChannelCall | undefined): void {
-    this.#reader = call && { call, next: 0, isWriting: false, hasClosed: false };
-    this.#write();
+  sendTo(call: ChannelCall): void {
+    const reader = { call, next: 0, isWriting: false, hasClosed: false };
+    this.#readers = [...this.#readers, reader];
+    this.#write(reader);
+  }
+
+  stopSendingTo(call: ChannelCall): void {
+    this.#readers = this.#readers.filter((reader) => reader.call !== call);
   }
 
   /** The call has ended. A writer that awaits its writes must get past them to hear of that. */
   discard(): void {
-    this.#reader = undefined;
+    this.#readers = [];
     this.#discardedBytes = 0;
     for (const { onWritten } of this.#letters) if (onWritten !== undefined) process.nextTick(onWritten);
     this.#letters = [];
@@ -67,13 +79,12 @@ export class Outbox {
 
   stopKeeping(): void {
     // Between two attempts every letter is still needed.
-    if (this.#reader !== undefined) this.#isWhole = false;
+    if (this.#readers.length > 0) this.#isWhole = false;
   }
 
   /** grpc-js takes one message at a time. */
-  #write(): void {
-    const reader = this.#reader;
-    if (reader === undefined || reader.hasClosed) return;
+  #write(reader: Reader): void {
+    if (reader.hasClosed || !this.#readers.includes(reader)) return;
     if (!this.#isWhole) {
       const written = reader.next - (reader.isWriting ? 1 : 0);
       this.#letters = this.#letters.slice(written);
@@ -84,12 +95,12 @@ export class Outbox {
       reader.next++;
       reader.isWriting = true;
       const callback = (): void => {
-        if (this.#reader !== reader) return;
+        if (!this.#readers.includes(reader)) return;
         const { onWritten } = letter;
         letter.onWritten = undefined;
         reader.isWriting = false;
         onWritten?.();
-        this.#write();
+        this.#write(reader);
       };
       reader.call.sendMessageWithContext(
         { callback, ...(letter.flags !== undefined && { flags: letter.flags }) },

@@ -24,6 +24,8 @@ import {
   REFUSED,
   SEEN,
   targetDigest,
+  TENANT,
+  tenantOnWire,
 } from '../../wire.js';
 import type { ChannelCall, Channels, Link } from './channels.js';
 import { type Asked, type Limits, limitsOf } from './limits.js';
@@ -73,8 +75,8 @@ const MAX_DIAL_MS = 60_000;
 const UNPROCESSED: Report = { outcome: 'draining', mayHaveRun: false, refusal: 'unavailable' };
 
 export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
-  /** The outbox writes to one attempt at a time. */
-  readonly canOverlap = false;
+  /** Only unary calls are idempotent, and the outbox always keeps their one message. */
+  readonly canOverlap = true;
   readonly #client: GrpcClient;
   readonly #method: Method;
   readonly #asked: Asked;
@@ -88,7 +90,8 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   #listener: CallListener | undefined;
   #call: Call<GrpcAttempt> | undefined;
   #credentials: CallCredentials | undefined;
-  #current: GrpcAttempt | undefined;
+  /** The attempts under way. A stream has one at most. */
+  #open: readonly GrpcAttempt[] = [];
   /** The one whose answer the caller gets. A stream's is passed on as it comes. */
   #result: GrpcAttempt | undefined;
   #dialError: Error | undefined;
@@ -118,6 +121,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     cancelledBy?.on('cancelled', this.#onParentCancelled);
     this.#metadata = withOwnFields(metadata);
     this.#metadata.remove(CRITICALITY);
+    this.#metadata.remove(TENANT);
     this.#metadata.setOptions({ ...metadata.getOptions(), waitForReady: false });
     const stated = criticality ?? this.#serves?.criticality;
     if (stated !== undefined && this.#client.sendHeaders) this.#metadata.set(CRITICALITY, stated);
@@ -127,6 +131,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
       criticality,
       route: this.#labels?.route ?? this.#asked[0],
       tenant: this.#labels?.tenant,
+      key: this.#labels?.key,
       idempotent: isIdempotent && !isStream,
       serves: this.#serves,
     };
@@ -143,7 +148,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
 
   startRead(): void {
     this.#wantsMessage = true;
-    if (this.#method.isStream) this.#current?.call.startRead();
+    if (this.#method.isStream) this.#open[0]?.call.startRead();
   }
 
   cancelWithStatus(code: StatusObject['code'], details: string): void {
@@ -156,15 +161,15 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   }
 
   getPeer(): string {
-    return (this.#current ?? this.#result)?.call.getPeer() ?? 'unknown';
+    return (this.#open[0] ?? this.#result)?.call.getPeer() ?? 'unknown';
   }
 
   getAuthContext(): ReturnType<ChannelCall['getAuthContext']> {
-    return (this.#current ?? this.#result)?.call.getAuthContext() ?? null;
+    return (this.#open[0] ?? this.#result)?.call.getAuthContext() ?? null;
   }
 
   getCallNumber(): number {
-    return this.#current?.call.getCallNumber() ?? -1;
+    return this.#open[0]?.call.getCallNumber() ?? -1;
   }
 
   // What the call asks of us.
@@ -215,7 +220,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   // What an attempt tells us.
 
   #onHead(sent: GrpcAttempt, head: Metadata): void {
-    if (sent !== this.#current) return;
+    if (!this.#open.includes(sent)) return;
     // A unary call's head is kept until its answer, since another attempt may replace it.
     sent.head = head;
     if (!this.#method.isStream) return;
@@ -225,7 +230,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   }
 
   #onMessage(sent: GrpcAttempt, message: Buffer): void {
-    if (sent !== this.#current) return;
+    if (!this.#open.includes(sent)) return;
     if (this.#method.isStream) {
       this.#wantsMessage = false;
       return this.#inContext((listener) => listener.onReceiveMessage(message));
@@ -238,9 +243,9 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   #onStatus(sent: GrpcAttempt, status: StatusObject): void {
     const { call, link } = sent;
     link.release();
-    if (sent !== this.#current) return;
-    this.#current = undefined;
-    this.#outbox.sendTo(undefined);
+    if (!this.#open.includes(sent)) return;
+    this.#open = this.#open.filter((each) => each !== sent);
+    this.#outbox.stopSendingTo(call);
     if (this.#result === sent) {
       // A stream's deadline is its caller's way to end it.
       const mayBeBroken = status.code !== grpc.status.OK && status.code !== grpc.status.DEADLINE_EXCEEDED;
@@ -275,9 +280,11 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const [path, , host] = this.#asked;
     const call = link.channel.createCall(path, deadline, host, null, null);
     const token = this.#client.sendHeaders ? freshToken() : undefined;
-    const sent: GrpcAttempt = (this.#current = { attempt, call, link, token, deadline, messages: [] });
+    const sent: GrpcAttempt = { attempt, call, link, token, deadline, messages: [] };
+    this.#open = [...this.#open, sent];
     const metadata = this.#metadata.clone();
     if (token !== undefined) metadata.set(ATTEMPT, token);
+    if (token !== undefined && attempt.tenant !== undefined) metadata.set(TENANT, tenantOnWire(attempt.tenant));
     if (this.#credentials !== undefined) call.setCredentials(this.#credentials);
     call.start(metadata, {
       onReceiveMetadata: (head) => this.#onHead(sent, head),
@@ -290,7 +297,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
 
   /** On a channel that has failed, the call most likely ends as unsent first. */
   #writeOnceConnected(sent: GrpcAttempt): void {
-    if (sent !== this.#current) return;
+    if (!this.#open.includes(sent)) return;
     if (sent.link.isConnected) this.#outbox.sendTo(sent.call);
     else realClock.setBackgroundTimer(RECONNECT_POLL_MS, () => this.#writeOnceConnected(sent));
   }
@@ -328,11 +335,13 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     this.#dialTimer?.cancel();
     this.#client.open.delete(this);
     this.#limits?.cancelledBy?.off('cancelled', this.#onParentCancelled);
-    const sent = this.#current;
-    this.#current = undefined;
-    sent?.attempt.end(false);
-    // grpc-js misses a cancellation in the turn in which the call began, and the node's handler would wait for good.
-    if (sent !== undefined) nextTurn(() => sent.call.cancelWithStatus(status.code, status.details));
+    const code = status.code === grpc.status.OK ? grpc.status.CANCELLED : status.code;
+    for (const { attempt, call } of this.#open) {
+      attempt.end(false);
+      // grpc-js misses a cancellation in the turn in which the call began, and the node's handler would wait for good.
+      nextTurn(() => call.cancelWithStatus(code, status.details));
+    }
+    this.#open = [];
     this.#tell(status);
     this.#outbox.discard();
   }

@@ -2,6 +2,7 @@
 import type { Metadata, Responder, ServerInterceptor } from '@grpc/grpc-js';
 import type { Criticality } from '../../../policy/criticality.js';
 import type { Route } from '../../../config/routes.js';
+import type { Tenant } from '../../../config/tenants.js';
 import type { Drain } from '../../../guard/drain.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import { ATTEMPT, isToken, REFUSED, SEEN, STATE, targetDigest, withToken } from '../../wire.js';
@@ -18,6 +19,7 @@ export interface GrpcGuarded {
   /** How many calls have not ended. */
   open: number;
   criticalityOf(path: string, metadata: Metadata): Criticality;
+  tenantOf(path: string, metadata: Metadata): Tenant | undefined;
   isTrusted(path: string, metadata: Metadata): boolean;
   isExempt(route: Route): boolean;
 }
@@ -52,10 +54,11 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
       guarded.open++;
       const isTrusted = Number(call.getDeadline()) < Infinity && guarded.isTrusted(path, metadata);
       const route = { method: 'POST', path, criticality: guarded.criticalityOf(path, metadata) };
+      const tenant = guarded.tenantOf(path, metadata);
       const shape = { isStream: requestStream || responseStream, isComplete: !requestStream };
       const arrive = (handle: () => void): void => {
         const deadline = { timeLeftMs: Number(call.getDeadline()) - Date.now(), isTrusted };
-        const head = { ...route, deadline, isExempt: guarded.isExempt(route) };
+        const head = { ...route, deadline, tenant, isExempt: guarded.isExempt(route) };
         next((request = new GrpcRequest(guarded, head, { ...shape, handle, refuse })));
       };
       if (requestStream) return arrive(() => pass(metadata));

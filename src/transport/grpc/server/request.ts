@@ -1,6 +1,7 @@
 /** One gRPC call inside a guard: starts or refuses it, and tells its permit what the handler and the caller do. */
 import { AsyncResource } from 'node:async_hooks';
 import type { StatusObject } from '@grpc/grpc-js';
+import type { Tenant } from '../../../config/tenants.js';
 import type { Drain } from '../../../guard/drain.js';
 import type { GuardRequest, Refusal } from '../../../guard/gate.js';
 import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.js';
@@ -17,6 +18,7 @@ interface Host {
 interface Head extends GuardRequest {
   readonly deadline: Deadline;
   readonly isExempt: boolean;
+  readonly tenant: Tenant | undefined;
 }
 
 interface Handover {
@@ -34,6 +36,7 @@ export class GrpcRequest implements IncomingRequest {
   readonly deadline: Deadline;
   readonly timeoutMs = Infinity;
   readonly isExempt: boolean;
+  readonly tenant: Tenant | undefined;
   readonly #host: Host;
   readonly #handover: Handover;
   /** The handler starts from the scheduler, and must not inherit the async context of whichever call woke that. */
@@ -50,6 +53,7 @@ export class GrpcRequest implements IncomingRequest {
     this.criticality = head.criticality;
     this.deadline = head.deadline;
     this.isExempt = head.isExempt;
+    this.tenant = head.tenant;
     this.#host = host;
     this.#handover = handover;
   }

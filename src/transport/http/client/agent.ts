@@ -52,7 +52,9 @@ export class ClusterAgent extends Agent {
 
   /** Node calls this for each request, from the caller's own code. Its types leave it out. */
   addRequest(request: ClientRequest, options: object, ...rest: unknown[]): void {
-    const caller = { labels: labelsIn(options), scope: new AsyncResource('WeirgateCall') };
+    // To Node, `key` is the private key of a TLS client.
+    const { route, tenant, affinityKey: key } = options as CallLabels & { affinityKey?: string };
+    const caller = { labels: labelsIn({ route, tenant, key }), scope: new AsyncResource('WeirgateCall') };
     request.once('socket', (socket) => this.#callers.set(socket, caller));
     (Agent.prototype as ClusterAgent).addRequest.call(this, request, options, ...rest);
   }

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report } from '../../../cluster/attempt.js';
 import type { HttpAddress } from '../../../config/address.js';
 import { soon } from '../../../runtime/timers.js';
-import { ATTEMPT, CRITICALITY, freshToken, TIMEOUT } from '../../wire.js';
+import { ATTEMPT, CRITICALITY, freshToken, TENANT, tenantOnWire, TIMEOUT } from '../../wire.js';
 import { dropClaimOfRefusal, reportOn } from './answer.js';
 import type { Connection } from './connections.js';
 import { basicAuthorization } from './dialer.js';
@@ -138,6 +138,8 @@ export class HttpAttempt implements TransferOwner {
     all.push(ATTEMPT, this.#token);
     const criticality = terms.criticality ?? terms.serves?.criticality;
     if (criticality !== undefined) all.push(CRITICALITY, criticality);
+    const { tenant } = this.#attempt;
+    if (tenant !== undefined) all.push(TENANT, tenantOnWire(tenant));
     // The clock stands still during a streamed upload, so there is no true figure to send.
     if (this.#call.upload === undefined) all.push(TIMEOUT, String(Math.max(1, Math.round(this.#attempt.timeLeftMs))));
     return all;

@@ -6,7 +6,7 @@ import { type Criticality, isCriticality } from '../../../policy/criticality.js'
 import { shown } from '../../../text/shown.js';
 import { asOwnForm, type DispatchOptions } from './undici.js';
 import { isForm } from './upload.js';
-import { ATTEMPT, CRITICALITY, keyword, readMs, TIMEOUT } from '../../wire.js';
+import { ATTEMPT, CRITICALITY, keyword, readMs, TENANT, TIMEOUT } from '../../wire.js';
 import { milliseconds } from '../../../config/options.js';
 
 /** RFC 9110, section 9.2.2, and QUERY. */
@@ -75,7 +75,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
       if (isCriticality(word)) criticality = word;
     } else if (lowerCase === TIMEOUT) {
       timeoutMs = Math.min(timeoutMs, readMs(String(value as string)) ?? Infinity);
-    } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT) {
+    } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT && lowerCase !== TENANT) {
       if (lowerCase === 'content-length') contentLength = Number(value);
       if (lowerCase === 'authorization') authorization = `${authorization ?? ''},${value as string}`;
       headers.push(name, value);
@@ -87,6 +87,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     timeoutMs,
     route: given.route ?? labels?.route ?? { method: options.method, path: withoutQuery(options.path) },
     tenant: given.tenant ?? labels?.tenant,
+    key: given.key ?? labels?.key,
     // Beside a client, a small body is read before its call starts.
     bytes: given.client === undefined ? 0 : Math.min(SMALL_BODY_BYTES, contentLength ?? 0),
     serves: given.serves,

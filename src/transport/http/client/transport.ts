@@ -59,7 +59,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   // What the call asks of us.
 
   get canOverlap(): boolean {
-    return this.upload === undefined && this.signIn === undefined;
+    return this.upload === undefined && this.signIn === undefined && !this.request.options.upgrade;
   }
 
   send(attempt: Attempt<HttpResult>): void {
@@ -101,7 +101,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   }
 
   afterAttempt(): void {
-    const waitsToBeSentAgain = this.#delivering === undefined && !this.#hasFailed && !this.#latest!.isOpen;
+    const waitsToBeSentAgain = this.#delivering === undefined && !this.#hasFailed && !this.#call!.hasOpenAttempt;
     if (!waitsToBeSentAgain) return;
     this.#allowance?.start();
     this.upload?.stopReader();

@@ -3,10 +3,11 @@ import type { IncomingMessage } from 'node:http';
 import type { Criticality } from '../../../policy/criticality.js';
 import type { Rules } from '../../../config/options.js';
 import { decodePath, isAmbiguous, matcherOf, type Route, type Routes, ROUTES_RULE } from '../../../config/routes.js';
+import type { Tenant } from '../../../config/tenants.js';
 import type { Deadline } from '../../../guard/request.js';
-import { classified, type ClassifyHooks, hookRules, isTrusted } from '../../classify.js';
+import { classified, type ClassifyHooks, hookRules, isTrusted, tenantOf } from '../../classify.js';
 import { hideHeader } from './answers.js';
-import { CRITICALITY, readMs, TIMEOUT } from '../../wire.js';
+import { CRITICALITY, readMs, TENANT, TIMEOUT } from '../../wire.js';
 
 export interface ClassifyOptions extends ClassifyHooks<IncomingMessage> {
   /** Up to 1000 routes that never wait and are refused only by the drain, such as a health check. By default, none. */
@@ -20,6 +21,7 @@ export interface Classifier {
   criticalityOf(request: IncomingMessage, own?: Criticality): Criticality;
   /** Unless it only observes, it takes a stranger's claim out of the request, which a handler may pass on. */
   deadlineOf(request: IncomingMessage, observeOnly: boolean): Deadline;
+  tenantOf(request: IncomingMessage): Tenant | undefined;
   isExempt(route: Route): boolean;
 }
 
@@ -41,6 +43,11 @@ export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classif
       const deadline = { timeLeftMs: readMs(claim) ?? Infinity, isTrusted: isTrusted(hooks, request) };
       if (!deadline.isTrusted && !observeOnly) hideHeader(request, TIMEOUT);
       return deadline;
+    },
+    tenantOf(request) {
+      const claim = request.headers[TENANT] as string | undefined;
+      if (claim === undefined && hooks.tenant === undefined) return undefined;
+      return tenantOf(hooks, request, claim, () => hideHeader(request, TENANT));
     },
     // Routers disagree on where a path such as `/health/../orders` leads.
     isExempt: (route) => isListed !== undefined && !isAmbiguous(route.path) && isListed(route),

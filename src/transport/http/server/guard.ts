@@ -6,7 +6,7 @@ import { interceptEvents } from '../node-patches.js';
 import type { Guarded } from './guarded.js';
 import { Handler } from './handler.js';
 import { receive } from './receive.js';
-import { CRITICALITY, REFUSED, SEEN, withToken } from '../../wire.js';
+import { CRITICALITY, REFUSED, SEEN, TENANT, withToken } from '../../wire.js';
 
 export function guardServer(server: Server, guarded: Guarded): void {
   const { drain, connections, classifier } = guarded;
@@ -16,6 +16,7 @@ export function guardServer(server: Server, guarded: Guarded): void {
     if (drain.admits()) {
       // Only to take out the claims that the caller may not make, before a handler passes them on.
       if (CRITICALITY in request.headers) classifier.criticalityOf(request);
+      if (TENANT in request.headers) classifier.tenantOf(request);
       classifier.deadlineOf(request, guarded.core.observeOnly);
       connections.of(request.socket).isUpgraded = true;
       return true;

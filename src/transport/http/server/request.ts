@@ -1,6 +1,7 @@
 /** One HTTP request inside a guard: starts or refuses it, and tells its permit what the handler and the caller do. */
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Tenant } from '../../../config/tenants.js';
 import type { Refusal } from '../../../guard/gate.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.js';
@@ -30,6 +31,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
   readonly timeoutMs: number;
   readonly bytes: number;
   readonly isExempt: boolean;
+  readonly tenant: Tenant | undefined;
   readonly #request: IncomingMessage;
   readonly #reply: Reply;
   readonly #application: Application;
@@ -48,6 +50,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     this.path = pathOf(request);
     this.criticality = classifier.criticalityOf(request, application.criticality);
     this.isExempt = classifier.isExempt(this);
+    this.tenant = classifier.tenantOf(request);
     this.timeoutMs = application.timeoutMs ?? Infinity;
     this.bytes = bufferedBytesOf(request);
     this.#request = request;
