@@ -11,6 +11,7 @@ import { meansLeaving, type Report, type Transport } from './attempt.js';
 import { hashOf } from './balancer/key-homes.js';
 import { CallDeadline, type Served } from './deadline.js';
 import type { Hedging } from './hedging.js';
+import { type Id, textOf } from './labels.js';
 import type { Node } from './nodes/node.js';
 import { type AttemptOwner, OpenAttempt } from './open-attempt.js';
 import type { PendingQueue } from './pending-queue.js';
@@ -24,8 +25,8 @@ export interface CallTerms {
   readonly idempotent?: boolean | undefined;
   /** Its name, or the HTTP request from which that comes. */
   readonly route?: string | Route | undefined;
-  readonly tenant?: string | undefined;
-  readonly key?: string | undefined;
+  readonly tenant?: Id | undefined;
+  readonly key?: Id | undefined;
   /** What weirgate holds in memory for it while it waits. */
   readonly bytes?: number | undefined;
   /** The request on whose behalf the call is made. */
@@ -112,8 +113,10 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#isIdempotent = terms.idempotent === true;
     this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
-    this.#tenant = terms.tenant === undefined ? terms.serves?.tenant : { label: labelOf(terms.tenant) };
-    this.keyHash = terms.key === undefined ? undefined : hashOf(terms.key);
+    const id = textOf(terms.tenant);
+    const key = textOf(terms.key);
+    this.#tenant = id === undefined ? terms.serves?.tenant : { label: labelOf(id) };
+    this.keyHash = key === undefined ? undefined : hashOf(key);
     this.bytes = terms.bytes ?? 0;
     this.#routeName = terms.route;
     this.boundTo = boundTo;
@@ -146,10 +149,11 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (step.to === 'send') return this.#send(step.node, now);
 
     // 4. An attempt has been settled. Unless it succeeded, another that is still under way may do better.
+    //    That one may even be why this one was turned down.
     const { node, report } = step;
     this.#mayResend &&= host.resends.allows(report, this.#isIdempotent, this.#attempts);
     if (this.#mayResend) this.#noteTried(node, report, now);
-    if (this.#first !== undefined && report.outcome !== 'success') return;
+    if (this.#first !== undefined && (report.outcome !== 'success' || report.isRejection === true)) return;
 
     // 5. It is sent again, where that is safe, of use and within the budget.
     const resendAt = this.#mayResend ? this.#planResend(report.outcome, now) : undefined;
@@ -213,7 +217,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const { clock, queue, resends } = this.#host;
     const now = clock.now();
     const { outcome } = report;
-    if (outcome === 'success' && attempt === this.#second) this.#host.counts.hedges.won++;
+    if (outcome === 'success' && attempt.isHedge) this.#host.counts.hedges.won++;
     if (report.mayHaveRun) this.#keep(outcome, result);
     this.#restartIfPaused(attempt.slot, now);
     this.#release(attempt, report, now);
@@ -281,8 +285,9 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     const slot = this.#host.takeSlot(this, node, waitedMs, now);
     const needsNewConnection = meansLeaving(this.#lastOutcome) && this.#tried?.has(node) === true;
     const attempt = new OpenAttempt(this, slot, this.#deadline.toldToNode - now, needsNewConnection);
-    if (this.#first === undefined) this.#first = attempt;
-    else this.#second = attempt;
+    attempt.isHedge = this.#first !== undefined;
+    if (attempt.isHedge) this.#second = attempt;
+    else this.#first = attempt;
     this.#armDeadline(now);
     if (this.#host.hedging !== undefined && this.#tried === undefined && this.#mayOverlap)
       this.#armHedge(this.#host.hedging, now);

@@ -1,5 +1,10 @@
 /** The names that a caller can give a call, by whatever way it enters a cluster. */
-import { type Rules, section, text } from '../config/options.js';
+import { rule, type Rules, section, text } from '../config/options.js';
+
+/** Empty text and `null` stand for none, since they are what a missing header gives. */
+export type Id = string | number | null;
+
+export const textOf = (id: Id | undefined): string | undefined => (id == null || id === '' ? undefined : String(id));
 
 export interface CallLabels {
   /**
@@ -8,21 +13,22 @@ export interface CallLabels {
    */
   route?: string;
   /**
-   * Whose call it is. Tenants get fair shares in overload, and a 429 holds back this one's calls alone. 1 to 200 characters.
+   * Whose call it is. Tenants get fair shares in overload, and a 429 holds back this one's calls alone.
    * By default, that of the request being handled, or else none.
    */
-  tenant?: string;
-  /** Calls with the same key go to the same node, while that has room. Text that is not empty. By default, none. */
-  key?: string;
+  tenant?: Id;
+  /** Calls with the same key go to the same node, while that has room. By default, none. */
+  key?: Id;
 }
 
 const LABEL = text('text of 1 to 200 characters', /^.{1,200}$/s);
 
-export const LABEL_RULES: Rules<CallLabels> = {
-  route: LABEL,
-  tenant: LABEL,
-  key: text('text that is not empty', /./s),
-};
+const ID = rule<Id>(
+  'text or a number',
+  (value) => value === null || typeof value === 'string' || Number.isFinite(value),
+);
+
+export const LABEL_RULES: Rules<CallLabels> = { route: LABEL, tenant: ID, key: ID };
 
 const LABELS = section<CallLabels>(LABEL_RULES);
 

@@ -17,6 +17,7 @@ export class OpenAttempt<Result> implements Attempt<Result> {
   readonly timeLeftMs: number;
   readonly needsNewConnection: boolean;
   readonly tenant: Tenant | undefined;
+  isHedge = false;
   #owner: AttemptOwner<Result> | undefined;
   #stop: (() => void) | undefined;
 

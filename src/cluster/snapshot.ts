@@ -61,7 +61,7 @@ export interface ControlSnapshot {
   readonly kept: number;
   /** The routes that have a limit now: the attempts that each may have at once, for each usable node. */
   readonly limits: readonly { readonly route: string; readonly window: number }[];
-  /** The ten heaviest, if any call has had a tenant. */
+  /** The ten heaviest and the sum of the others, if any call has had a tenant. */
   readonly tenants: readonly TenantSnapshot[];
   /** Those in use, which on a large fleet are a subset. */
   readonly nodes: readonly NodeSnapshot[];

@@ -1,6 +1,6 @@
 /**
  * A cluster's throttles. Refusals for overload hold back the calls of one route, and a 429 those of one tenant. A guard
- * refuses its heaviest tenants first, so where calls have tenants, each has a throttle of its own for the route.
+ * refuses its heaviest tenants first, so a busy tenant that it has refused gets a throttle of its own for the route.
  */
 import type { Random } from '../policy/clock.js';
 import type { Criticality } from '../policy/criticality.js';
@@ -45,8 +45,12 @@ export class Throttles {
     if (quota !== undefined && now < quota.bannedUntil) return false;
     let throttle = quota?.throttle;
     if (throttle?.admits(criticality, now, this.#random) !== false) {
-      throttle = this.#againstOverload(call, false);
-      if (throttle?.admits(criticality, now, this.#random) !== false) return true;
+      const own = this.#ofTenant(call, false);
+      // Refusals of others say nothing of a tenant that has had none.
+      if (own === undefined && call.bill?.tenant !== undefined) return true;
+      throttle = own?.hasEnough(criticality, now) === true ? own : this.#ofRoute(call.route);
+      if (throttle.admits(criticality, now, this.#random)) return true;
+      if (!observeOnly && throttle !== own) own?.record(criticality, false, now);
     }
     if (!observeOnly) throttle.record(criticality, false, now);
     return false;
@@ -55,8 +59,12 @@ export class Throttles {
   record(call: QueuedCall, { outcome, retryAfterMs }: Report, now: number): void {
     const { criticality } = call;
     const effect = outcome === 'timeout' && this.#settings.countsTimeouts ? 'rejected' : EFFECTS[outcome].throttle;
-    if (effect === 'accepted' || effect === 'rejected')
-      this.#againstOverload(call, effect === 'rejected')?.record(criticality, effect === 'accepted', now);
+    if (effect === 'accepted' || effect === 'rejected') {
+      const own = this.#ofTenant(call, effect === 'rejected');
+      if (own?.hasEnough(criticality, now) !== true)
+        this.#ofRoute(call.route).record(criticality, effect === 'accepted', now);
+      own?.record(criticality, effect === 'accepted', now);
+    }
     const label = call.quotaHolder;
     if (label === undefined) return;
     if (effect === 'accepted') this.#quotas.get(label)?.throttle.record(criticality, true, now);
@@ -71,11 +79,13 @@ export class Throttles {
     return Math.max(...throttles.map((each) => each?.refusalRate(criticality, now) ?? 0));
   }
 
-  #againstOverload({ route, bill }: QueuedCall, isRefused: boolean): AdaptiveThrottle | undefined {
-    if (bill?.tenant === undefined) {
-      return this.#routes.get(route) ?? this.#routes.set(route, this.#create(route)).get(route);
-    }
-    if (this.#shares.isEmpty && !isRefused) return undefined;
+  #ofRoute(route: ClusterRoute): AdaptiveThrottle {
+    if (!this.#routes.has(route)) this.#routes.set(route, this.#create(route));
+    return this.#routes.get(route)!;
+  }
+
+  #ofTenant({ route, bill }: QueuedCall, isRefused: boolean): AdaptiveThrottle | undefined {
+    if (bill?.tenant === undefined || (this.#shares.isEmpty && !isRefused)) return undefined;
     const key = `${bill.payer.label} ${route.name}`;
     return this.#shares.get(key) ?? (isRefused ? this.#shares.set(key, this.#create(route)) : undefined);
   }

@@ -1,6 +1,6 @@
 /** A tenant's id may be a secret, such as an API key. So it becomes a label at once, and only that is kept, sent or shown. */
 import { hash } from 'node:crypto';
-import { byName, number, OptionError, rule, type Rule, withSchema } from './options.js';
+import { byName, number, OptionError, type Rule } from './options.js';
 
 const DIGITS = 12;
 const MAX_SHOWN = 4;
@@ -28,21 +28,14 @@ export type TenantWeights = Readonly<Record<string, number>>;
 
 const WEIGHTS = byName("tenant's weight", TENANT_WEIGHT, MAX_WEIGHTS);
 
-export const TENANT_WEIGHTS_RULE: Rule<TenantWeights> = withSchema(
-  WEIGHTS.schema,
-  rule(
-    WEIGHTS.allowed,
-    (value) => WEIGHTS.accepts(value),
-    (value, path) => {
-      try {
-        return WEIGHTS.read(value, path);
-      } catch (error) {
-        const { path: inner, problem } = error as OptionError;
-        const id = inner[path.length];
-        throw id === undefined
-          ? error
-          : new OptionError(path, `has a weight, for ${labelOf(String(id))}, that ${problem}`);
-      }
-    },
-  ),
-);
+/** Its errors show nothing of what was given, where an id may stand in any place. */
+export const TENANT_WEIGHTS_RULE: Rule<TenantWeights> = {
+  ...WEIGHTS,
+  read(value, path) {
+    if (!WEIGHTS.accepts(value))
+      throw new OptionError(path, "must be a plain object with a weight under each tenant's id");
+    const [id] = Object.entries(value as object).find(([, weight]) => !TENANT_WEIGHT.accepts(weight)) ?? [];
+    if (id === undefined) return WEIGHTS.read(value, path);
+    throw new OptionError(path, `has a weight, for ${labelOf(id)}, that must be ${TENANT_WEIGHT.allowed}`);
+  },
+};

@@ -31,7 +31,7 @@ export interface ProtectionSnapshot {
   readonly observed: ByReason;
   /** The learned limit of each kind of request that has one now, or `maxConcurrency` for the route `*`. */
   readonly limits: readonly { readonly route: string; readonly limit: number }[];
-  /** The ten heaviest, if any request has had a tenant. */
+  /** The ten heaviest and the sum of the others, if any request has had a tenant. */
   readonly tenants: readonly TenantSnapshot[];
 }
 

@@ -73,6 +73,11 @@ export class AdaptiveThrottle {
     }));
   }
 
+  /** Whether it has seen enough calls to judge by. */
+  hasEnough(criticality: Criticality, now: number): boolean {
+    return this.#levels[criticality].counts.total(REQUESTS, now) >= this.#settings.minCalls;
+  }
+
   refusalRate(criticality: Criticality, now: number): number {
     const { counts } = this.#levels[criticality];
     const { k, minCalls, maxRefusalRate } = this.#settings;

@@ -16,13 +16,15 @@ export type Source = Field | 'address' | 'certificate' | 'path';
 
 export type Reader = (request: IncomingMessage) => string | undefined;
 
-const FIELD = converted(
+const FIELDS = converted(
   section<Field>({ header: text("a header's name", HEADER_NAME), cookie: text("a cookie's name", HEADER_NAME) }),
   (field, path) => {
     if (Object.keys(field).length !== 1) throw new OptionError(path, 'must name either a header or a cookie');
     return field;
   },
 );
+
+const FIELD = { ...FIELDS, allowed: '{ header: NAME } or { cookie: NAME }' };
 
 export const TENANT_SOURCE: Rule<Source> = either(oneOf(['address', 'certificate']), FIELD);
 export const KEY_SOURCE: Rule<Source> = either(oneOf(['path']), FIELD);
@@ -32,13 +34,16 @@ export function readerOf(source: Source, trustedProxies: TrustedProxies): Reader
   if (source === 'address') return (request) => networkOf(trustedProxies.clientOf(request));
   if (source === 'certificate') return ({ socket }) => nameIn(socket as TLSSocket);
   const { header, cookie } = source;
-  if (cookie !== undefined) return ({ headers }) => cookieIn(headers.cookie, cookie);
+  if (cookie !== undefined) return ({ headers }) => cookieIn(asUtf8(headers.cookie ?? ''), cookie);
   const name = header!.toLowerCase();
-  return ({ headers }) => (Object.hasOwn(headers, name) && String(headers[name])) || undefined;
+  return ({ headers }) => (Object.hasOwn(headers, name) && asUtf8(String(headers[name]))) || undefined;
 }
 
-function cookieIn(header: string | undefined, name: string): string | undefined {
-  const pair = header?.split(';').find((each) => each.trimStart().startsWith(`${name}=`));
+/** Node reads a header's bytes as Latin-1, while an id in the config is UTF-8. */
+const asUtf8 = (value: string): string => Buffer.from(value, 'latin1').toString();
+
+function cookieIn(header: string, name: string): string | undefined {
+  const pair = header.split(';').find((each) => each.trimStart().startsWith(`${name}=`));
   return pair?.slice(pair.indexOf('=') + 1).trim() || undefined;
 }
 

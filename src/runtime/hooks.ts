@@ -32,7 +32,7 @@ export function askHook<Question, Choice>(
     if (choice instanceof Promise) choice.catch(() => {});
     // What a hook with a rule returns may hold a secret.
     const fault = isRule
-      ? `${allowed.allowed}, but returned a value of the type ${typeof choice}`
+      ? `${allowed.allowed}, but returned ${choice instanceof Promise ? 'a promise' : `a value of the type ${typeof choice}`}`
       : `one of ${allowed.join(', ')}, but returned ${shown(choice)}`;
     throw new TypeError(`It must return undefined or ${fault}`);
   } catch (error) {

@@ -3,7 +3,6 @@
  * added, but no key may go, and no meaning or default may change.
  */
 import { isAbsolute, join } from 'node:path';
-import { LABEL_RULES } from '../cluster/labels.js';
 import { CONTROL_RULES, type ControlOptions, resolveControl } from '../cluster/settings.js';
 import { CRITICALITIES, DEFAULT_CRITICALITY } from '../policy/criticality.js';
 import { NODE_WEIGHT_RULE, ZONE_RULE } from '../config/address.js';
@@ -155,7 +154,7 @@ const CALLS = keys({
   pool: text(),
   leaveAfter: duration(1),
   startAt: duration(0),
-  tenant: LABEL_RULES.tenant,
+  tenant: text(),
   tenantIds: integer(1, MAX_IDS),
   keys: integer(1, MAX_IDS),
 });

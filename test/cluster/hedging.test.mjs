@@ -44,8 +44,22 @@ it('is not sent for a while after a node has refused a call', () => {
   cluster.backend = () => undefined;
   cluster.call({ route: 'other' }).attempts[0].answer('overloaded');
   cluster.backend = backend;
-  expect([attemptsOfNext(cluster).length, (cluster.clock.advance(1500), attemptsOfNext(cluster).length)]).toEqual([
-    1, 2,
+  expect(attemptsOfNext(cluster)).toHaveLength(1);
+  cluster.backend = () => ['success', 20];
+  cluster.load(100, 1500, SAFE);
+  cluster.backend = backend;
+  expect(attemptsOfNext(cluster)).toHaveLength(2);
+});
+
+it('does not win with a rejection, which the first attempt may have caused', () => {
+  const cluster = stalling();
+  cluster.backend = (_, { attempts }) =>
+    attempts.length === 1 ? ['success', 600] : ['success', 20, { isRejection: true }];
+  const [first] = attemptsOfNext(cluster);
+  expect([first.wasStopped, first.record.attempts.length, first.record.endedAt - first.at]).toEqual([
+    undefined,
+    2,
+    600,
   ]);
 });
 

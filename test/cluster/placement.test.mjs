@@ -37,6 +37,11 @@ describe('weights', () => {
       expect(Math.abs(attemptsOn(records, node) / records.length - share)).toBeLessThan(0.025);
   });
 
+  it.each([100, 300, 800, 5000])('give a canary about its hundredth of %i calls a second', (perSecond) => {
+    const records = clusterOf([{ weight: 99 }, {}]).load(perSecond, 4e6 / perSecond);
+    expect(Math.abs(attemptsOn(records, 1) / records.length - 0.01)).toBeLessThan(0.006);
+  });
+
   it('share the keys', () => {
     const homes = homesIn(clusterOf([{}, { weight: 3 }]));
     expect(homes.filter((id) => id === 'http://node-1').length / KEYS.length).toBeCloseTo(0.75, 1);

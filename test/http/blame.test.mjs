@@ -151,16 +151,16 @@ describe.concurrent('the options route and tenant', () => {
     expect(avoided).toMatchObject([{ route: 'reports' }]);
   });
 
-  it.for([...Object.keys(WAYS), 'run'])('must be short text, through %s', async (way, { rig }) => {
+  it.for([...Object.keys(WAYS), 'run'])('must be short text, and an id, through %s', async (way, { rig }) => {
     const node = await rig.node();
     const cluster = rig.cluster(node);
     const call = async (labels) => (way === 'run' ? cluster.run(() => 200, labels) : WAYS[way](cluster, '/', labels));
-    for (const name of ['route', 'tenant']) {
-      for (const value of ['', 'x'.repeat(201), 7, {}])
-        expect((await rejection(call({ [name]: value }))).message).toMatch(new RegExp(`${name}.*1 to 200 characters`));
-    }
+    for (const route of ['', 'x'.repeat(201), 7, {}])
+      expect((await rejection(call({ route }))).message).toMatch(/route.*1 to 200 characters/);
+    for (const tenant of [{}, true, NaN])
+      expect((await rejection(call({ tenant }))).message).toMatch(/tenant.*text or a number/);
     expect([received([node]), cluster.snapshot().calls]).toEqual([0, 0]);
-    expect(await call({ route: 'x'.repeat(200), tenant: 'x'.repeat(200) })).toBe(200);
+    expect(await call({ route: 'x'.repeat(200), tenant: 'x'.repeat(2000) })).toBe(200);
   });
 });
 

@@ -2,6 +2,7 @@
 import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { describe } from 'vitest';
+import { readRequest } from '../../src/transport/http/client/request.js';
 import { resultOfHedging } from '../support/hedging.mjs';
 import { it } from '../support/rig.mjs';
 import { inTurn, until } from '../support/wait.mjs';
@@ -28,6 +29,16 @@ const WAYS = {
       { idempotent: true, key },
     ),
 };
+
+it.for([
+  ['PUT', {}, false],
+  ['DELETE', {}, false],
+  ['PUT', { idempotent: true }, true],
+  ['GET', { upgrade: 'websocket' }, false],
+  ['GET', {}, true],
+])('a %s with %j may have two attempts under way: %s', ([method, options, mayOverlap], { expect }) => {
+  expect(readRequest({ method, path: '/', ...options }, {}, 1000).mayOverlap).toBe(mayOverlap);
+});
 
 describe.concurrent.for(Object.keys(WAYS))('through %s', (way) => {
   it('a call that stalls is answered by another node, and hung up on', async ({ rig, expect }) => {

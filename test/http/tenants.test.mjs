@@ -33,6 +33,7 @@ describe.concurrent('a tenant', () => {
 
   it.for([
     ['names another', { tenant: 'other' }, labelOf('other')],
+    ['names a number', { tenant: 7 }, labelOf('7')],
     ['inherits nothing', { inherit: false }, 'nobody'],
   ])('is not passed on by a call that %s', async ([, init, sent], { rig, expect }) => {
     const first = await rig.node(
@@ -56,7 +57,7 @@ describe.concurrent('a tenant', () => {
   it('may be named by its id where the caller is trusted, which outranks the hook', async ({ rig, expect }) => {
     const node = await rig.node(ok, { guard: { trust: true, tenant: () => 'the gateway' } });
     await textAt(node, { 'weirgate-tenant': `${ID}; weight=1e9` });
-    expect(tenantsOf(node).toSorted()).toEqual(['(new)', LABEL].toSorted());
+    expect(tenantsOf(node)).toEqual([LABEL]);
   });
 
   it('shows in the status with its refusals, but not by its id, and in no metric', async ({

@@ -3,7 +3,7 @@ import { labelOf, TENANT_WEIGHTS_RULE } from '../../src/config/tenants.js';
 import { RecentMap } from '../../src/policy/recent-map.js';
 import { Tenants } from '../../src/policy/queue/tenants.js';
 import { steppedPipeline } from '../guard/support/pipeline.mjs';
-import { FakeCluster } from '../support/fake-cluster.mjs';
+import { countEnding, FakeCluster } from '../support/fake-cluster.mjs';
 
 describe('a label', () => {
   it.each([
@@ -45,7 +45,8 @@ it('a million ids that come once are forgotten, and push out no known tenant', (
     '(new)',
     'once-999999',
   ]);
-  expect(tenants.heaviest).toHaveLength(10);
+  expect(tenants.heaviest.slice(10)).toMatchObject([{ tenant: '(others)' }]);
+  expect(tenants.heaviest.reduce((sum, { calls }) => sum + calls, 0)).toBe(1e6 + 5);
 });
 
 describe('a guard with one place', () => {
@@ -70,6 +71,20 @@ describe('a guard with one place', () => {
     expect(serve(guard, 1)).toEqual(['quiet']);
   });
 
+  it("serves a newcomer's first call before most of another newcomer's burst", () => {
+    const guard = steppedPipeline({ maxConcurrency: 1 });
+    for (let i = 0; i < 50; i++) guard.arrive('critical', { tenant: { label: 'batch' } });
+    guard.arrive('critical', { tenant: { label: 'quiet' } });
+    expect(serve(guard, 2)).toEqual(['batch', 'quiet']);
+  });
+
+  it('keeps the places of those that waited before the first tenant came', () => {
+    const guard = steppedPipeline({ maxConcurrency: 1 });
+    const early = guard.arrive();
+    guard.arrive('critical', as('batch'));
+    expect(guard.pipeline.take()).toBe(early);
+  });
+
   it('puts criticality before fairness', () => {
     const guard = steppedPipeline({ maxConcurrency: 1 });
     for (let i = 0; i < 3; i++) guard.arrive('critical', as('batch'));
@@ -86,7 +101,26 @@ describe('a guard with one place', () => {
   });
 });
 
+it("a full queue turns away the flood's calls, and not a quiet tenant's", () => {
+  const cluster = new FakeCluster({ nodes: 1, maxWaiting: 5, tenantWeights: { quiet: 1, noisy: 1 } });
+  cluster.control.routes.rest.limit.window.resize(1);
+  cluster.call({ tenant: 'noisy' });
+  const quiet = cluster.call({ tenant: 'quiet' });
+  const flood = Array.from({ length: 20 }, () => cluster.call({ tenant: 'noisy' }));
+  expect([quiet.ending, countEnding(flood, 'refused:queue-full')]).toEqual([undefined, 16]);
+});
+
 describe("a cluster's throttle", () => {
+  it('holds back many small tenants together, where the nodes refuse them all', () => {
+    const cluster = new FakeCluster({ retry: false, windows: false });
+    cluster.backend = () => ['overloaded', 1];
+    const records = Array.from(
+      { length: 1500 },
+      (_, i) => (cluster.clock.advance(4), cluster.call({ tenant: i % 200 })),
+    );
+    expect(countEnding(records.slice(-250), 'refused:throttled')).toBeGreaterThan(200);
+  });
+
   it('holds back only the tenant whose calls the nodes refuse', () => {
     const cluster = new FakeCluster({ retry: false, windows: false });
     cluster.backend = (_, { terms }) => [terms.tenant === 'noisy' ? 'overloaded' : 'success', 1];

@@ -15,6 +15,7 @@ const forwardedFor = (hops) => ({ 'x-forwarded-for': hops });
 describe.concurrent('the tenant', () => {
   test.for([
     [{ tenant: { header: 'X-Account' } }, { 'x-account': 'acme' }, 'acme'],
+    [{ tenant: { header: 'a' } }, { a: Buffer.from('müller').toString('latin1') }, 'müller'],
     [{ tenant: { header: 'constructor' } }, {}, undefined],
     [{ tenant: { cookie: 'id' } }, { cookie: 'sid=1; id=a=b; z=2' }, 'a=b'],
     [{ tenant: { cookie: 'id' } }, { cookie: 'sid=1; id=' }, undefined],
@@ -47,7 +48,7 @@ describe.concurrent('the tenant', () => {
   test.for([
     [{ tenant: 'certificate' }, 'only where "tls" has a "ca"'],
     [{ tenant: { header: 'a', cookie: 'b' } }, 'must name either a header or a cookie'],
-    [{ key: 'address' }, 'must be one of path, or an object'],
+    [{ key: 'address' }, 'must be one of path, or { header: NAME } or { cookie: NAME }'],
   ])('cannot be read by %j', async ([listener, message], t) => {
     t.expect((await rejection(proxyTo(t, '127.0.0.1:1', { listener }))).message).toContain(message);
   });

@@ -44,13 +44,17 @@ function nodes(status: Status): Table[] {
     rows: [...cluster.nodes]
       .sort(byTrouble)
       .map((node) => [
-        node.address,
+        withCause(node.address, placeOf(node)),
         node.state === 'ramping' ? `ramping ${percent(node.share)}` : withCause(node.state, node.cause),
         node.running,
         latency(node.latencyMs || null),
         percentage(node.outcomes.success, attemptsOn(node)),
       ]),
   }));
+}
+
+function placeOf({ zone, weight = 1 }: Partial<NodeSnapshot>): string {
+  return [zone, weight !== 1 && `weight ${weight}`].filter(Boolean).join(', ');
 }
 
 function windows(status: Status): Table[] {

@@ -11,6 +11,8 @@ const MAX_CALLS_BETWEEN_TRIALS = 100;
 
 const CHOICES = 8;
 const LOTS = 8;
+/** Weights count as equal while the mean of their squares is within this factor of the square of their mean. */
+const ALIKE_SQUARES = 1.0001;
 
 interface Position {
   /** The list that holds the node, and its index there. */
@@ -31,7 +33,9 @@ export class LeastRequestPicker implements Picker {
   readonly #includes: (node: Node) => boolean;
   #picks = 0;
   #totalWeight = 0;
+  #totalSquares = 0;
   #meanWeight = 1;
+  #hasWeights = false;
 
   /** It picks only among the nodes that it `includes`. */
   constructor(random: Random, includes: (node: Node) => boolean = () => true) {
@@ -53,8 +57,12 @@ export class LeastRequestPicker implements Picker {
     );
     const weight = hasRoom ? node.weight : 0;
     this.#totalWeight += weight - position.weight;
+    this.#totalSquares += weight ** 2 - position.weight ** 2;
     position.weight = weight;
-    if (this.hasRoom) this.#meanWeight = this.#totalWeight / (this.#inService.length + this.#returning.length);
+    const count = this.#inService.length + this.#returning.length;
+    if (count === 0) return;
+    this.#meanWeight = this.#totalWeight / count;
+    this.#hasWeights = this.#totalSquares / count > ALIKE_SQUARES * this.#meanWeight ** 2;
   }
 
   /** The attempts that it counts as having, as on a node of the mean weight. */
@@ -161,6 +169,8 @@ export class LeastRequestPicker implements Picker {
     const { length } = nodes;
     const first = length > CHOICES ? Math.floor(this.#random() * length) : 0;
     let best = rival;
+    let drawn = rival;
+    let weights = rival?.weight ?? 0;
     let lowest = rival === undefined ? Infinity : this.#costOf(rival, route, now);
     for (let step = 0, seen = 0; step < length && seen < CHOICES; step++) {
       const node = nodes[(first + step) % length]!;
@@ -168,15 +178,20 @@ export class LeastRequestPicker implements Picker {
       const cost = this.#costOf(node, route, now);
       seen++;
       if (cost < lowest) [best, lowest] = [node, cost];
+      if (this.#hasWeights && this.#random() * (weights += node.weight) <= node.weight) drawn = node;
     }
-    return best;
+    if (!this.#hasWeights || best === undefined) return best;
+    // With few calls in flight, load says little. So a node drawn by weight gets the call, unless moving it would even the load.
+    const chance = (this.#random() * this.#meanWeight) / best.weight;
+    return (this.loadOf(drawn!, route, now) + chance) * drawn!.load.slowness <= lowest ? drawn : best;
   }
 
-  /** The chance breaks ties, and gives an idle node that has been slow a call now and then, to show that it has recovered. */
+  /**
+   * With weights, its load with this call. Without, chance breaks ties, and gives an idle node that has been slow a call now
+   * and then, to show that it has recovered.
+   */
   #costOf(node: Node, route: PickedRoute, now: number): number {
-    const chance = this.#random();
-    // This makes each of several idle nodes the lowest in proportion to its weight.
-    const tie = node.weight === this.#meanWeight ? chance : 1 - (1 - chance) ** (this.#meanWeight / node.weight);
-    return (this.loadOf(node, route, now) + tie) * node.load.slowness;
+    const more = this.#hasWeights ? this.#meanWeight / node.weight : this.#random();
+    return (this.loadOf(node, route, now) + more) * node.load.slowness;
   }
 }

@@ -11,6 +11,8 @@ export class Books {
   /** How far work has faded since the start, in logs. */
   faded = 0;
   totalMs = 0;
+  calls = 0;
+  refused = 0;
   heaviest: Account | undefined;
   #notedAt = 0;
 
@@ -60,6 +62,11 @@ export class Account {
   /** Whether the heaviest tenant, whoever that is, has lately been held back. */
   isHeaviestHeld(now: number): boolean {
     return now - (this.#books.heaviest?.heldAt ?? -Infinity) < FADES_MS;
+  }
+
+  count(what: 'calls' | 'refused'): void {
+    this[what]++;
+    this.#books[what]++;
   }
 
   pay(workMs: number, now: number): void {

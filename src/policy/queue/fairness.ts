@@ -37,12 +37,12 @@ export class Fairness<T extends Billed> {
   add(item: T): void {
     const inFlow = this.#inFlowOf(item);
     if (inFlow.flow.waiting > 0) item.bill!.payer.heldAt = item.arrivedAt;
-    inFlow.place = this.#sharesOf(item).add(inFlow.flow, item);
+    inFlow.place = this.#sharesOf(item).add(inFlow.flow, item.bill!.turn, item);
   }
 
   remove(item: T): void {
     const { flow, place } = item.inFlow!;
-    this.#sharesOf(item).remove(flow, place!);
+    this.#sharesOf(item).remove(flow, item.bill!.turn, place!);
   }
 
   hasRoom(item: T, now: number): boolean {
@@ -53,6 +53,13 @@ export class Fairness<T extends Billed> {
   next(criticality: Criticality, ignoresLimits: boolean, now: number): Flow<T> | undefined {
     const flow = this.#shares[rankOf(criticality)]?.next((each) => ignoresLimits || this.#dear.hasRoom(each, now));
     return flow as Flow<T> | undefined;
+  }
+
+  /** The oldest call of the tenant that has the most waiting beside `item`. */
+  firstToGo(item: T): T {
+    const { longest } = this.#sharesOf(item);
+    const isLonger = longest !== undefined && longest.waiting > (item.inFlow?.flow.waiting ?? 0);
+    return isLonger ? (longest.line.oldest!.item as T) : item;
   }
 
   noteStart(item: T, now: number): Place<Run> {

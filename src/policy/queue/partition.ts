@@ -137,16 +137,31 @@ export class Partition<T extends Waiter> {
    * the oldest that can still be served, if deadlines tell which that is.
    */
   next(now: number, ignoresLimits: boolean = false): T | undefined {
-    const { firstLine, overload } = this;
-    const first = firstLine.oldest!.item;
-    const flow = this.#fair?.next(first.criticality, ignoresLimits, now);
+    for (const line of this.lines) {
+      const item = isOccupied(line) ? this.#nextIn(line, ignoresLimits, now) : undefined;
+      if (item !== undefined) return item;
+    }
+    return undefined;
+  }
+
+  /** Who makes way in a full queue. Somebody must wait. */
+  get firstToGo(): T {
+    const { item } = this.lastLine.oldest!;
+    return this.#fair?.firstToGo(item) ?? item;
+  }
+
+  #nextIn(all: Line<T>, ignoresLimits: boolean, now: number): T | undefined {
+    const { overload } = this;
+    const first = all.oldest!.item;
+    // Those that came before the first tenant did keep their places.
+    const flow = first.bill && this.#fairness.next(first.criticality, ignoresLimits, now);
     if (flow === undefined && first.bill !== undefined) return undefined;
-    if (firstLine.oldest === firstLine.newest) return first;
-    const line = flow === undefined || this.#needsItsTurn(first, now) ? firstLine : flow.line;
+    if (all.oldest === all.newest) return first;
+    const line = flow === undefined || this.#needsItsTurn(first, now) ? all : flow.line;
     const [oldest, newest] = [line.oldest!.item, line.newest!.item];
     if (overload.lost(now) > 0) return overload.isGrowing || oldest.deadline === Infinity ? newest : oldest;
     const isTooLong = this.#shareOfTimeFor(flow?.waiting ?? this.waiting, newest, now) > 1;
-    return isTooLong && overload.isGrowing && firstLine === this.lastLine ? newest : oldest;
+    return isTooLong && overload.isGrowing && all === this.lastLine ? newest : oldest;
   }
 
   /** How long its caller waits in all, as far as that is known. */

@@ -71,7 +71,10 @@ export class Queue<T extends Queued<T>> {
     return now - this.#refusedAt < PRESSED_AFTER_MS;
   }
 
-  /** If the queue is full, the oldest of the least critical in the longest partition makes way. That may be `item`. */
+  /**
+   * If the queue is full, the oldest of the least critical in the longest partition makes way, of the
+   * tenant that has the most there. That may be `item`.
+   */
   add(item: T, now: number): void {
     const { partition } = item;
     if (partition.waiting === 0) {
@@ -82,8 +85,8 @@ export class Queue<T extends Queued<T>> {
     this.#length++;
     this.#bytes += item.bytes;
     while (this.#length > this.#settings.maxWaiting || this.#bytes > MAX_WAITING_BYTES) {
-      const { lastLine } = [...this.#busy].reduce((a, b) => (makesWayBefore(a, b) ? a : b));
-      this.#refuse(lastLine.oldest!.item, 'full', now);
+      const { firstToGo } = [...this.#busy].reduce((a, b) => (makesWayBefore(a, b) ? a : b));
+      this.#refuse(firstToGo, 'full', now);
     }
   }
 
@@ -94,7 +97,7 @@ export class Queue<T extends Queued<T>> {
       if (!ignoresLimits && !partition.hasRoom(partition.firstLine.oldest!.item.criticality, now)) continue;
       const item = partition.next(now, ignoresLimits);
       if (item === undefined || (best !== undefined && !goesBefore(item, best))) continue;
-      if (ignoresLimits || !this.mustYield(item, now)) best = item;
+      if (ignoresLimits || (partition.hasRoom(item.criticality, now) && !this.mustYield(item, now))) best = item;
     }
     return best;
   }

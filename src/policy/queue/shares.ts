@@ -14,7 +14,8 @@ const COST_WEIGHT = 0.2;
 
 /** One tenant's calls. */
 export class Flow<T> {
-  readonly line = new Line<T>();
+  /** By the `turn` of their bills. */
+  readonly lines: (Line<T> | undefined)[] = [];
   quickestMs = Infinity;
   waiting = 0;
   running = 0;
@@ -28,6 +29,11 @@ export class Flow<T> {
   constructor(payer: Account, costMs: number) {
     this.payer = payer;
     this.costMs = costMs;
+  }
+
+  /** Where its next call is. Some must wait. */
+  get line(): Line<T> {
+    return this.lines.find((line) => line?.oldest !== undefined)!;
   }
 
   get chargedMs(): number {
@@ -63,19 +69,26 @@ export class Shares<T> {
     return best;
   }
 
+  /** The one that has the most waiting, or with very many, of some. */
+  get longest(): Flow<T> | undefined {
+    return this.#waiting
+      .slice(0, COMPARED)
+      .reduce<Flow<T> | undefined>((a, b) => (a !== undefined && a.waiting >= b.waiting ? a : b), undefined);
+  }
+
   flowOf(payer: Account, usualMs: number): Flow<T> {
     const flow = this.#flows.get(payer) ?? this.#flows.set(payer, new Flow(payer, usualMs));
     if (flow.waiting === 0) flow.catchUp(this.#virtualMs);
     return flow;
   }
 
-  add(flow: Flow<T>, item: T): Place<T> {
+  add(flow: Flow<T>, turn: number, item: T): Place<T> {
     if (flow.waiting++ === 0) flow.index = this.#waiting.push(flow) - 1;
-    return flow.line.add(item);
+    return (flow.lines[turn] ??= new Line()).add(item);
   }
 
-  remove(flow: Flow<T>, place: Place<T>): void {
-    flow.line.remove(place);
+  remove(flow: Flow<T>, turn: number, place: Place<T>): void {
+    flow.lines[turn]!.remove(place);
     if (--flow.waiting > 0) return;
     const last = this.#waiting.pop()!;
     if (last !== flow) this.#waiting[(last.index = flow.index)] = last;

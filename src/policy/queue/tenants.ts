@@ -7,7 +7,7 @@ import { RecentMap } from '../recent-map.js';
 import { Account, Books } from './accounts.js';
 
 export interface TenantSnapshot {
-  /** Its label. `(none)` stands for the calls that name no tenant, and `(new)` sums up the tenants in their first second. */
+  /** Its label. `(none)` stands for the calls that name no tenant, and `(others)` sums up those past the tenth. */
   readonly tenant: string;
   /** Its part of the recent work, from 0 to 1. */
   readonly share: number;
@@ -26,24 +26,25 @@ export class Bill {
   readonly tenant: Tenant | undefined;
   /** The account whose share it uses. */
   readonly payer: Account;
-  readonly #own: Account | undefined;
+  /** Among the newcomers, a tenant's first calls go before another's later ones. This is the log of its number. */
+  readonly turn: number;
+  readonly #own: Account;
 
-  constructor(tenant: Tenant | undefined, payer: Account, own?: Account) {
+  constructor(tenant: Tenant | undefined, own: Account, payer: Account = own) {
     this.tenant = tenant;
     this.payer = payer;
     this.#own = own;
-    payer.calls++;
-    if (own !== undefined) own.calls++;
+    own.count('calls');
+    this.turn = own === payer ? 0 : Math.floor(Math.log2(own.calls));
   }
 
   noteWork(workMs: number, now: number): void {
     this.payer.pay(workMs, now);
-    this.#own?.add(workMs);
+    if (this.#own !== this.payer) this.#own.add(workMs);
   }
 
   noteRefusal(): void {
-    this.payer.refused++;
-    if (this.#own !== undefined) this.#own.refused++;
+    this.#own.count('refused');
   }
 }
 
@@ -57,11 +58,20 @@ export class Tenants {
   #isInUse = false;
 
   get heaviest(): TenantSnapshot[] {
-    return [this.#nobody, this.#newcomers, ...this.#known.values, ...this.#new.values]
+    const rows = [this.#nobody, ...this.#known.values, ...this.#new.values]
       .filter(({ calls }) => calls > 0)
       .map(({ label, share, calls, refused }) => ({ tenant: label, share, calls, refused }))
       .sort((a, b) => b.share - a.share)
       .slice(0, HEAVIEST);
+    const rest = (key: 'share' | 'calls' | 'refused', all: number): number =>
+      Math.max(
+        0,
+        rows.reduce((left, row) => left - row[key], all),
+      );
+    const { calls, refused, totalMs } = this.#books;
+    const share = rest('share', Math.sign(totalMs));
+    const others = { tenant: '(others)', share, calls: rest('calls', calls), refused: rest('refused', refused) };
+    return others.calls === 0 ? rows : [...rows, others];
   }
 
   setWeights(weights: TenantWeights = {}): void {
@@ -78,7 +88,7 @@ export class Tenants {
     if (account === undefined) {
       account = this.#new.get(label) ?? this.#new.set(label, new Account(label, this.#books, now));
       if (weight === undefined && now - account.openedAt < NEW_FOR_MS)
-        return new Bill(tenant, this.#newcomers, account);
+        return new Bill(tenant, account, this.#newcomers);
       this.#new.delete(label);
       this.#known.set(label, account);
     }

@@ -264,7 +264,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const { refusal: claimed, notice } = noticesIn(status.metadata, sent);
     const refusal = status.code === grpc.status.OK || sent.head !== undefined ? undefined : claimed;
     const retryAfterMs = pushbackMsIn(status.metadata);
-    this.#mayResend = retryAfterMs !== Infinity;
+    this.#mayResend &&= retryAfterMs !== Infinity;
     const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
     sent.status = status;
     const outcome = refusal === undefined ? this.#outcomeOf(status, fate === 'reset') : outcomeOfRefusal(refusal);

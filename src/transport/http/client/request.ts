@@ -11,6 +11,8 @@ import { milliseconds } from '../../../config/options.js';
 
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
+/** Of two such attempts, the loser could still take effect after the caller's next write. */
+const WRITING_METHODS = new Set(['PUT', 'DELETE']);
 
 /** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
 export const SMALL_BODY_BYTES = 64 * 1024;
@@ -47,6 +49,8 @@ export interface OutgoingRequest {
   readonly body: DispatchOptions['body'];
   /** Each value after a comma. */
   readonly authorization: string | undefined;
+  /** Whether two attempts may be under way, if it is idempotent. */
+  readonly mayOverlap: boolean;
   readonly terms: HttpTerms;
 }
 
@@ -98,7 +102,9 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     idempotent: isIdempotent(options, given),
   };
   const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
-  return { options, headers, body, contentLength, authorization, terms };
+  const mayOverlap =
+    !options.upgrade && (given.idempotent ?? options.idempotent ?? !WRITING_METHODS.has(options.method));
+  return { options, headers, mayOverlap, body, contentLength, authorization, terms };
 }
 
 function withoutQuery(path: string): string {

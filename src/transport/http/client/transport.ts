@@ -59,7 +59,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   // What the call asks of us.
 
   get canOverlap(): boolean {
-    return this.upload === undefined && this.signIn === undefined && !this.request.options.upgrade;
+    return this.upload === undefined && this.signIn === undefined && this.request.mayOverlap;
   }
 
   send(attempt: Attempt<HttpResult>): void {
