@@ -80,8 +80,7 @@ export class Throttles {
   }
 
   #ofRoute(route: ClusterRoute): AdaptiveThrottle {
-    if (!this.#routes.has(route)) this.#routes.set(route, this.#create(route));
-    return this.#routes.get(route)!;
+    return this.#routes.get(route) ?? this.#routes.set(route, this.#create(route)).get(route)!;
   }
 
   #ofTenant({ route, bill }: QueuedCall, isRefused: boolean): AdaptiveThrottle | undefined {

@@ -4,6 +4,7 @@ export const CRITICALITIES = ['critical-plus', 'critical', 'sheddable-plus', 'sh
 export type Criticality = (typeof CRITICALITIES)[number];
 
 export const DEFAULT_CRITICALITY: Criticality = 'critical';
+const DEFAULT_RANK = CRITICALITIES.indexOf(DEFAULT_CRITICALITY);
 
 export function isCriticality(value: unknown): value is Criticality {
   return CRITICALITIES.includes(value as Criticality);
@@ -11,7 +12,7 @@ export function isCriticality(value: unknown): value is Criticality {
 
 /** 0 for the most important. */
 export function rankOf(criticality: Criticality): number {
-  return CRITICALITIES.indexOf(criticality);
+  return criticality === DEFAULT_CRITICALITY ? DEFAULT_RANK : CRITICALITIES.indexOf(criticality);
 }
 
 /** A caller may always lower its request's criticality, and raise it only if it is trusted. */

@@ -71,7 +71,8 @@ export class LeastRequestPicker implements Picker {
     const own = streams.size === 0 ? 0 : (streams.get(node) ?? 0);
     // The streams of other routes count as one call. A thousand idle sockets must not send every call to a new node.
     const open = own + Math.min(1, load.streams - own);
-    return ((node.running + open + load.quickErrors(now)) * this.#meanWeight) / node.weight;
+    const attempts = node.running + open + load.quickErrors(now);
+    return this.#hasWeights ? (attempts * this.#meanWeight) / node.weight : attempts;
   }
 
   /** Whether a call that is meant for this very node may go there, which for one that is returning is only some. */

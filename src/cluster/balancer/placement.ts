@@ -51,6 +51,7 @@ export class PlacementPicker implements Picker {
 
   noteSent({ keyHash }: PickedCall, node: Node): Wish | undefined {
     const { zone } = this.#settings;
+    if (keyHash === undefined && zone === undefined) return undefined;
     if (zone !== undefined) this.counts[node.zone === zone ? 'local' : 'remote']++;
     const home = keyHash === undefined ? undefined : this.#home;
     if (keyHash !== undefined) this.counts[node === home ? 'home' : 'away']++;
