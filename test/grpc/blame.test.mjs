@@ -91,9 +91,12 @@ describe.concurrent('a route', () => {
     t.expect([avoided, nodesOf(cluster)[0]]).toMatchObject([[{ route }], { state: 'in-service', removals: 0 }]);
   });
 
-  test.for(['route', 'tenant'])('and a tenant must be short text, as %s shows', async (name, t) => {
+  test.for([
+    [{ route: '' }, /route.*1 to 200 characters/],
+    [{ tenant: {} }, /tenant.*text or a number/],
+  ])('and a tenant are checked, as %j shows', async ([options, message], t) => {
     const { client } = clusterOf(t, [await startNode(t)]);
-    t.expect(() => client.unary(HELLO, { [name]: '' }, () => {})).toThrow(new RegExp(`${name}.*1 to 200 characters`));
+    t.expect(() => client.unary(HELLO, options, () => {})).toThrow(message);
   });
 });
 
