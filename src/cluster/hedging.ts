@@ -29,8 +29,9 @@ export class Hedging {
 
   /** From its first attempt to its end. Errors are left out, since they are quick and would shorten the delay. */
   noteLatency(route: ClusterRoute, latencyMs: number): void {
-    if (!this.#latencies.has(route)) this.#latencies.set(route, new Quantile(QUANTILE));
-    this.#latencies.get(route)!.add(latencyMs);
+    let latencies = this.#latencies.get(route);
+    if (latencies === undefined) this.#latencies.set(route, (latencies = new Quantile(QUANTILE)));
+    latencies.add(latencyMs);
   }
 
   noteRefusal(now: number): void {

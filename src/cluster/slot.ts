@@ -122,8 +122,9 @@ export class Slot implements Unproven {
     const isOurDelay = stalls.explains(this.sample.sentAt, now);
     const wasFull = this.#route.limit.isLimiting && this.#route.limit.size >= FLOOR_SIZE;
     this.#headMs = now - this.sample.sentAt;
-    if (this.#isCurrent && this.#isTimed && !isOurDelay) this.#teachLimit(report, effects.window, now);
-    this.setHeld(false, report.outcome === 'success' && report.isRejection !== true);
+    const isServed = report.outcome === 'success' && report.isRejection !== true;
+    if (this.#isCurrent && this.#isTimed && !isOurDelay) this.#teachLimit(report, effects.window, isServed, now);
+    this.setHeld(false, isServed);
     this.#setStreaming(report.staysOpen === true && !this.#hasEnded);
     if (!this.#isCurrent) return;
     if (effects.health === 'good' && this.#isStreaming) this.#unproven = this.#host.unproven.add(this);
@@ -167,14 +168,13 @@ export class Slot implements Unproven {
     this.#isStreaming = isStreaming;
   }
 
-  #teachLimit({ outcome, isRejection, isOvertaken }: Report, effect: Effects['window'], now: number): void {
+  #teachLimit({ isOvertaken }: Report, effect: Effects['window'], isServed: boolean, now: number): void {
     const { node, sample } = this;
     const route = this.#route;
     const { limit } = route;
     const latencyMs = this.#headMs;
     const usualMs = route.successes.meanMs;
     if (effect === 'unchanged') return;
-    const isServed = outcome === 'success' && isRejection !== true;
     // An error that took as long as a real answer shows the queue as well as one.
     const isWork = isServed || latencyMs >= usualMs;
     if (isServed) route.successes.add(latencyMs);
@@ -197,9 +197,9 @@ export class Slot implements Unproven {
     const wish = this.#wish;
     if (wish?.isMet !== true) return wish?.preference.noteElsewhere(logRatio);
     if (this.#headMs > CLOSE_CALL * this.#call.timeoutMs) return wish.preference.noteLoss();
-    const { latency, baseline } = this.#route.limit;
+    const { latency, calmMs } = this.#route.limit;
     // Both, since one slow call shows nothing, and the mean remembers a queue that is gone.
-    const lateMs = Math.min(this.#headMs, latency.meanMs) - (baseline.freeMs || latency.lowestMs);
+    const lateMs = Math.min(this.#headMs, latency.meanMs) - calmMs;
     wish.preference.noteOwn(logRatio, lateMs / this.#call.timeoutMs);
   }
 

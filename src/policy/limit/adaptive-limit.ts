@@ -72,11 +72,16 @@ export class AdaptiveLimit implements Reviewed {
     return Math.max(2 * this.#usualMs, this.target.lowestMs(this.#usualMs));
   }
 
+  /** What its calls take with no queue, as far as that is known. */
+  get calmMs(): number {
+    return this.baseline.freeMs || this.latency.lowestMs;
+  }
+
   /** How long its calls have been queueing of late, or 0 if that is not clear. */
   get queuedMs(): number {
     if (this.silence.hasLost) return this.target.timeoutMs;
-    const { meanMs, lastMs, lowestMs } = this.latency;
-    const calmMs = this.baseline.freeMs || lowestMs;
+    const { meanMs, lastMs } = this.latency;
+    const { calmMs } = this;
     // A route with few calls has no round to go by. One answer is enough if it has used up much of the timeout.
     const isVeryLate = !this.#isAffordable(lastMs - calmMs);
     const latencyMs = Math.max(isVeryLate ? lastMs : 0, this.baseline.ms > 0 ? meanMs : 0);
