@@ -34,4 +34,5 @@ export type { Answer, Outcome } from './policy/outcomes.js';
 export type { NodeSource } from './discovery/registry.js';
 export type { DrainReport } from './guard/drain.js';
 export type { JobQueue, TakenJob } from './guard/features/job-queue.js';
+export type { RequestHead } from './transport/http/server/downstream.js';
 export type { ClusterDispatcher } from './transport/http/client/dispatcher.js';

@@ -28,6 +28,9 @@ export interface Report {
 /** This process lacks the descriptors to connect. The node had no part in it, and no other node would help. */
 export const OWN_SHORTAGE: Report = { outcome: 'cancelled', mayHaveRun: false, refusal: 'busy' };
 
+/** A node whose HTTP/2 layer turns streams away is left alone as one that drains is, unless it is the last. */
+export const UNPROCESSED: Report = { outcome: 'draining', mayHaveRun: false, refusal: 'unavailable' };
+
 /** The process that says this is leaving, and its connection with it. Others behind the same address may be fine. */
 export const meansLeaving = (word: string | undefined): boolean => word === 'draining' || word === 'tripped';
 

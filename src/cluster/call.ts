@@ -29,6 +29,8 @@ export interface CallTerms {
   readonly key?: Id | undefined;
   /** What weirgate holds in memory for it while it waits. */
   readonly bytes?: number | undefined;
+  /** An attempt that outlasts the timeout is taken for a stream that has yet to speak, and goes on. */
+  readonly mayStream?: boolean | undefined;
   /** The request on whose behalf the call is made. */
   readonly serves?: Served | undefined;
 }
@@ -86,6 +88,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   readonly #host: CallHost;
   readonly #transport: Transport<Result>;
   readonly #isIdempotent: boolean;
+  readonly #mayStream: boolean;
   readonly #serves: Served | undefined;
   readonly #deadline: CallDeadline;
   #tried: Map<Node, number> | undefined;
@@ -111,6 +114,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#transport = transport;
     this.#serves = terms.serves;
     this.#isIdempotent = terms.idempotent === true;
+    this.#mayStream = terms.mayStream === true;
     this.#deadline = new CallDeadline(terms.timeoutMs ?? host.timeoutMs, terms.serves);
     this.criticality = terms.criticality ?? terms.serves?.criticality ?? DEFAULT_CRITICALITY;
     const id = textOf(terms.tenant);
@@ -407,6 +411,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
       this.#timer = undefined;
       if (this.#deadline.at > at) this.#armDeadline(this.#host.clock.now());
       else if (this.isWaiting) this.#host.queue.expire(this);
+      else if (this.#mayStream && this.#first !== undefined) this.#first.detach();
       else this.timeOut();
     };
     this.#timer ??= this.#host.clock.setTimer(at - now, onDue, now);

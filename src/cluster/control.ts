@@ -177,9 +177,8 @@ export class Control implements CallHost, SlotHost {
   }
 
   routeFor(route: CallTerms['route'], now: number): ClusterRoute {
-    return typeof route === 'object'
-      ? this.routes.forPath(route.method, route.path, now)
-      : this.routes.named(route, now);
+    if (typeof route !== 'object') return this.routes.named(route, now);
+    return route.isMethod ? this.routes.forMethod(route.path, now) : this.routes.forPath(route.method, route.path, now);
   }
 
   /** The gates before the nodes. The throttle comes first so that its counts see all the demand. */

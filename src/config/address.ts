@@ -41,6 +41,8 @@ export interface HttpAddress {
   /** False for `host:port`, which is taken for HTTP only when it is used so. */
   readonly hasScheme: boolean;
   readonly isTls: boolean;
+  /** It speaks HTTP/2 without TLS. Its origin is that of `http`. */
+  readonly isH2c: boolean;
   readonly origin: string;
   /** Without the brackets of an IPv6 address. */
   readonly hostname: string;
@@ -52,6 +54,7 @@ export interface HttpAddress {
 }
 
 const SCHEME = /^[a-z][a-z0-9+.-]*:\/\//i;
+const H2C = /^h2c:(?=\/\/)/i;
 
 export function readAddress(typed: string, path: OptionPath): Address {
   const listed = typed.trim();
@@ -61,7 +64,8 @@ export function readAddress(typed: string, path: OptionPath): Address {
   const hasScheme = SCHEME.test(listed);
   const typo = commonTypo(listed, hasScheme);
   if (typo !== undefined) fail(typo);
-  const href = hasScheme ? listed : `http://${listed}`;
+  const isH2c = H2C.test(listed);
+  const href = hasScheme ? listed.replace(H2C, 'http:') : `http://${listed}`;
   if (!URL.canParse(href)) fail('cannot be read as host:port or as a URL. A port is a number from 1 to 65535');
 
   const url = new URL(href);
@@ -84,8 +88,8 @@ export function readAddress(typed: string, path: OptionPath): Address {
   }
   const hostname = url.hostname.replace(/^\[|\]$/g, '');
   const port = Number(url.port || (isTls ? 443 : 80));
-  const http = { hasScheme, isTls, origin: url.origin, hostname, port, basePath, credentials };
-  return { listed, id: url.origin + basePath, http };
+  const http = { hasScheme, isTls, isH2c, origin: url.origin, hostname, port, basePath, credentials };
+  return { listed, id: (isH2c ? `h2c://${url.hostname}:${port}` : url.origin) + basePath, http };
 }
 
 export const isMistypedHttp = (scheme: string): boolean =>
@@ -99,7 +103,7 @@ function commonTypo(listed: string, hasScheme: boolean): string | undefined {
   if (/[\s\\]/.test(listed)) return 'has a space or a backslash in it. Give each address as an entry of its own';
   if (/,[^/,]*:\/\//.test(rest) || /[,;]/.test(host))
     return 'looks like a list. Give each address as an entry of its own';
-  if (/^https?(:\/|:?$|\/)/i.test(rest) || (!hasScheme && rest.includes('://'))) {
+  if (/^(https?(:\/|:?$|\/)|h2c:?\/)/i.test(rest) || (!hasScheme && rest.includes('://'))) {
     return 'has a mistyped scheme. Write http://host:port';
   }
   if (hasScheme && isMistypedHttp(listed.split(':')[0]!)) {
@@ -109,7 +113,7 @@ function commonTypo(listed: string, hasScheme: boolean): string | undefined {
   if (/^[^/?#]+[/?#].*@/s.test(rest.replace(/(\?[^=@?]*=).*/s, '$1')))
     return 'has a "/", "?" or "#" before an "@". Write %2F, %3F or %23 in a password, and %40 in a path';
   if (/^:?\d+$/.test(host)) return 'is a port with no host. Write host:port';
-  if (host === '' && (!hasScheme || /^https?:/i.test(listed))) return 'names no host';
+  if (host === '' && (!hasScheme || /^(https?|h2c):/i.test(listed))) return 'names no host';
   if (!host.startsWith('[') && host.split(':').length > 2) return 'needs brackets if it is IPv6, as in [::1]:8080';
   if (host.endsWith(':')) return 'has a colon with no port after it';
   return ipv4Mistake(listed);

@@ -7,6 +7,8 @@ export interface Route {
   readonly method: string;
   /** Without the query. */
   readonly path: string;
+  /** The path is a gRPC method's, and so holds no id. */
+  readonly isMethod?: boolean | undefined;
 }
 
 export type Routes = string | readonly string[];

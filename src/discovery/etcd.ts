@@ -217,7 +217,7 @@ export function etcdRegistrar(location: Location, clock: Clock): Registrar {
 }
 
 function urlOf(served: Served): string {
-  return `${served.isTls ? 'https' : 'http'}://${formatEndpoint(served)}`;
+  return `${served.scheme}://${formatEndpoint(served)}`;
 }
 
 /** The address on the way to the registry is the likeliest that callers can reach too, unless that way is loopback. */

@@ -8,6 +8,7 @@ import { realClock } from '../runtime/clock.js';
 import { stayConnected, type RegistryEvent } from './reconnect.js';
 import { readLocation } from './location.js';
 import { pause } from './pause.js';
+import { speaksHttp2 } from '../transport/http/http2.js';
 import { LEASE_MS, type Served } from './registry.js';
 import { openRegistrar } from './targets.js';
 
@@ -111,6 +112,7 @@ export class Registration {
       ...announced,
     };
     if (host === undefined || port === undefined) throw new Error('The server has no port. Add ?address=host:port');
-    return { host, port, isTls: this.#server instanceof TlsServer };
+    const server = this.#server;
+    return { host, port, scheme: server instanceof TlsServer ? 'https' : speaksHttp2(server) ? 'h2c' : 'http' };
   }
 }

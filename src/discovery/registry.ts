@@ -39,7 +39,7 @@ export interface DetailedSource {
 export interface Served {
   readonly host: string;
   readonly port: number;
-  readonly isTls: boolean;
+  readonly scheme: 'http' | 'https' | 'h2c';
 }
 
 /** One entry for one process, which lapses unless it is renewed. */

@@ -85,7 +85,9 @@ export class Admission implements Pressure {
 
   /** `isObserved` says that observe-only mode has counted it as refused already. */
   ticketFor(request: QueuedRequest, isObserved: boolean): Ticket {
-    return new Ticket(request, this.routes.forPath(request.method, request.path, request.arrivedAt), isObserved);
+    const { method, path, isMethod, arrivedAt } = request;
+    const route = isMethod ? this.routes.forMethod(path, arrivedAt) : this.routes.forPath(method, path, arrivedAt);
+    return new Ticket(request, route, isObserved);
   }
 
   enqueue(ticket: Ticket, now: number): void {

@@ -38,6 +38,7 @@ const UNSEEN_TIMES = 1.5;
 export class RequestPermit implements Permit, QueuedRequest {
   readonly method: string;
   readonly path: string;
+  readonly isMethod: boolean | undefined;
   readonly criticality: Criticality;
   readonly arrivedAt: number;
   readonly deadline: number;
@@ -63,6 +64,7 @@ export class RequestPermit implements Permit, QueuedRequest {
     this.#request = request;
     this.method = request.method;
     this.path = request.path;
+    this.isMethod = request.isMethod;
     this.criticality = request.criticality;
     this.timeoutMs = request.timeoutMs;
     this.bytes = request.bytes ?? 0;
@@ -169,6 +171,14 @@ export class RequestPermit implements Permit, QueuedRequest {
     else this.#finish();
   }
 
+  closeAtWork(): void {
+    const isOrphan = this.#stage === 'running' && this.#timedFrom !== Infinity;
+    if (isOrphan || (this.#stage !== 'running' && this.#stage !== 'answered')) return this.close();
+    this.#context.isClosed = true;
+    this.#timer?.cancel();
+    this.#timer = this.#host.clock.setBackgroundTimer(this.#orphanMs, () => this.#finish());
+  }
+
   closeUnseen(): void {
     this.#isUnseen = true;
     this.close();
@@ -195,7 +205,7 @@ export class RequestPermit implements Permit, QueuedRequest {
   noteUploaded(goOn: () => void): void {
     const { clock, queue } = this.#host;
     const ticket = this.#ticket;
-    if (ticket === undefined) return goOn();
+    if (ticket === undefined || this.#context.isClosed) return goOn();
     this.#timer?.cancel();
     queue.fixedLimit.takeBack(this, () => {
       if (this.#stage === 'running' && this.#timedFrom === Infinity) {
@@ -204,6 +214,10 @@ export class RequestPermit implements Permit, QueuedRequest {
       }
       goOn();
     });
+  }
+
+  get #orphanMs(): number {
+    return Math.max(ORPHAN_MS, ORPHAN_TIMES * this.usualMs);
   }
 
   #orphan(now: number): void {
@@ -215,8 +229,7 @@ export class RequestPermit implements Permit, QueuedRequest {
     const dueInMs = this.#isUnseen ? (this.#startedAt ?? -Infinity) + UNSEEN_TIMES * usualMs - now : 0;
     // If it is overdue and still at work, the latency of later requests will show that.
     if (this.#isUnseen && dueInMs <= 0) queue.vacate(this.#ticket!);
-    const orphanMs = dueInMs > 0 ? dueInMs : Math.max(ORPHAN_MS, ORPHAN_TIMES * usualMs);
-    this.#timer = clock.setBackgroundTimer(orphanMs, () => this.#finish());
+    this.#timer = clock.setBackgroundTimer(dueInMs > 0 ? dueInMs : this.#orphanMs, () => this.#finish());
   }
 
   #finish(): void {

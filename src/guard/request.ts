@@ -56,6 +56,8 @@ export interface Permit {
   settle(verdict: Verdict): void;
   /** The response is complete, or the caller has left. A handler that has yet to answer settles, and closes again. */
   close(): void;
+  /** As `close`, but a handler that has answered in part, or lacks the end of its request, still counts until it ends. */
+  closeAtWork(): void;
   /** As `close`, for work that goes on elsewhere and whose end will not be seen. */
   closeUnseen(): void;
   /** Its caller has left while it waits. Returns whether it is to run all the same. If not, close it. */

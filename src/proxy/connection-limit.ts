@@ -103,19 +103,20 @@ export class ConnectionLimit {
 
   #survey(): void {
     this.#surveyedAt = realClock.now();
-    const { open, underTls } = this.#connections;
+    const { open, sessions, underTls } = this.#connections;
     const peerOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
-    const served = new Map(Array.from(open.keys(), (socket) => [peerOf(socket), socket]));
+    const served = new Map<string, Candidate['idleSince']>();
+    for (const socket of open.keys()) served.set(peerOf(socket), () => this.#idleSince(socket));
+    for (const each of sessions.values())
+      served.set(peerOf(each.socket), () => (each.isIdle ? atLeast(MIN_IDLE_MS, each.activeAt) : undefined));
     const held = new Map<string | undefined, number>();
     for (const { remoteAddress } of this.#sockets) held.set(remoteAddress, (held.get(remoteAddress) ?? 0) + 1);
     const ranked = [...this.#sockets].flatMap((socket) => {
-      const inner = served.get(peerOf(socket));
       // A handshake that has ended since is no longer known by this socket, so it counts only just after the survey.
       const bytesRead = socket.bytesRead;
-      const idleSince = (): number | undefined =>
-        inner !== undefined
-          ? this.#idleSince(inner)
-          : atLeast(MIN_UNUSED_MS, socket.bytesRead === bytesRead ? underTls.get(socket) : undefined);
+      const idleSince =
+        served.get(peerOf(socket)) ??
+        (() => atLeast(MIN_UNUSED_MS, socket.bytesRead === bytesRead ? underTls.get(socket) : undefined));
       const since = idleSince();
       return since === undefined ? [] : { socket, idleSince, since, held: held.get(socket.remoteAddress)! };
     });

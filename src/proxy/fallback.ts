@@ -46,8 +46,8 @@ export const FALLBACK_RULE: Rule<Fallback> = converted(
 
 export function answerWithFallback(reply: Reply, { status, headers, body }: Fallback): void {
   reply.excuse ??= 'degraded';
-  reply.outlastUpload();
-  reply.response.writeHead(status, [...headers, ...Object.entries(reply.notice(undefined)!).flat()]).end(body);
+  reply.downstream.outlastUpload();
+  reply.downstream.answer(status, [...headers, ...Object.entries(reply.notice(undefined)!).flat()], body);
 }
 
 function isJson(body: string): boolean {

@@ -1,6 +1,6 @@
 /** The headers that the proxy takes from a request and adds to it. */
-import type { IncomingMessage } from 'node:http';
 import { plainAddress } from '../transport/wire.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 import type { TrustedProxies } from './trusted-proxies.js';
 
 export const FORWARDED_HEADERS = ['append', 'replace', 'none'] as const;
@@ -24,7 +24,7 @@ interface Forwarding {
 /** `given` and the result are lists of names and values in turn. */
 export function headersForNode(
   given: readonly string[],
-  request: IncomingMessage,
+  request: RequestHead,
   { config, trustedProxies }: Forwarding,
 ): string[] {
   const { forwardedHeaders = 'append' } = config;
@@ -51,29 +51,20 @@ export function headersForNode(
   return headers;
 }
 
-/** RFC 9112, section 3.2. Node keeps the first, but whatever stands in front of the proxy may have gone by another. */
-export function hasSeveralHosts({ rawHeaders }: IncomingMessage): boolean {
-  let hosts = 0;
-  for (let i = 0; i < rawHeaders.length; i += 2) {
-    if (rawHeaders[i]!.length === 4 && rawHeaders[i]!.toLowerCase() === 'host') hosts++;
-  }
-  return hosts > 1;
-}
-
 /** RFC 9110, section 7.2: a name or an address, and perhaps a port. */
 const HOST = /^(\[[\da-f:.]+\]|([\w.~!$&'()*+,;=-]|%[\da-f]{2})*)(:\d*)?$/i;
 
-export function hasMalformedHost({ headers: { host = '' } }: IncomingMessage): boolean {
+export function hasMalformedHost({ headers: { host = '' } }: RequestHead): boolean {
   return !HOST.test(host);
 }
 
 /** How many more hops may pass the request on (RFC 9110, section 7.6.2). Only these two methods count them. */
-export function forwardsLeft({ method, headers }: IncomingMessage): number {
+export function forwardsLeft({ method, headers }: RequestHead): number {
   const value = method === 'OPTIONS' || method === 'TRACE' ? String(headers['max-forwards']) : '';
   return /^\d+$/.test(value) ? Math.min(Number(value), Number.MAX_SAFE_INTEGER) : Infinity;
 }
 
-function countHop(headers: string[], request: IncomingMessage): void {
+function countHop(headers: string[], request: RequestHead): void {
   const left = forwardsLeft(request);
   const index = headers.findIndex((name, i) => i % 2 === 0 && name.toLowerCase() === 'max-forwards');
   if (index >= 0 && left < Infinity) headers[index + 1] = String(left - 1);

@@ -1,9 +1,9 @@
 /** Reads a request's tenant, or its key for affinity, from where the config says. */
-import type { IncomingMessage } from 'node:http';
 import { isIPv6 } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { converted, either, oneOf, OptionError, type Rule, section, text } from '../config/options.js';
 import { pathOf } from '../transport/http/server/classify.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 import { HEADER_NAME } from './match.js';
 import type { TrustedProxies } from './trusted-proxies.js';
 
@@ -14,7 +14,7 @@ interface Field {
 
 export type Source = Field | 'address' | 'certificate' | 'path';
 
-export type Reader = (request: IncomingMessage) => string | undefined;
+export type Reader = (request: RequestHead) => string | undefined;
 
 const FIELDS = converted(
   section<Field>({ header: text("a header's name", HEADER_NAME), cookie: text("a cookie's name", HEADER_NAME) }),

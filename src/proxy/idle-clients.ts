@@ -2,10 +2,12 @@
 import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Timer } from '../policy/clock.js';
-import { cutShort } from '../transport/http/forward/forward.js';
-import { answerPlainly } from '../transport/http/server/answers.js';
+import { cutShort } from '../transport/http/forward/http1.js';
 import type { ServerConnections } from '../transport/http/server/connections.js';
+import { Http1Downstream } from '../transport/http/server/http1/downstream.js';
+import { answerPlainly } from '../transport/http/server/reply.js';
 import { realClock } from '../runtime/clock.js';
+import type { IdleStreams } from './idle-streams.js';
 import type { Limits } from './limits.js';
 
 const MAX_SWEEP_MS = 1000;
@@ -22,9 +24,11 @@ export class IdleClients {
   readonly #connections: ServerConnections;
   readonly #stills = new WeakMap<Socket, Mark>();
   readonly #slows = new WeakMap<Socket, Mark>();
+  readonly #streams: IdleStreams;
   #timer: Timer | undefined;
 
-  constructor(connections: ServerConnections) {
+  constructor(connections: ServerConnections, streams: IdleStreams) {
+    this.#streams = streams;
     this.#connections = connections;
   }
 
@@ -35,6 +39,7 @@ export class IdleClients {
       // After a stall, timers fire before what has arrived is read.
       setImmediate(() => {
         this.#sweep(limits, realClock.now());
+        this.#streams.sweep(this.#connections.sessions.values(), limits, realClock.now());
         if (this.#timer === timer) this.enforce(limits);
       }),
     ));
@@ -52,7 +57,8 @@ export class IdleClients {
   }
 
   #sweep({ keepAliveMs, clientIdleMs }: Limits, now: number): void {
-    for (const [socket, { response, isUpgraded }] of this.#connections.open) {
+    for (const [socket, connection] of this.#connections.open) {
+      const { response, isUpgraded } = connection;
       const bytes = bytesOf(socket);
       const still = this.#stills.get(socket);
       const waits = response !== undefined && waitsForClient(response, socket);
@@ -63,7 +69,10 @@ export class IdleClients {
       else if (now - still.since < (response === undefined ? keepAliveMs : clientIdleMs)) continue;
       else if (response === undefined) socket.destroy();
       else if (response.headersSent) cutShort(response);
-      else answerPlainly(response, 408, 'the upload stood still', { connection: 'close' });
+      else
+        answerPlainly(new Http1Downstream(response.req, response, connection), 408, 'the upload stood still', {
+          connection: 'close',
+        });
     }
   }
 }

@@ -1,5 +1,6 @@
 /** One address that the proxy serves: a guard, whose handler is the relay to the clusters. */
 import type { Server } from 'node:http';
+import type { Http2Server } from 'node:http2';
 import type { Server as TlsServer } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { GuardSnapshot } from '../api/guard/core.js';
@@ -10,19 +11,23 @@ import { OptionError } from '../config/options.js';
 import { messageOf } from '../text/printable.js';
 import { Registration } from '../discovery/registration.js';
 import { Drain, type DrainReport, type DrainSettings } from '../guard/drain.js';
+import { Http1Forwarding } from '../transport/http/forward/http1.js';
+import { Http2Forwarding } from '../transport/http/forward/http2.js';
 import { type Classifier, createClassifier } from '../transport/http/server/classify.js';
 import { ServerConnections } from '../transport/http/server/connections.js';
 import type { Guarded } from '../transport/http/server/guarded.js';
-import { receive } from '../transport/http/server/receive.js';
+import { receive, receiveHttp1 } from '../transport/http/server/receive.js';
 import { realClock } from '../runtime/clock.js';
 import { EventLog } from '../telemetry/event-log.js';
 import { listen } from '../runtime/listen.js';
 import type { Role } from './config-rules.js';
 import { ConnectionLimit } from './connection-limit.js';
 import { ListenerCore } from './guard-core.js';
+import { createStreamServer } from './http2-server.js';
 import { readerOf } from './identity.js';
 import { IdleClients } from './idle-clients.js';
-import { applyLimits, resolveLimits } from './limits.js';
+import { IdleStreams } from './idle-streams.js';
+import { applyLimits, type Limits, resolveLimits } from './limits.js';
 import type { Log } from './log.js';
 import type { ListenerPlan } from './plan.js';
 import { Relay, type RelayHost } from './relay.js';
@@ -48,6 +53,7 @@ export class Listener implements Guarded, RelayHost {
   classifier!: Classifier;
 
   readonly #server: Server;
+  readonly #streamServer: Http2Server;
   readonly #idleClients: IdleClients;
   readonly #connectionLimit: ConnectionLimit;
   readonly #registration: Registration;
@@ -55,6 +61,7 @@ export class Listener implements Guarded, RelayHost {
   readonly #drainSettings: Required<DrainSettings>;
   /** Requests that came between `listen` and the first `follow`. */
   #early: (() => void)[] | undefined = [];
+  #limits: Limits;
   #draining: Promise<DrainReport> | undefined;
 
   constructor(plan: ListenerPlan, log: Log) {
@@ -62,15 +69,27 @@ export class Listener implements Guarded, RelayHost {
     this.log = log;
     this.address = plan.endpoint;
     this.#drainSettings = { ...plan.drain };
-    const limits = resolveLimits(plan.config);
-    const server = (this.#server = createListenerServer(plan.tls, limits, (request, response, awaitsContinue, head) => {
-      const relay = new Relay(this, request, awaitsContinue, head);
-      if (this.#early === undefined) receive(this, request, response, relay);
-      else this.#early.push(() => request.socket.destroyed || receive(this, request, response, relay));
-    }));
-    applyLimits(server, limits);
+    const limits = (this.#limits = resolveLimits(plan.config));
+    const server = (this.#server = createListenerServer(
+      plan.tls,
+      limits,
+      (request, response, awaitsContinue, head) => {
+        const relay = new Relay(this, new Http1Forwarding(response, awaitsContinue, head));
+        if (this.#early === undefined) receiveHttp1(this, request, response, relay);
+        else this.#early.push(() => request.socket.destroyed || receiveHttp1(this, request, response, relay));
+      },
+      (socket) => this.#streamServer.emit('connection', socket),
+    ));
     this.connections = new ServerConnections(server, () => realClock.now());
-    this.#idleClients = new IdleClients(this.connections);
+    this.#streamServer = createStreamServer(this.connections, (downstream) => {
+      const relay = new Relay(this, new Http2Forwarding(downstream, this.#limits.maxHeaderBytes));
+      if (this.#early === undefined) receive(this, downstream, relay);
+      else this.#early.push(() => downstream.isGone || receive(this, downstream, relay));
+    });
+    applyLimits(server, this.#streamServer, limits);
+    const onCut = (count: number): void =>
+      this.#warn('cut', `${count} streams that stood still were cut, to free memory`);
+    this.#idleClients = new IdleClients(this.connections, new IdleStreams(onCut));
     this.#connectionLimit = new ConnectionLimit(this.connections, this.#idleClients);
     this.#registration = new Registration(
       server,
@@ -127,9 +146,10 @@ export class Listener implements Guarded, RelayHost {
     for (const upstream of upstreams.values()) upstream.hold();
     for (const upstream of this.upstreams.values()) upstream.release();
     this.upstreams = upstreams;
-    applyLimits(this.#server, resolveLimits(config));
-    this.#connectionLimit.max = resolveLimits(config).maxConnections;
-    this.#idleClients.enforce(resolveLimits(config));
+    const limits = (this.#limits = resolveLimits(config));
+    applyLimits(this.#server, this.#streamServer, limits);
+    this.#connectionLimit.max = limits.maxConnections;
+    this.#idleClients.enforce(limits);
     Object.assign(this.#drainSettings, plan.drain);
     const tenant = config.tenant && readerOf(config.tenant, plan.trustedProxies);
     this.classifier = createClassifier({ exempt: config.exempt, tenant, trust: config.trust });

@@ -1,9 +1,10 @@
 /** Which requests a route or a class is about. */
-import { type IncomingMessage, METHODS } from 'node:http';
+import { METHODS } from 'node:http';
 import { ipv4Mistake } from '../config/ipv4.js';
 import { byName, converted, oneOrMore, OptionError, type Rule, type Rules, text } from '../config/options.js';
 import { coversMethod, literalMatcherOf, partsOf, type Routes, ROUTES_RULE } from '../config/routes.js';
 import { shown } from '../text/shown.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 
 /** Every key that is set must match, and within a key any one entry. */
 export interface Match {
@@ -14,7 +15,7 @@ export interface Match {
 }
 
 /** `path` is the request's, decoded. */
-export type Matcher = (request: IncomingMessage, path: string) => boolean;
+export type Matcher = (request: RequestHead, path: string) => boolean;
 
 const MAX_ENTRIES = 100;
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;

@@ -22,6 +22,8 @@ export interface UpstreamPlan {
   /** Whether an inbound listener leads to it. */
   readonly isApplication: boolean;
   readonly preserveHost: boolean;
+  /** Unless it is left to the default. */
+  readonly statedTimeoutMs: number | undefined;
 }
 
 export interface ListenerPlan extends CorePlan {
@@ -68,7 +70,8 @@ export function planProxy(config: Config, read: ReadFile): Plan {
 function httpNodes({ nodes }: ClusterConfig): readonly Address[] | undefined {
   const { addresses } = readNodes(nodes);
   const other = addresses?.find(({ http }) => http === undefined);
-  if (other !== undefined) throw new OptionError(['nodes'], `must be HTTP or HTTPS addresses, but ${other.id} is none`);
+  if (other !== undefined)
+    throw new OptionError(['nodes'], `must be http, https or h2c addresses, but ${other.id} is none`);
   return addresses;
 }
 
@@ -163,5 +166,6 @@ function planUpstream(name: string, config: ClusterConfig, isApplication: boolea
     cluster: { ...cluster, control, onlyHttp: true, verifiesFirst: cluster.verifiesFirst || isApplication },
     isApplication,
     preserveHost,
+    statedTimeoutMs: config.timeoutMs,
   };
 }

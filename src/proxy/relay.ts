@@ -1,25 +1,27 @@
 /** One request's way from a listener's guard to a cluster, and the proxy's own answer when no node gives one. */
-import type { IncomingMessage } from 'node:http';
 import { type Criticality, DEFAULT_CRITICALITY } from '../policy/criticality.js';
-import { type RefusalReason, RefusedError, TimeoutError } from '../policy/errors.js';
+import { RefusedError, TimeoutError } from '../policy/errors.js';
 import type { AdmissionSettings } from '../guard/admission.js';
 import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import type { Permit } from '../guard/request.js';
-import { cutShort, discardRest, forward, type Passage } from '../transport/http/forward/forward.js';
+import { GRPC_TIMEOUT, readGrpcTimeoutMs } from '../transport/grpc/wire.js';
+import type { Forwarding, Passage } from '../transport/http/forward/passage.js';
+import type { Receiver } from '../transport/http/client/receiver.js';
 import type { AttemptWatcher } from '../transport/http/client/request.js';
-import { answerPlainly } from '../transport/http/server/answers.js';
+import { withoutHeader } from '../transport/http/hop-by-hop.js';
 import { pathOf } from '../transport/http/server/classify.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 import type { Application } from '../transport/http/server/guarded.js';
-import type { Reply, WireRefusal } from '../transport/http/server/reply.js';
-import { isCallersMistake } from '../transport/http/client/transfer.js';
-import type { DispatchOptions, Handler } from '../transport/http/client/undici.js';
+import type { Reply } from '../transport/http/server/reply.js';
+import { isCallersMistake, type WireRequest } from '../transport/http/client/transfer.js';
 import { realClock } from '../runtime/clock.js';
 import { CRITICALITY } from '../transport/wire.js';
-import { answerWithFallback } from './fallback.js';
-import { forwardsLeft, hasMalformedHost, hasSeveralHosts, headersForNode } from './headers.js';
+import { answerWithFallback, type Fallback } from './fallback.js';
+import { forwardsLeft, hasMalformedHost, headersForNode } from './headers.js';
 import { messageOf } from '../text/printable.js';
 import type { Log } from './log.js';
+import { answerOurselves, OVERLOADED, refusalOnWire, UNAVAILABLE } from './own-answers.js';
 import type { ListenerPlan } from './plan.js';
 import type { Matched, ProxyRoute, Router } from './router.js';
 import type { Upstream } from './upstream.js';
@@ -35,30 +37,22 @@ export interface RelayHost {
   readonly uploaders: Set<string | undefined>;
 }
 
-const OVERLOADED: WireRefusal = { reason: 'overloaded', retryAfterMs: 1000 };
-const UNAVAILABLE: WireRefusal = { reason: 'unavailable', retryAfterMs: 1000 };
-/** A node's `draining` or `tripped` is not passed on as such: the caller would take it to be about the proxy. */
-const ON_THE_WIRE: Partial<Record<RefusalReason, WireRefusal>> = {
-  throttled: OVERLOADED,
-  busy: OVERLOADED,
-  'queue-full': OVERLOADED,
-  overloaded: OVERLOADED,
-  degraded: { reason: 'degraded', retryAfterMs: 1000 },
-  expired: { reason: 'expired' },
-};
 const PARENT_SEGMENT = /([/\\]|%2f)\.\.($|[/\\;]|%2f)/i;
 /** A client that hangs up sooner than this never meant to wait for an answer. */
 const MIN_PATIENCE_MS = 50;
 /** Each holds a connection, to an application that may be frozen. */
 const MAX_ORPHANS = 100;
+/** A gRPC deadline that is further off than this stands for none. */
+const MAX_GRPC_WAIT_MS = 86_400_000;
 const MAX_LOGGED_PATH = 200;
 
 export class Relay implements Application, Passage, AttemptWatcher {
   readonly via = 'weirgate';
   readonly #host: RelayHost;
-  readonly #request: IncomingMessage;
-  readonly #awaitsContinue: boolean;
-  readonly #upgradeHead: Buffer | undefined;
+  readonly #forwarding: Forwarding;
+  readonly #request: RequestHead;
+  /** Set for a gRPC call. `Infinity` if it has no deadline. */
+  readonly #grpcTimeoutMs: number | undefined;
   #lastMatch: { readonly router: Router; readonly claim: unknown; readonly matched: Matched } | undefined;
   // These are set by `handle`.
   #reply!: Reply;
@@ -71,11 +65,12 @@ export class Relay implements Application, Passage, AttemptWatcher {
   #waitLeftMs: number | undefined;
   #isUnsent = false;
 
-  constructor(host: RelayHost, request: IncomingMessage, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
+  constructor(host: RelayHost, forwarding: Forwarding) {
+    const { request, isGrpc } = forwarding;
     this.#host = host;
+    this.#forwarding = forwarding;
     this.#request = request;
-    this.#awaitsContinue = awaitsContinue;
-    this.#upgradeHead = upgradeHead;
+    if (isGrpc) this.#grpcTimeoutMs = readGrpcTimeoutMs(request.headers[GRPC_TIMEOUT] as string) ?? Infinity;
   }
 
   /** A request is matched once. It is matched again after a reload, or once a claim that it may not make is gone. */
@@ -97,30 +92,24 @@ export class Relay implements Application, Passage, AttemptWatcher {
   }
 
   turnDown(reply: Reply, refusal: Refusal): void {
-    const { route } = this.#matched;
-    discardRest(this.#request);
-    if (typeof route !== 'object' || route.fallback === undefined) return reply.refuse(refusal);
+    const fallback = this.#fallbackOf(this.#matched.route);
+    this.#forwarding.discardRest();
+    if (fallback === undefined) return reply.refuse(refusal);
     if (refusal.reason === 'tripped') reply.excuse = 'tripped';
-    answerWithFallback(reply, route.fallback);
+    answerWithFallback(reply, fallback);
   }
 
   handle(reply: Reply, permit: Permit): void {
     this.#reply = reply;
     this.#permit = permit;
     const request = this.#request;
-    const coding = request.headers['transfer-encoding'];
+    if (request.method === 'CONNECT') return this.#reject(405, 'this is no forward proxy');
     if (!request.url!.startsWith('/')) return this.#reject(400, 'the target must be a path');
-    if (hasSeveralHosts(request)) return this.#reject(400, 'more than one Host');
+    const fault = this.#forwarding.fault();
+    if (fault !== undefined) return this.#reject(fault.status, fault.words);
     if (hasMalformedHost(request)) return this.#reject(400, 'the Host is malformed');
-    // RFC 9112, section 6.1: whatever stands in front of us may have seen another end of this request.
-    if (coding !== undefined && request.httpVersionMinor === 0) {
-      reply.response.shouldKeepAlive = false;
-      return this.#reject(400, 'HTTP/1.0 has no transfer codings');
-    }
     if (forwardsLeft(request) === 0)
       return this.#reject(request.method === 'OPTIONS' ? 200 : 501, 'this is the last hop');
-    // Node takes off only the chunks, and the node would not be told of the other codings.
-    if (coding !== undefined && coding.toLowerCase() !== 'chunked') return this.#reject(501, 'unknown transfer coding');
     const { route } = this.#matched;
     if (route === undefined) return this.#reject(404, 'no route');
     if (route === 'ambiguous') return this.#reject(400, 'the path is ambiguous');
@@ -134,24 +123,26 @@ export class Relay implements Application, Passage, AttemptWatcher {
     const { maxWaitMs, observeOnly } = this.#host.core.pipeline.settings;
     this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - waitedMs);
     if (maxWaitMs !== undefined && !observeOnly) this.#waitLeftMs = maxWaitMs - waitedMs;
-    const { response } = reply;
-    if (!request.complete) {
+    if (!reply.downstream.isComplete) {
       // Its call may begin only when its body has come, and a reload must not close the cluster before then.
       upstream.hold();
-      response.once('close', upstream.release);
+      this.#forwarding.onceOver(upstream.release);
       // A node may answer before it has read the body.
-      reply.outlastUpload();
+      reply.downstream.outlastUpload();
     }
-    if (this.#awaitsContinue) response.writeContinue();
     this.#isUnsent = true;
-    forward(request, response, this, this.#upgradeHead);
+    this.#forwarding.forward(this);
   }
 
-  dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void {
+  dispatch(options: WireRequest, receiver: Receiver): void {
     const { idempotent, keyOf } = this.#route;
-    const { http, preserveHost } = this.#upstream;
-    options.headers = headersForNode(options.headers, this.#request, this.#host.plan);
-    if (preserveHost) options.hostHeader = this.#request.headers.host;
+    const { http, plan } = this.#upstream;
+    const grpcTimeoutMs = this.#grpcTimeoutMs;
+    // Each attempt says what is left of it.
+    const given =
+      (grpcTimeoutMs ?? Infinity) < Infinity ? withoutHeader(options.headers, GRPC_TIMEOUT) : options.headers;
+    options.headers = headersForNode(given, this.#request, this.#host.plan);
+    if (plan.preserveHost) options.hostHeader = this.#request.headers.host;
     // To claim the default would cap a route that the node itself holds to be more critical.
     const { criticality, tenant, deadline: trusted } = this.#permit.context;
     const deadline = this.#permit.callersDeadline;
@@ -165,14 +156,16 @@ export class Relay implements Application, Passage, AttemptWatcher {
       isAnswered: false,
       isClosed: false,
     };
-    http.dispatch(options, handler, {
+    http.dispatch(options, receiver, {
       timeoutMs: this.#timeLeftMs,
       maxWaitMs: this.#waitLeftMs,
       idempotent,
       key: keyOf?.(this.#request),
       serves,
       watcher: this,
-      client: this.#request.socket,
+      client: this.#forwarding.client,
+      grpcDeadline: grpcTimeoutMs === undefined ? undefined : this.#permit.arrivedAt + grpcTimeoutMs,
+      mayStream: grpcTimeoutMs !== undefined && this.#statedTimeoutMsOf(this.#route) === undefined,
     });
   }
 
@@ -190,7 +183,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
 
   onSent(): void {
     this.#isUnsent = false;
-    this.#reply.connection.hangUp.reconsider();
+    this.#reply.downstream.reconsiderHangUp();
   }
 
   /** An application is stopped after the drain, so that must wait for its handlers, whatever became of their clients. */
@@ -205,63 +198,74 @@ export class Relay implements Application, Passage, AttemptWatcher {
     const { remoteAddress } = this.#request.socket;
     if (uploaders.has(remoteAddress)) return true;
     uploaders.add(remoteAddress);
-    this.#reply.response.once('close', () => uploaders.delete(remoteAddress));
+    this.#forwarding.onceOver(() => uploaders.delete(remoteAddress));
     return false;
   }
 
   onError(error: Error): void {
-    const { response } = this.#reply;
-    if (this.#request.socket.destroyed) return this.#permit.settle('ignored');
-    if (response.headersSent) {
+    if (this.#forwarding.isGone) return this.#permit.settle('ignored');
+    if (this.#reply.downstream.hasAnswered) {
       this.#log('broken-body', 'was cut short', error);
-      return cutShort(response);
+      return this.#forwarding.cutShort();
     }
     if (error instanceof RefusedError) this.#onRefused(error);
     else if (error instanceof TimeoutError) this.#onTimeout(error);
     else if (isCallersMistake(error)) return this.#reject(400, 'the request cannot be passed on');
     else this.#fail(502, 'the node gave no valid answer', error);
-    discardRest(this.#request);
+    this.#forwarding.discardRest();
   }
 
-  #timeoutMsOf({ timeoutMs, cluster }: ProxyRoute): number {
-    return timeoutMs ?? this.#host.upstreams.get(cluster)!.timeoutMs;
+  #timeoutMsOf(route: ProxyRoute): number {
+    return this.#statedTimeoutMsOf(route) ?? this.#host.upstreams.get(route.cluster)!.timeoutMs;
+  }
+
+  /** A gRPC call's deadline replaces the default. With neither, the default bounds only its wait for a node. */
+  #statedTimeoutMsOf({ timeoutMs, cluster }: ProxyRoute): number | undefined {
+    const stated = timeoutMs ?? this.#host.upstreams.get(cluster)!.plan.statedTimeoutMs;
+    return stated ?? (this.#grpcTimeoutMs! <= MAX_GRPC_WAIT_MS ? this.#grpcTimeoutMs : undefined);
+  }
+
+  /** A fixed body is no gRPC message. */
+  #fallbackOf(route: Matched['route']): Fallback | undefined {
+    return typeof route === 'object' && !this.#forwarding.isGrpc ? route.fallback : undefined;
+  }
+
+  /** The client's own deadline is the shorter, and one client's haste must not count against the server. */
+  get #isHasty(): boolean {
+    const { callersDeadline, arrivedAt } = this.#permit;
+    return Math.round(callersDeadline - arrivedAt) < (this.#route.timeoutMs ?? this.#upstream.timeoutMs);
   }
 
   #onRefused(error: RefusedError): void {
     const reply = this.#reply;
-    const refusal = ON_THE_WIRE[error.reason] ?? UNAVAILABLE;
-    const wasHasty =
-      error.reason === 'busy' && this.#permit.callersDeadline < this.#permit.arrivedAt + this.#timeLeftMs;
+    const refusal = refusalOnWire(error.reason);
+    const wasHasty = error.reason === 'busy' && this.#isHasty;
     if (refusal.reason === 'expired' || wasHasty) this.#permit.settle('ignored');
     else if (refusal === OVERLOADED) this.#permit.settle('overloaded');
     // With its application gone this address is of no use, and callers should hear so before their next heartbeat.
     if (refusal === UNAVAILABLE && this.#host.plan.role === 'inbound') reply.excuse = 'tripped';
     this.#log('refused', 'was refused', error);
-    if (this.#route.fallback === undefined) reply.refuse(refusal);
-    else answerWithFallback(reply, this.#route.fallback);
+    const fallback = this.#fallbackOf(this.#route);
+    if (fallback === undefined) reply.refuse(refusal);
+    else answerWithFallback(reply, fallback);
   }
 
   #onTimeout(error: TimeoutError): void {
-    // The client's own deadline was the shorter, and one client's haste must not count against the server.
-    if (Math.round(error.timeoutMs) < Math.round(this.#timeLeftMs)) this.#permit.settle('ignored');
+    if (this.#isHasty) this.#permit.settle('ignored');
     this.#fail(504, 'no answer in time', error);
   }
 
   #fail(status: 502 | 504, words: string, error: Error): void {
     this.#log(status === 504 ? 'timeout' : 'failed', 'failed', error);
-    if (this.#route.fallback === undefined) this.#answer(status, words);
-    else answerWithFallback(this.#reply, this.#route.fallback);
+    const fallback = this.#fallbackOf(this.#route);
+    if (fallback === undefined) answerOurselves(this.#reply.downstream, status, words);
+    else answerWithFallback(this.#reply, fallback);
   }
 
   #reject(status: number, words: string): void {
     this.#permit.settle('ignored');
-    this.#answer(status, words);
-    discardRest(this.#request);
-  }
-
-  #answer(status: number, words: string): void {
-    this.#reply.outlastUpload();
-    answerPlainly(this.#reply.response, status, words, {});
+    answerOurselves(this.#reply.downstream, status, words);
+    this.#forwarding.discardRest();
   }
 
   /** The query is left out, since it may hold secrets. */

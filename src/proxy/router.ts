@@ -1,9 +1,9 @@
 /** Finds a request's route and its criticality. The first entry that matches decides. */
-import type { IncomingMessage } from 'node:http';
 import type { Criticality } from '../policy/criticality.js';
 import { OptionError } from '../config/options.js';
 import { isAmbiguous, tidied } from '../config/routes.js';
 import { pathOf } from '../transport/http/server/classify.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 import type { ClassConfig, ListenerConfig, RouteConfig } from './config-rules.js';
 import { type Reader, readerOf } from './identity.js';
 import { type Matcher, matcherFor } from './match.js';
@@ -41,7 +41,7 @@ export class Router {
     this.clusters = [...new Set([usual ?? [], this.#routes.map(({ cluster }) => cluster)].flat())];
   }
 
-  match(request: IncomingMessage): Matched {
+  match(request: RequestHead): Matched {
     const route = firstMatch(this.#routes, request);
     const found = firstMatch(this.#classes, request) ?? route;
     return { route: route ?? this.#otherwise, criticality: found === 'ambiguous' ? undefined : found?.criticality };
@@ -49,7 +49,7 @@ export class Router {
 }
 
 /** A node may or may not tidy a path such as `/public/../admin`. If that decides the match, there is no safe choice. */
-function firstMatch<Entry>(table: Table<Entry>, request: IncomingMessage): Entry | 'ambiguous' | undefined {
+function firstMatch<Entry>(table: Table<Entry>, request: RequestHead): Entry | 'ambiguous' | undefined {
   if (table.length === 0) return undefined;
   const find = (path: string): Entry | undefined => table.find(({ matches }) => matches(request, path));
   const path = pathOf(request);

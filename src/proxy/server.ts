@@ -1,10 +1,12 @@
-/** A listener's HTTP server. It hands on requests of every kind in one form, and one at a time for each connection. */
+/** A listener's server. It hands on HTTP/1.1 requests of every kind in one form, one at a time for each connection. */
 import { createServer, IncomingMessage, METHODS, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { hasBody, responseToUpgrade } from '../transport/http/forward/forward.js';
+import { hasBody, responseToUpgrade } from '../transport/http/forward/http1.js';
 import type { TlsOptions } from '../transport/http/client/options.js';
 import type { Limits } from './limits.js';
+import { divertHttp2 } from './versions.js';
 
 export type OnRequest = (
   request: IncomingMessage,
@@ -36,7 +38,12 @@ class ProxiedRequest extends IncomingMessage {
   }
 }
 
-export function createListenerServer(tls: TlsOptions | undefined, limits: Limits, onRequest: OnRequest): Server {
+export function createListenerServer(
+  tls: TlsOptions | undefined,
+  limits: Limits,
+  onRequest: OnRequest,
+  toHttp2: (socket: Socket) => void,
+): Server {
   const options = {
     IncomingMessage: ProxiedRequest,
     connectionsCheckingInterval: 500,
@@ -44,11 +51,12 @@ export function createListenerServer(tls: TlsOptions | undefined, limits: Limits
     keepAlive: true,
     keepAliveInitialDelay: 60_000,
   };
-  const clientCertificates = { requestCert: tls?.ca !== undefined, rejectUnauthorized: true };
+  const handshake = { requestCert: tls?.ca !== undefined, rejectUnauthorized: true, ALPNProtocols: ['h2', 'http/1.1'] };
   const server =
     tls === undefined
       ? createServer(options)
-      : createTlsServer({ ...options, ...tls, ...clientCertificates, handshakeTimeout: limits.headersTimeoutMs });
+      : createTlsServer({ ...options, ...tls, ...handshake, handshakeTimeout: limits.headersTimeoutMs });
+  divertHttp2(server, toHttp2);
 
   const pipelined = new WeakMap<object, number>();
   const begin: OnRequest = (request, response, awaitsContinue, upgradeHead) => {

@@ -1,10 +1,10 @@
 /** The peers whose word on a request's client is believed. */
-import type { IncomingMessage } from 'node:http';
 import { BlockList, isIP, type Socket } from 'node:net';
 import { didYouMean } from '../text/did-you-mean.js';
 import { converted, oneOrMore, OptionError, type Rule, text } from '../config/options.js';
 import { shown } from '../text/shown.js';
 import { plainAddress } from '../transport/wire.js';
+import type { RequestHead } from '../transport/http/server/downstream.js';
 
 const NAMED = new Map([
   ['loopback', ['127.0.0.0/8', '::1']],
@@ -52,7 +52,7 @@ export class TrustedProxies {
   }
 
   /** The last address on its way that is no trusted proxy's. Whatever stands before that, the client may have made up. */
-  clientOf({ socket, headers }: IncomingMessage): string {
+  clientOf({ socket, headers }: RequestHead): string {
     let client = plainAddress(socket.remoteAddress ?? '');
     const hops = this.has(socket) ? String(headers['x-forwarded-for'] ?? '').split(',') : [];
     for (const hop of hops.slice(-MAX_HOPS).reverse()) {

@@ -11,7 +11,7 @@ import type { UpstreamPlan } from './plan.js';
 
 export class Upstream {
   readonly engine: ClusterEngine;
-  preserveHost: boolean;
+  plan: UpstreamPlan;
   readonly #protocol: HttpProtocol;
   #holders = 1;
 
@@ -19,7 +19,7 @@ export class Upstream {
   constructor(name: string, plan: UpstreamPlan, log: Log) {
     this.#protocol = new HttpProtocol(plan.cluster, RelayedRedirects);
     this.engine = new ClusterEngine(plan.cluster, this.#protocol);
-    this.preserveHost = plan.preserveHost;
+    this.plan = plan;
     // An application usually starts after its proxy, and that is no alarm.
     let isAwaited = plan.isApplication;
     this.engine.events.onChange = (change) => {
@@ -52,7 +52,7 @@ export class Upstream {
 
   follow(plan: UpstreamPlan): void {
     this.engine.follow(plan.cluster);
-    this.preserveHost = plan.preserveHost;
+    this.plan = plan;
   }
 
   hold(): void {

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
 import { createGuard } from '../../src/index.js';
-import { reset } from '../../src/transport/http/server/connection.js';
+import { reset } from '../../src/transport/http/server/http1/connection.js';
 import { until } from '../support/wait.mjs';
 import { answersIn, connect, head, NOTICE, REFUSAL, send } from './support/clients.mjs';
 import { connectionsOf, guarded, holding, listen, NOTHING_CUT, noticeOf, READY } from './support/servers.mjs';

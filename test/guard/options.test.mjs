@@ -1,5 +1,4 @@
 import http from 'node:http';
-import http2 from 'node:http2';
 import net from 'node:net';
 import express from 'express';
 import { describe, expect, it } from 'vitest';
@@ -11,9 +10,8 @@ describe('createGuard', () => {
     ['options', () => ({ drainOn: ['SIGTERM'] })],
     ['an Express application', express],
     ['a TCP server', net.createServer],
-    ['an HTTP/2 server', http2.createServer],
   ])('says where to find the server when it is given %s', ([, make]) => {
-    expect(() => createGuard(make())).toThrow(/needs a node:http or node:https server.*app\.listen\(\)/);
+    expect(() => createGuard(make())).toThrow(/needs a node:http, node:https or node:http2 server.*app\.listen\(\)/);
   });
 
   it('refuses a second guard on one server', () => {

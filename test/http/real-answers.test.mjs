@@ -1,7 +1,7 @@
 import { request } from 'node:http';
 import { Readable } from 'node:stream';
 import { describe, expect } from 'vitest';
-import { IdleLimit } from '../../src/transport/http/client/idle-limit.js';
+import { IdleLimit } from '../../src/transport/http/client/http1/idle-limit.js';
 import { CLIENTS, ENTRY_POINTS, readFrom, resultOf } from '../support/clients.mjs';
 import { answer, hang, ok, sequence } from '../support/nodes.mjs';
 import { it, tally } from '../support/rig.mjs';

@@ -18,7 +18,10 @@ import { ENGINE_RULES, type EngineOptions, planCluster } from './plan.js';
 import { withComponent } from '../component.js';
 import { sleep } from '../../runtime/timers.js';
 
-export interface GrpcClusterOptions extends Omit<EngineOptions, 'heartbeat' | 'tls' | 'egressProxy' | 'bodyIdleMs'> {
+export interface GrpcClusterOptions extends Omit<
+  EngineOptions,
+  'heartbeat' | 'tls' | 'http2' | 'egressProxy' | 'bodyIdleMs'
+> {
   /** By default, TLS with the system's authorities for `https://` nodes, and none for the others. */
   credentials?: ChannelCredentials;
   /** For each node's channel. It cannot hold a service config. By default, none. */

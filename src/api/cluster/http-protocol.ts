@@ -20,7 +20,7 @@ export class HttpProtocol implements Protocol {
 
   constructor(plan: ClusterPlan, redirects: typeof Redirects = Redirects) {
     this.#plan = plan;
-    this.#pools = new Pools(plan.dial);
+    this.#pools = new Pools(plan);
     this.#Redirects = redirects;
   }
 
@@ -29,7 +29,7 @@ export class HttpProtocol implements Protocol {
   }
 
   follow(plan: ClusterPlan): void {
-    if (!isDeepStrictEqual(plan.dialing, this.#plan.dialing)) this.#pools.setDial(plan.dial);
+    if (!isDeepStrictEqual(plan.dialing, this.#plan.dialing)) this.#pools.setDialing(plan);
     this.#plan = plan;
     this.client.settings = plan.http;
   }
@@ -48,7 +48,7 @@ export class HttpProtocol implements Protocol {
   }
 
   onOut(node: Node): void {
-    this.#pools.closeIdle(node);
+    this.#pools.noteOut(node);
   }
 
   /** For once the calls have ended. Their bodies get one more timeout. */

@@ -49,7 +49,8 @@ export interface ClusterPlan {
   readonly verifiesFirst: boolean;
   readonly connectTimeoutMs: number;
   readonly dial: Dial;
-  /** All that `dial` was made from. */
+  readonly offersHttp2: boolean;
+  /** All that decides how connections are made. */
   readonly dialing: unknown;
 }
 
@@ -100,6 +101,7 @@ export function planCluster(given: EngineOptions): ClusterPlan {
     verifiesFirst: heartbeat !== false && heartbeat.service !== undefined,
     connectTimeoutMs,
     dial,
-    dialing: [given.tls, given.egressProxy, connectTimeoutMs],
+    offersHttp2: given.http2 ?? true,
+    dialing: [given.tls, given.egressProxy, connectTimeoutMs, given.http2 ?? true],
   };
 }

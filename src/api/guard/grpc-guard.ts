@@ -4,7 +4,7 @@ import { matcherOf, type Routes, ROUTES_RULE } from '../../config/routes.js';
 import { serveHealth } from '../../transport/grpc/health.js';
 import { type GrpcGuarded, interceptorFor } from '../../transport/grpc/server/interceptor.js';
 import { drainable, GuardedServer } from '../../transport/grpc/server/server.js';
-import { textIn } from '../../transport/grpc/statuses.js';
+import { textIn } from '../../transport/grpc/metadata.js';
 import { classified, type ClassifyHooks, hookRules, isTrusted, tenantOf } from '../../transport/classify.js';
 import { CRITICALITY, TENANT } from '../../transport/wire.js';
 import { type Guard, Lifecycle, LIFE_RULES, type LifeOptions } from './lifecycle.js';

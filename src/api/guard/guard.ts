@@ -1,21 +1,28 @@
-import { Server as HttpServer } from 'node:http';
+import { type IncomingMessage, Server as HttpServer } from 'node:http';
 import { Server as HttpsServer } from 'node:https';
+import { Server as NetServer } from 'node:net';
 import { section } from '../../config/options.js';
+import { speaksHttp2 } from '../../transport/http/http2.js';
 import { CLASSIFY_RULES, type ClassifyOptions, createClassifier } from '../../transport/http/server/classify.js';
-import { ServerConnections } from '../../transport/http/server/connections.js';
-import { guardServer } from '../../transport/http/server/guard.js';
+import { type AnyServer, ServerConnections } from '../../transport/http/server/connections.js';
+import type { RequestHead } from '../../transport/http/server/downstream.js';
+import { guardRequests } from '../../transport/http/server/http1/guard.js';
+import { guardStreams } from '../../transport/http/server/http2/guard.js';
 import { watchForSiblings } from '../../transport/http/server/siblings.js';
 import { realClock } from '../../runtime/clock.js';
 import { type Guard, Lifecycle, LIFE_RULES, type LifeOptions } from './lifecycle.js';
 
-export interface GuardOptions extends ClassifyOptions, LifeOptions {}
+/** `Request` is what the hooks are shown. */
+export interface GuardOptions<Request = IncomingMessage> extends ClassifyOptions<Request>, LifeOptions {}
 
-const OPTIONS = section<GuardOptions>({ ...LIFE_RULES, ...CLASSIFY_RULES });
+const OPTIONS = section<GuardOptions<RequestHead>>({ ...LIFE_RULES, ...CLASSIFY_RULES });
 
 const GUARDED = Symbol.for('weirgate.guarded');
 
 /** The serving side: keeps a server serving under overload, and lets it leave without losing a call. */
-export function createGuard(server: HttpServer | HttpsServer, options: GuardOptions = {}): Guard {
+export function createGuard(server: HttpServer | HttpsServer, options?: GuardOptions): Guard;
+export function createGuard(server: AnyServer | HttpsServer, options?: GuardOptions<RequestHead>): Guard;
+export function createGuard(server: AnyServer, options: GuardOptions<never> = {}): Guard {
   requireUnguardedServer(server);
   const given = OPTIONS.read(options, []);
   const connections = new ServerConnections(server, () => realClock.now());
@@ -24,21 +31,29 @@ export function createGuard(server: HttpServer | HttpsServer, options: GuardOpti
   const classifier = createClassifier(given);
   Object.defineProperty(server, GUARDED, { value: true });
   const guarded = { drain, connections, core, classifier, passesContext: given.context ?? true, isStarting };
-  const protect = (each: HttpServer): void => {
-    guardServer(each, guarded);
+  const protect = (each: NetServer): void => {
+    guardRequests(each, guarded);
+    if (speaksHttp2(each)) guardStreams(each, guarded);
     each.on('connection', () => core.noteConnection());
   };
   protect(server);
-  watchForSiblings(server, (sibling) => GUARDED in sibling || (connections.add(sibling) && protect(sibling)));
+  watchForSiblings(
+    server,
+    (sibling) => GUARDED in sibling || (connections.add(sibling as AnyServer) && protect(sibling)),
+  );
   server.on('listening', () => life.start()).on('close', () => life.stop());
   life.start();
   return life.guard;
 }
 
 function requireUnguardedServer(server: unknown): void {
-  if (!(server instanceof HttpServer || server instanceof HttpsServer)) {
+  if (!(
+    server instanceof HttpServer ||
+    server instanceof HttpsServer ||
+    (server instanceof NetServer && speaksHttp2(server))
+  )) {
     throw new TypeError(
-      'createGuard needs a node:http or node:https server. With Express or Koa that is what app.listen() returns, ' +
+      'createGuard needs a node:http, node:https or node:http2 server. With Express or Koa that is what app.listen() returns, ' +
         'with Fastify app.server, with Hono what serve() returns, and with Nest app.getHttpServer()',
     );
   }

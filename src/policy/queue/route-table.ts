@@ -50,6 +50,11 @@ export class RouteTable<P extends Entry> {
     return entry;
   }
 
+  /** A gRPC route is the method's whole path. */
+  forMethod(path: string, now: number): P {
+    return this.named(path.length > MAX_PATH ? undefined : path, now);
+  }
+
   #add(name: string, now: number): P {
     if (this.#byName.size >= MAX_ROUTES) this.#prune(now);
     if (this.#byName.size >= MAX_ROUTES) return this.rest;

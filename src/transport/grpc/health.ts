@@ -1,25 +1,17 @@
 /** `grpc.health.v1`, from both sides. Its two messages have one field each, which is not worth a protobuf library. */
-import type {
-  Metadata,
-  ServerUnaryCall,
-  ServerWritableStream,
-  sendUnaryData,
-  Server,
-  StatusObject,
-} from '@grpc/grpc-js';
+import type { Metadata, ServerUnaryCall, ServerWritableStream, sendUnaryData, Server } from '@grpc/grpc-js';
 import type { OnPulse, Pulse } from '../../cluster/nodes/heartbeats.js';
 import type { Node } from '../../cluster/nodes/node.js';
 import { isOwnShortage } from '../../runtime/descriptors.js';
 import { bareValue, SERVICE, serviceOnWire, STATE } from '../wire.js';
 import type { Channels } from './client/channels.js';
 import { grpc } from './peer.js';
-import { textIn, withOwnFields } from './statuses.js';
+import { textIn, withOwnFields } from './metadata.js';
+import { HEALTH, HEALTH_CHECK, HEALTH_SERVICE, healthAnswer, pulseOfHealth } from './wire.js';
 
-export const HEALTH_SERVICE = '/grpc.health.v1.Health/';
-
-const [SERVING, NOT_SERVING, SERVICE_UNKNOWN] = [1, 2, 3];
-/** Field 1, as a number and as text. */
-const [STATUS_TAG, NAME_TAG] = [0x08, 0x0a];
+const { SERVING, NOT_SERVING, SERVICE_UNKNOWN } = HEALTH;
+/** Field 1, as text. */
+const NAME_TAG = 0x0a;
 const WATCH_POLL_MS = 100;
 
 /** Not a bare name: grpc-js takes an empty string for a request that never came. */
@@ -86,27 +78,27 @@ export function serveHealth(server: Server, subject: Healthy): () => void {
     watches.clear();
   }
 
-  const write = (status: number): Buffer => Buffer.of(STATUS_TAG, status);
-  server.register(`${HEALTH_SERVICE}Check`, check, write, readName, 'unary');
-  server.register(`${HEALTH_SERVICE}Watch`, watch, write, readName, 'serverStream');
+  server.register(HEALTH_CHECK, check, healthAnswer, readName, 'unary');
+  server.register(`${HEALTH_SERVICE}Watch`, watch, healthAnswer, readName, 'serverStream');
   return endWatches;
 }
 
 /** A heartbeat. `service` is the name that the node's guard must give. */
 export function askHealth(channels: Channels, node: Node, service: string | undefined, done: OnPulse): () => void {
   const link = channels.take(node, false);
-  const call = link.channel.createCall(`${HEALTH_SERVICE}Check`, Infinity, null, null, null);
+  const call = link.channel.createCall(HEALTH_CHECK, Infinity, null, null, null);
   let isServing = false;
   let isGivenUp = false;
   call.start(new grpc.Metadata(), {
     onReceiveMetadata: () => {},
     onReceiveMessage: (message: Buffer) => {
-      isServing = message[0] === STATUS_TAG && message[1] === SERVING;
+      isServing = message.subarray(0, 2).equals(healthAnswer(SERVING));
       call.startRead();
     },
     onReceiveStatus: (status) => {
       const unsent = (): Pulse => (isOwnShortage(link.faultOf(status.details)) ? 'unasked' : 'unreachable');
-      const pulse = link.wasUnsent(call, status) ? unsent() : pulseOf(status, isServing, service);
+      const field = (name: string): string | undefined => textIn(status.metadata, name);
+      const pulse = link.wasUnsent(call, status) ? unsent() : pulseOfHealth(status.code, isServing, field, service);
       link.release();
       // A connection that was never made, or leads to a process that is leaving, is of no use to the next.
       if (isGivenUp || (pulse !== 'ready' && pulse !== 'unguarded')) link.retire();
@@ -124,17 +116,6 @@ export function askHealth(channels: Channels, node: Node, service: string | unde
     isGivenUp = true;
     call.cancelWithStatus(grpc.status.CANCELLED, 'The heartbeat was given up');
   };
-}
-
-function pulseOf({ code, metadata }: StatusObject, isServing: boolean, service: string | undefined): Pulse {
-  const { OK, UNAVAILABLE, CANCELLED } = grpc.status;
-  if (code === UNAVAILABLE || code === CANCELLED) return 'lost';
-  const name = nameIn(metadata);
-  if (service !== undefined && name !== serviceOnWire(service)) return 'other-service';
-  // Any other status, such as UNIMPLEMENTED, comes from a server that is alive.
-  if (code !== OK) return 'unguarded';
-  if (isServing) return 'ready';
-  return name === undefined ? 'unready' : textIn(metadata, STATE) === 'draining' ? 'draining' : 'starting';
 }
 
 function nameIn(metadata: Metadata): string | undefined {

@@ -46,3 +46,7 @@ export function withoutHeader(headers: string[], lowerCaseName: string): string[
 export function onlyHeader(headers: readonly string[], lowerCaseName: string): string[] {
   return headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() === lowerCaseName);
 }
+
+/** As HTTP/1.1 writes them. */
+export const asLines = (headers: readonly string[]): string =>
+  headers.map((part, i) => (i % 2 === 0 ? `${part}: ` : `${part}\r\n`)).join('');

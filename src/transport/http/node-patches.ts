@@ -2,18 +2,23 @@
  * Every method of Node's that we replace, because Node has no hook for what we need. Each patch is on one object, never
  * on a prototype. When a new major of Node comes out, this is the file to check.
  */
-import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
+import type { EventEmitter } from 'node:events';
+import type { ServerResponse } from 'node:http';
+import type { Http2Session, Http2Stream, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { Server, Socket } from 'node:net';
+import type { Readable, Writable } from 'node:stream';
+import { asLines } from './hop-by-hop.js';
+import { asFields } from './http2.js';
 
 type Emit = (event: string, ...args: unknown[]) => boolean;
 
 /** Gets each event before any listener, whoever added that and when. */
 export function interceptEvents(
-  server: Server,
+  emitter: EventEmitter,
   intercept: (emit: Emit, event: string, args: unknown[]) => boolean,
 ): void {
-  const emit = server.emit.bind(server) as Emit;
-  server.emit = (event: string, ...args: unknown[]) => intercept(emit, event, args);
+  const emit = emitter.emit.bind(emitter) as Emit;
+  emitter.emit = (event: string, ...args: unknown[]) => intercept(emit, event, args);
 }
 
 /** `edit` is called as the head is written, by whatever means, and returns the headers to write in place of those given. */
@@ -30,17 +35,17 @@ export function interceptHead(response: ServerResponse, edit: (status: number, g
 }
 
 /** For a response whose client has left. Node then writes no head and emits nothing, whatever the handler does. */
-export function watchClosedResponse(response: ServerResponse, onEnd: () => void, onDestroy?: () => void): void {
-  const end = response.end.bind(response) as (...args: unknown[]) => ServerResponse;
+export function watchClosedResponse(response: Writable, onEnd: () => void, onDestroy?: () => void): void {
+  const end = response.end.bind(response) as (...args: unknown[]) => Writable;
   const destroy = response.destroy.bind(response);
-  response.end = ((...args: unknown[]) => (onEnd(), end(...args))) as ServerResponse['end'];
+  response.end = ((...args: unknown[]) => (onEnd(), end(...args))) as Writable['end'];
   if (onDestroy !== undefined) response.destroy = (error) => (onDestroy(), destroy(error));
 }
 
 type Push = (chunk: Buffer | null) => boolean;
 
 /** Stands between the parser and the request's readers. `wrap` is given the way to them. */
-export function interceptBody(request: IncomingMessage, wrap: (push: Push) => Push): void {
+export function interceptBody(request: Readable, wrap: (push: Push) => Push): void {
   request.push = wrap(request.push.bind(request));
 }
 
@@ -66,7 +71,7 @@ export function interceptClose(socket: Socket, instead: (close: () => void) => v
 
 /** Every `server.close()` would otherwise close them at once, with a request perhaps on its way. */
 export function keepIdleConnections(server: Server): void {
-  server.closeIdleConnections = () => {};
+  Object.assign(server, { closeIdleConnections: () => {} });
 }
 
 type Written = (error?: Error | null) => void;
@@ -92,14 +97,66 @@ export function readPastWriteErrors(socket: Socket, onError: (error: Error) => v
 
 const LAST_CHUNK = '\r\n0\r\n\r\n';
 
-/** For just before undici ends a streamed body, which it can do only without trailers. `lines` each end in CRLF. */
-export function endWithTrailers(socket: Socket, lines: string): void {
+/** For just before undici ends a streamed body, which it can do only without trailers. */
+export function endWithTrailers(socket: Socket, trailers: readonly string[]): void {
   const write = socket.write.bind(socket);
   socket.write = (ending: string) => {
     socket.write = write;
     // With no chunk before it, this is the whole head, of a request that has no body.
     const before =
       ending === LAST_CHUNK ? '' : ending.replace(/(content-length: 0\r\n)?\r\n$/, 'transfer-encoding: chunked\r\n');
-    return write(`${before}\r\n0\r\n${lines}\r\n`, 'latin1');
+    return write(`${before}\r\n0\r\n${asLines(trailers)}\r\n`, 'latin1');
   };
+}
+
+/**
+ * Tells, once, whether the peer ended its side of a stream or the stream was cut. Node ends the readable side in both
+ * cases, and a reset may even carry the code of no error. Only for a cut has it closed the stream first.
+ */
+export function watchStreamEnd(stream: Http2Stream, onEnd: (isWhole: boolean) => void): void {
+  const { push } = stream as { push: (this: Http2Stream, chunk: unknown) => boolean };
+  let hasEnded = false;
+  stream.push = (chunk: unknown): boolean => {
+    if (chunk === null && !hasEnded) {
+      hasEnded = true;
+      onEnd(!stream.closed && !stream.destroyed);
+    }
+    return push.call(stream, chunk);
+  };
+}
+
+/** Whether the peer's end came before the stream was announced, as with bytes that were read to learn their version. */
+export function hasReadEnd(stream: Http2Stream): boolean {
+  return (Reflect.get(stream, '_readableState') as { readonly ended: boolean }).ended && !stream.closed;
+}
+
+/** What a session shows is a stand-in, which is slow and throws once the session has closed. It binds its methods. */
+export const socketUnder = (session: Http2Session): Socket => session.socket.valueOf() as Socket;
+
+type EditHeaders = (given: OutgoingHttpHeaders | undefined) => OutgoingHttpHeaders;
+
+/** As `interceptHead`, for a stream. The compatibility API and a first `write` both come this way. */
+export function interceptResponse(stream: ServerHttp2Stream, edit: EditHeaders): void {
+  const node = Object.getPrototypeOf(stream) as ServerHttp2Stream;
+  const edited: EditHeaders = (given) => {
+    if (stream.headersSent) return given!;
+    // From Node 22 on, they may be names and values in turn.
+    return edit(Array.isArray(given) ? asFields(given as string[]) : given);
+  };
+  stream.respond = (headers, options) => node.respond.call(stream, edited(headers as never), options);
+  stream.respondWithFD = (fd, headers, options) => node.respondWithFD.call(stream, fd, edited(headers), options);
+  stream.respondWithFile = (path, headers, options) =>
+    node.respondWithFile.call(stream, path, edited(headers), options);
+}
+
+/**
+ * For a stream that its client has reset. To answer on it throws, so a handler that has done its work either tries, or
+ * first looks whether it may.
+ */
+export function watchClosedStream(stream: ServerHttp2Stream, onEnd: () => void): void {
+  const node = Object.getPrototypeOf(stream) as object;
+  for (const name of ['respond', 'end', 'close', 'destroy', 'closed', 'destroyed', 'aborted', 'writable']) {
+    const get = (): unknown => (onEnd(), Reflect.get(node, name, stream));
+    Object.defineProperty(stream, name, { configurable: true, get, set: () => {} });
+  }
 }

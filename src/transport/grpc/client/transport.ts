@@ -1,7 +1,14 @@
 /** One gRPC call. To the generated client it is a channel's call, and to the control a transport. */
 import { AsyncResource } from 'node:async_hooks';
 import type { CallCredentials, Metadata, StatusObject } from '@grpc/grpc-js';
-import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, type Transport } from '../../../cluster/attempt.js';
+import {
+  type Attempt,
+  meansLeaving,
+  OWN_SHORTAGE,
+  type Report,
+  type Transport,
+  UNPROCESSED,
+} from '../../../cluster/attempt.js';
 import { Call } from '../../../cluster/call.js';
 import type { Control } from '../../../cluster/control.js';
 import type { CallLabels } from '../../../cluster/labels.js';
@@ -32,7 +39,8 @@ import { type Asked, type Limits, limitsOf } from './limits.js';
 import { type MessageContext, Outbox } from './outbox.js';
 import { fateOfStreams, isOverOwnSizeLimit } from './own-statuses.js';
 import { grpc } from '../peer.js';
-import { headersOf, outcomeOfCode, pushbackMsIn, textIn, withOwnFields } from '../statuses.js';
+import { headersOf, textIn, withOwnFields } from '../metadata.js';
+import { DEADLINE_SLACK_MS, outcomeOfCode, PUSHBACK, readPushbackMs } from '../wire.js';
 import { afterPromises, nextTurn } from '../../../runtime/timers.js';
 
 export interface GrpcClient {
@@ -66,13 +74,9 @@ interface GrpcAttempt {
   status?: StatusObject;
 }
 
-/** The node's timer and ours run out together, and either may be heard first. */
-const DEADLINE_SLACK_MS = 20;
 const RECONNECT_POLL_MS = 10;
 /** Longer than any connection may take, and short enough for a timer. */
 const MAX_DIAL_MS = 60_000;
-/** A node whose HTTP/2 layer turns streams away is left alone as one that drains is, unless it is the last. */
-const UNPROCESSED: Report = { outcome: 'draining', mayHaveRun: false, refusal: 'unavailable' };
 
 export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
   /** Only unary calls are idempotent, and the outbox always keeps their one message. */
@@ -263,7 +267,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
 
     const { refusal: claimed, notice } = noticesIn(status.metadata, sent);
     const refusal = status.code === grpc.status.OK || sent.head !== undefined ? undefined : claimed;
-    const retryAfterMs = pushbackMsIn(status.metadata);
+    const retryAfterMs = readPushbackMs(textIn(status.metadata, PUSHBACK));
     this.#mayResend &&= retryAfterMs !== Infinity;
     const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
     sent.status = status;

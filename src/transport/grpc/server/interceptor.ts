@@ -7,10 +7,10 @@ import type { Drain } from '../../../guard/drain.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import { ATTEMPT, isToken, REFUSED, SEEN, STATE, targetDigest, withToken } from '../../wire.js';
 import { CancelHoldingCall } from './cancel-holding-call.js';
-import { HEALTH_SERVICE } from '../health.js';
 import { grpc } from '../peer.js';
 import { GrpcRequest } from './request.js';
-import { PUSHBACK, textIn, withOwnFields } from '../statuses.js';
+import { textIn, withOwnFields } from '../metadata.js';
+import { codeOfRefusal, HEALTH_SERVICE, PUSHBACK } from '../wire.js';
 
 export interface GrpcGuarded {
   readonly drain: Drain;
@@ -40,7 +40,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
       const pushback = retryAfterMs !== undefined && { [PUSHBACK]: String(Math.ceil(retryAfterMs)) };
       const seen = token !== undefined && { [SEEN]: targetDigest(call.getHost(), path) };
       call.sendStatus({
-        code: reason === 'expired' ? grpc.status.DEADLINE_EXCEEDED : grpc.status.UNAVAILABLE,
+        code: codeOfRefusal(reason),
         details: `The call was refused: ${reason}`,
         metadata: withOwnFields(undefined, withToken({ ...notice(), [REFUSED]: reason, ...pushback, ...seen }, token)),
       });

@@ -8,7 +8,7 @@ import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.j
 import type { Criticality } from '../../../policy/criticality.js';
 import { runInContext } from '../../../runtime/context.js';
 import { nextTurn } from '../../../runtime/timers.js';
-import { outcomeOfCode } from '../statuses.js';
+import { outcomeOfCode } from '../wire.js';
 
 interface Host {
   readonly drain: Drain;
@@ -32,6 +32,7 @@ interface Handover {
 export class GrpcRequest implements IncomingRequest {
   readonly method: string;
   readonly path: string;
+  readonly isMethod = true;
   readonly criticality: Criticality;
   readonly deadline: Deadline;
   readonly timeoutMs = Infinity;

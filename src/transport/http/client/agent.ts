@@ -9,8 +9,9 @@ import { type CallLabels, labelsIn } from '../../../cluster/labels.js';
 import { currentContext, detached } from '../../../runtime/context.js';
 import { CLUSTER_IDLE_MS } from '../../wire.js';
 import type { HttpClient } from './client.js';
-import { MAX_HEADER_BYTES } from './connections.js';
-import { cutShort, forward, type Passage, responseToUpgrade } from '../forward/forward.js';
+import { cutShort, Http1Forwarding, responseToUpgrade } from '../forward/http1.js';
+import type { Passage } from '../forward/passage.js';
+import { MAX_HEADER_BYTES } from '../http2.js';
 import { MemorySocket } from './memory-socket.js';
 
 interface Caller {
@@ -33,18 +34,18 @@ export class ClusterAgent extends Agent {
       const { scope, labels } = this.#callers.get(callersEnd)!;
       return {
         via: undefined,
-        dispatch: (options, handler) =>
-          scope.runInAsyncScope(() => client.dispatch(options, handler, { ...labels, serves: currentContext() })),
+        dispatch: (options, receiver) =>
+          scope.runInAsyncScope(() => client.dispatch(options, receiver, { ...labels, serves: currentContext() })),
         // An 'error' listener may call again, and must do so on behalf of its own request.
         onError: (error) =>
           void scope.runInAsyncScope(() => (response.headersSent ? cutShort(response) : callersEnd.destroy(error))),
       };
     };
     this.#parser = createServer({ keepAliveTimeout: 0, requireHostHeader: false, maxHeaderSize: MAX_HEADER_BYTES })
-      .on('request', (request, response) => forward(request, response, passageFor(response)))
+      .on('request', (_, response) => new Http1Forwarding(response, false, undefined).forward(passageFor(response)))
       .on('upgrade', (request, socket, head) => {
         const response = responseToUpgrade(request, socket);
-        forward(request, response, passageFor(response), head);
+        new Http1Forwarding(response, false, head).forward(passageFor(response));
       });
     // Past any count, Node would drop headers without a word.
     this.#parser.maxHeadersCount = 0;

@@ -2,8 +2,9 @@
 import type { Report } from '../../../cluster/attempt.js';
 import type { OutcomeOf } from '../../../policy/outcomes.js';
 import { askOutcomeOf } from '../../../runtime/hooks.js';
-import { headersByName, headerValue, indexOfHeader } from '../raw-headers.js';
-import type { Head } from './transfer.js';
+import { CODE, GRPC_STATUS, outcomeOfCode, PUSHBACK, readCode, readPushbackMs } from '../../grpc/wire.js';
+import { headersByName, headerValue, indexOfHeader, type RawHeaders } from '../raw-headers.js';
+import type { Head } from './receiver.js';
 import { believedIn, outcomeOfRefusal, outcomeOfStatus, readRetryAfterMs, REFUSED } from '../../wire.js';
 
 export function reportOn(
@@ -28,6 +29,24 @@ export function reportOn(
       outcome === 'success'
         ? undefined
         : readRetryAfterMs(headerValue(headers, 'retry-after'), headerValue(headers, 'date')),
+  };
+}
+
+export const codeIn = (fields: RawHeaders): number => readCode(headerValue(fields, GRPC_STATUS));
+
+/** For gRPC's answer that is only a status, which is how a call fails before it has sent a message. */
+export function reportOnStatus({ headers }: Head, token: string | undefined): Report {
+  const code = codeIn(headers);
+  const { refusal: claimed, notice } = believedIn((name) => headerValue(headers, name), token);
+  const refusal = code === CODE.OK ? undefined : claimed;
+  const pushbackMs = readPushbackMs(headerValue(headers, PUSHBACK));
+  return {
+    outcome: refusal === undefined ? outcomeOfCode(code) : outcomeOfRefusal(refusal),
+    mayHaveRun: refusal === undefined,
+    notice,
+    isRejection: code !== CODE.OK,
+    isFinal: pushbackMs === Infinity,
+    retryAfterMs: pushbackMs,
   };
 }
 

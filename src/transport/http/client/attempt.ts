@@ -1,33 +1,36 @@
-/** One attempt over HTTP/1.1: leases a connection, writes the request, and reads what the answer's head means. */
-import type { Socket } from 'node:net';
-import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report } from '../../../cluster/attempt.js';
+/** One attempt over HTTP: leases a connection or a stream, writes the request, and reads what the answer's head means. */
+import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, UNPROCESSED } from '../../../cluster/attempt.js';
 import type { HttpAddress } from '../../../config/address.js';
-import { soon } from '../../../runtime/timers.js';
+import { CODE, DEADLINE_SLACK_MS, GRPC_TIMEOUT, grpcTimeoutOnWire, outcomeOfCode } from '../../grpc/wire.js';
 import { ATTEMPT, CRITICALITY, freshToken, TENANT, tenantOnWire, TIMEOUT } from '../../wire.js';
-import { dropClaimOfRefusal, reportOn } from './answer.js';
-import type { Connection } from './connections.js';
+import type { RawHeaders } from '../raw-headers.js';
+import { codeIn, dropClaimOfRefusal, reportOn, reportOnStatus } from './answer.js';
 import { basicAuthorization } from './dialer.js';
+import { Http1Transfer } from './http1/transfer.js';
+import type { Head, Receiver } from './receiver.js';
 import type { OutgoingRequest } from './request.js';
 import type { HttpShared } from './shared.js';
 import type { SignIn } from './sign-in.js';
-import { type Breakage, type Head, Transfer, type TransferOwner } from './transfer.js';
-import type { DispatchOptions, Handler } from './undici.js';
+import type { Breakage, Transfer, TransferOwner, TransferTerms } from './transfer.js';
+import type { DispatchOptions } from './undici.js';
 import type { Upload } from './upload.js';
 
 /** A response whose body is still unread, or why there is none. */
 export type HttpResult = Transfer | Error;
 
 /** What an attempt needs of its call. */
-export interface HttpCall {
+export interface HttpCall extends TransferTerms {
   readonly shared: HttpShared;
   readonly request: OutgoingRequest;
-  readonly handler: Handler;
+  readonly receiver: Receiver;
   readonly signIn: SignIn | undefined;
   /** Set for a body that is read as it is sent. Otherwise `body` is all of it. */
   readonly upload: Upload | undefined;
   readonly body: DispatchOptions['body'];
   inScope<Result>(work: () => Result): Result;
+  canResend(): boolean;
   abort(error: Error): void;
+  timeOut(): void;
   /** This process lacks what it takes to connect. */
   noteShortage(error: Error): void;
   afterAttempt(): void;
@@ -37,6 +40,7 @@ const REPORTS: Record<Exclude<Breakage, 'bad-request'>, Report> = {
   'no-connection': { outcome: 'unsent', mayHaveRun: false },
   'own-shortage': OWN_SHORTAGE,
   'not-sent': { outcome: 'failure', mayHaveRun: false },
+  unprocessed: UNPROCESSED,
   lost: { outcome: 'failure', mayHaveRun: true },
   'bad-answer': { outcome: 'failure', mayHaveRun: true, isFinal: true },
 };
@@ -46,6 +50,7 @@ export class HttpAttempt implements TransferOwner {
   readonly #attempt: Attempt<HttpResult>;
   readonly #address: HttpAddress;
   readonly #token: string | undefined;
+  #wasUnprocessed = false;
 
   constructor(call: HttpCall, attempt: Attempt<HttpResult>, address: HttpAddress) {
     this.#call = call;
@@ -55,11 +60,9 @@ export class HttpAttempt implements TransferOwner {
   }
 
   send(): void {
-    const { shared, request, upload, body } = this.#call;
-    const { bodyIdleMs } = shared.settings;
+    const { request, upload, body, idleMs } = this.#call;
     const { options } = request;
-    const connection = this.#lease();
-    const transfer = new Transfer(connection, this, bodyIdleMs, false);
+    const transfer = this.#lease();
     this.#attempt.whenStopped(() => this.#stop(transfer));
     transfer.start({
       method: options.method,
@@ -69,63 +72,101 @@ export class HttpAttempt implements TransferOwner {
       query: options.query,
       upgrade: options.upgrade,
       reset: options.reset,
-      bodyTimeout: options.bodyTimeout ?? bodyIdleMs,
+      bodyTimeout: options.bodyTimeout ?? (idleMs === Infinity ? 0 : idleMs),
       headers: this.#headers() as string[],
-      trailerLines: upload && options.trailerLines,
+      trailers: upload && options.trailers,
       body: (upload?.read() ?? body) as DispatchOptions['body'],
     });
   }
 
-  onInformation({ status, headers, statusText }: Head): void {
-    this.#call.inScope(() => this.#call.handler.onHeaders(status, headers, () => {}, statusText));
+  startOver(): void {
+    // A pool that is made for a node that has left the list would never be closed.
+    if (this.#attempt.node.isUnlisted) this.#settle(UNPROCESSED, new Error('The node has left the list'));
+    else if (this.#attempt.isOpen) this.#call.inScope(() => this.send());
   }
 
-  onSent(socket: Socket): void {
-    const { watcher } = this.#call.request.terms;
-    if (watcher === undefined) return;
-    if (this.#call.upload === undefined && socket.writableLength === 0) return watcher.onSent();
-    // Behind the last chunk, which is still to be written.
-    soon(() => socket.write('', () => watcher.onSent()));
+  onInformation(head: Head): void {
+    this.#call.inScope(() => this.#call.receiver.onInformation(head));
   }
 
-  onHead(transfer: Transfer, head: Head): void {
+  onSent(): void {
+    this.#call.request.terms.watcher?.onSent();
+  }
+
+  onHead(transfer: Transfer, head: Head, isAll: boolean): void {
     const { shared, request, signIn } = this.#call;
     const { node } = this.#attempt;
-    const report = this.#call.inScope(() => reportOn(head, this.#token, shared.settings.outcomeOf));
-    const { connection } = transfer;
+    const isStatus = this.#isGrpc && isAll && head.status === 200;
+    if (isStatus && codeIn(head.headers) === CODE.DEADLINE_EXCEEDED && this.#isPastDeadline)
+      return this.#call.timeOut();
+    const { outcomeOf } = shared.settings;
+    let report: Report;
+    if (isStatus) report = reportOnStatus(head, this.#token);
+    else if (outcomeOf === undefined) report = reportOn(head, this.#token, undefined);
+    else report = this.#call.inScope(() => reportOn(head, this.#token, outcomeOf));
+    // A gRPC server says that it is leaving through its health check, so answers cannot stand in for that.
+    if (this.#isGrpc) report = { ...report, carriesNotices: false };
     shared.pools.lastDialError = undefined;
     const isLeaving = meansLeaving(report.notice) || meansLeaving(report.outcome);
-    if (isLeaving || signIn?.keeps(node, connection, head) === false) connection.retire();
+    if (isLeaving || (transfer instanceof Http1Transfer && signIn?.keeps(node, transfer.connection, head) === false))
+      transfer.retireConnection();
     if (report.mayHaveRun) return this.#onAnswer(transfer, head, report);
 
     const { origin, basePath } = this.#address;
     const host = request.options.hostHeader ?? new URL(origin).host;
-    const sent = { node, socket: connection.socket, host, path: basePath + request.options.path };
+    const sent = { node, socket: transfer.socket, host, path: basePath + request.options.path };
     const isProved = shared.guardProof.check(head.headers, sent);
     const goOn = (nothingRan: boolean): void => this.#onAnswer(transfer, head, { ...report, mayHaveRun: !nothingRan });
     if (typeof isProved === 'boolean') goOn(isProved);
     else void isProved.then(goOn);
   }
 
-  onEnd(isBroken: boolean): void {
-    this.#attempt.end(isBroken);
+  onEnd(isBroken: boolean, trailers?: RawHeaders): void {
+    if (!this.#isGrpc) return this.#attempt.end(isBroken);
+    const hasFailed = trailers === undefined ? isBroken : outcomeOfCode(codeIn(trailers)) === 'failure';
+    // A stream's deadline is its caller's way to end it.
+    this.#attempt.end(hasFailed && !this.#isPastDeadline);
   }
 
   onBroken(_: Transfer, breakage: Breakage, error: Error): void {
     if (breakage === 'bad-request') return this.#call.abort(error);
+    if (breakage === 'lost' && this.#isPastDeadline) return this.#call.timeOut();
+    // Many servers end each connection after a while, and are none the worse for it. So the node gets a second chance.
+    if (breakage === 'unprocessed' && !this.#wasUnprocessed && this.#call.canResend()) {
+      this.#wasUnprocessed = true;
+      return this.startOver();
+    }
     const report = REPORTS[breakage];
     if (breakage === 'own-shortage') this.#call.noteShortage(error);
     else if (!report.mayHaveRun) this.#call.shared.pools.lastDialError = error;
     this.#settle(report, error);
   }
 
-  #lease(): Connection {
+  get #now(): number {
+    return this.#call.shared.control.clock.now();
+  }
+
+  get #isGrpc(): boolean {
+    return this.#call.request.terms.grpcDeadline !== undefined;
+  }
+
+  /** Whatever a node does with a gRPC call from then on, it was asked to. */
+  get #isPastDeadline(): boolean {
+    return this.#isGrpc && this.#now >= this.#call.request.terms.grpcDeadline! - DEADLINE_SLACK_MS;
+  }
+
+  #lease(): Transfer {
     const { shared, request, signIn } = this.#call;
     const { node, needsNewConnection } = this.#attempt;
     const wanted = needsNewConnection ? 'new' : request.terms.idempotent === true ? 'open' : 'lasting';
-    const connection = signIn?.take(node) ?? shared.pools.of(node).take(wanted);
+    const pool = shared.pools.of(node);
+    shared.pools.carriesGrpc ||= this.#isGrpc;
+    // An upgrade and a sign-in each need a connection to themselves.
+    const needsHttp1 = (signIn !== undefined || Boolean(request.options.upgrade)) && !this.#address.isH2c;
+    if (!needsHttp1) return pool.transfer(wanted, this, this.#call);
+    const connection = signIn?.take(node) ?? pool.http1.take(wanted);
     connection.isPrivate = signIn !== undefined;
-    return connection;
+    return new Http1Transfer(connection, this, this.#call);
   }
 
   #headers(): unknown[] {
@@ -134,6 +175,8 @@ export class HttpAttempt implements TransferOwner {
     const all = headers.slice();
     if (credentials !== undefined && authorization === undefined)
       all.push('authorization', basicAuthorization(credentials));
+    const { grpcDeadline = Infinity } = terms;
+    if (grpcDeadline < Infinity) all.push(GRPC_TIMEOUT, grpcTimeoutOnWire(grpcDeadline - this.#now));
     if (this.#token === undefined) return all;
     all.push(ATTEMPT, this.#token);
     const criticality = terms.criticality ?? terms.serves?.criticality;
@@ -141,7 +184,8 @@ export class HttpAttempt implements TransferOwner {
     const { tenant } = this.#attempt;
     if (tenant !== undefined) all.push(TENANT, tenantOnWire(tenant));
     // The clock stands still during a streamed upload, so there is no true figure to send.
-    if (this.#call.upload === undefined) all.push(TIMEOUT, String(Math.max(1, Math.round(this.#attempt.timeLeftMs))));
+    if (this.#call.upload === undefined && !this.#isGrpc)
+      all.push(TIMEOUT, String(Math.max(1, Math.round(this.#attempt.timeLeftMs))));
     return all;
   }
 
@@ -161,6 +205,7 @@ export class HttpAttempt implements TransferOwner {
   }
 
   #stop(transfer: Transfer): void {
+    if (!(transfer instanceof Http1Transfer)) return transfer.abort();
     const onEnd = transfer.awaitsHead && this.#call.request.terms.watcher?.awaitOrphan(() => transfer.abort());
     if (onEnd) transfer.hangUp(onEnd);
     else transfer.abort();

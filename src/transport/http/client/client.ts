@@ -4,11 +4,12 @@ import type { Address } from '../../../config/address.js';
 import { HttpTransport } from './transport.js';
 import { GuardProof } from './guard-proof.js';
 import type { Pools } from './pools.js';
+import type { Receiver } from './receiver.js';
 import type { Redirects } from './redirects.js';
 import { type HttpTerms, notHttp, readRequest } from './request.js';
 import type { HttpSettings, HttpShared } from './shared.js';
 import { SignIns } from './sign-in.js';
-import type { DispatchOptions, Handler } from './undici.js';
+import type { DispatchOptions } from './undici.js';
 
 export class HttpClient implements HttpShared {
   readonly control: Control;
@@ -40,15 +41,15 @@ export class HttpClient implements HttpShared {
     return this.#isUsed;
   }
 
-  /** Never throws: as with undici, every error goes to the handler. */
-  dispatch(options: DispatchOptions, handler: Handler, terms: HttpTerms): void {
+  /** Never throws: as with undici, every error goes to the receiver. */
+  dispatch(options: DispatchOptions, receiver: Receiver, terms: HttpTerms): void {
     let transport: HttpTransport;
     try {
       if (this.#otherProtocol !== undefined) throw notHttp(this.#otherProtocol);
       this.redirects.checkRequest(options);
-      transport = new HttpTransport(this, readRequest(options, terms, this.control.timeoutMs), handler);
+      transport = new HttpTransport(this, readRequest(options, terms, this.control.timeoutMs), receiver);
     } catch (error) {
-      return handler.onError(error as Error);
+      return receiver.onError(error as Error);
     }
     this.#isUsed = true;
     transport.start();

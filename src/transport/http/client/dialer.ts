@@ -12,6 +12,7 @@ export type Dial = (
   address: HttpAddress,
   onSocket: (socket: Socket) => void,
   done: (error: Error | null, socket?: Socket) => void,
+  offersHttp2?: boolean,
 ) => void;
 
 export function basicAuthorization(credentials: string): string {
@@ -19,20 +20,23 @@ export function basicAuthorization(credentials: string): string {
 }
 
 export function createDial({ tls, egressProxy }: HttpOptions, connectTimeoutMs: number): Dial {
-  const connect = buildConnector({
+  const options = {
     timeout: connectTimeoutMs,
     ...(tls && { secureContext: secureContextFor(tls, ['tls']), servername: tls.servername }),
     ...(tls?.rejectUnauthorized !== undefined && { rejectUnauthorized: tls.rejectUnauthorized }),
-  });
-  if (egressProxy === undefined) return (address, onSocket, done) => onSocket(connect(targetOf(address), done));
+  };
+  const connectors = [buildConnector(options), buildConnector({ ...options, allowH2: true })];
+  const connector = (offersHttp2 = false): Connect => connectors[Number(offersHttp2)]!;
+  if (egressProxy === undefined)
+    return (address, onSocket, done, offersHttp2) => onSocket(connector(offersHttp2)(targetOf(address), done));
 
   const proxy = readAddress(egressProxy, ['egressProxy']).http;
   if (proxy === undefined) throw new OptionError(['egressProxy'], 'must be an http:// or https:// URL');
   const connectToProxy = buildConnector({ timeout: connectTimeoutMs });
-  return (address, onSocket, done) => {
+  return (address, onSocket, done, offersHttp2) => {
     const onTunnel = (error: Error | null, tunnel?: Socket): void => {
       if (tunnel === undefined || !address.isTls) done(error, tunnel);
-      else onSocket(connect({ ...targetOf(address), httpSocket: tunnel }, done));
+      else onSocket(connector(offersHttp2)({ ...targetOf(address), httpSocket: tunnel }, done));
     };
     onSocket(
       connectToProxy(targetOf(proxy), (error, socket) => {

@@ -1,7 +1,8 @@
 import type * as undici from 'undici';
 import { currentContext } from '../../../runtime/context.js';
 import type { HttpClient } from './client.js';
-import { asHandler, Dispatcher, dispatcherMethods, type DispatchOptions } from './undici.js';
+import { HandlerReceiver } from './receiver.js';
+import { Dispatcher, dispatcherMethods, type DispatchOptions } from './undici.js';
 
 /** Node's types describe `fetch` with their own copy of undici's, and TypeScript does not let the two mix. */
 type NodesDispatcher = RequestInit extends { dispatcher?: infer Own } ? NonNullable<Own> : unknown;
@@ -15,7 +16,7 @@ export function createDispatcher(client: HttpClient, closeCluster: () => Promise
     return closeCluster().then(done);
   };
   const dispatch = (options: DispatchOptions, handler: object): boolean => {
-    client.dispatch(options, asHandler(handler), { serves: currentContext() });
+    client.dispatch(options, new HandlerReceiver(handler), { serves: currentContext() });
     return true;
   };
   return Object.assign(new Dispatcher(), dispatcherMethods, { dispatch, close, destroy: close }) as ClusterDispatcher;

@@ -2,8 +2,9 @@
 import type { CallTerms } from '../../../cluster/call.js';
 import { RefusedError, TimeoutError } from '../../../policy/errors.js';
 import type { HttpClient } from './client.js';
+import { HandlerReceiver, type Head } from './receiver.js';
 import { isIdempotent, TargetError } from './request.js';
-import { asHandler, type DispatchOptions } from './undici.js';
+import type { DispatchOptions } from './undici.js';
 
 export type FetchInput = string | URL | Request;
 
@@ -20,6 +21,34 @@ function asMisdirected(response: Response): Response {
     status: { value: MISDIRECTED },
     clone: { value: () => asMisdirected(clone()) },
   });
+}
+
+/** What one `fetch` has learned of its requests, of which it makes another for each redirect. */
+interface Progress {
+  requests: number;
+  /** Under Jest, fetch belongs to another realm. It does not take our errors for errors, and keeps only their text. */
+  cause: unknown;
+  isMisdirected: boolean;
+}
+
+class FetchReceiver extends HandlerReceiver {
+  readonly #progress: Progress;
+  readonly #isIdempotent: boolean;
+
+  constructor(handler: object, progress: Progress, idempotent: boolean) {
+    super(handler);
+    this.#progress = progress;
+    this.#isIdempotent = idempotent;
+  }
+
+  override onHead(head: Head, resume: () => void): boolean | void {
+    const isMisdirected = (this.#progress.isMisdirected = head.status === MISDIRECTED && !this.#isIdempotent);
+    return super.onHead(isMisdirected ? { ...head, status: STAND_IN } : head, resume);
+  }
+
+  override onError(error: Error): void {
+    super.onError((this.#progress.cause = error));
+  }
 }
 
 export function createFetch(client: HttpClient): Fetch {
@@ -42,23 +71,11 @@ export function createFetch(client: HttpClient): Fetch {
       throw new TypeError('fetch needs a path, a URL or a Request');
     }
     const path = pathOf(isRequest ? input.url : String(input));
-    let requests = 0;
-    let cause: unknown;
-    let isMisdirected = false;
-    const dispatch = (options: DispatchOptions, fetchesHandler: object): boolean => {
-      // Under Jest, fetch belongs to another realm. It does not take ours for errors, and keeps only their text.
-      const handler = asHandler(fetchesHandler);
-      const onError = handler.onError.bind(handler);
-      handler.onError = (error) => onError((cause = error));
-      if (!isIdempotent(options, terms)) {
-        const onHeaders = handler.onHeaders.bind(handler);
-        handler.onHeaders = (status, ...rest) => {
-          isMisdirected = status === MISDIRECTED;
-          return onHeaders(isMisdirected ? STAND_IN : status, ...rest);
-        };
-      }
+    const progress: Progress = { requests: 0, cause: undefined, isMisdirected: false };
+    const dispatch = (options: DispatchOptions, handler: object): boolean => {
+      const receiver = new FetchReceiver(handler, progress, isIdempotent(options, terms));
       // A Request keeps its URL and has its path replaced here, because a copy would lose the length of its body.
-      client.dispatch(++requests === 1 && isRequest ? { ...options, path } : options, handler, terms);
+      client.dispatch(++progress.requests === 1 && isRequest ? { ...options, path } : options, receiver, terms);
       return true;
     };
     const resource = isRequest ? input : origin + path;
@@ -68,8 +85,9 @@ export function createFetch(client: HttpClient): Fetch {
       const response = await (init instanceof Request
         ? fetch(new Request(resource, init), { dispatcher })
         : fetch(resource, { ...init, dispatcher }));
-      return isMisdirected ? asMisdirected(response) : response;
+      return progress.isMisdirected ? asMisdirected(response) : response;
     } catch (error) {
+      const { cause, requests } = progress;
       // After a redirect a handler has run, and a RefusedError would promise that none had.
       if (cause instanceof RefusedError && requests === 1) throw cause;
       throw cause instanceof TimeoutError || cause instanceof TargetError ? cause : error;

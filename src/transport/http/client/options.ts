@@ -39,6 +39,8 @@ export interface HttpOptions {
   replayBytes?: number;
   /** With `false`, requests carry no `weirgate-` header, and so no refusal is believed. Default `true`. */
   sendHeaders?: boolean;
+  /** With `false`, `https` nodes are spoken to in HTTP/1.1 even if they offer HTTP/2. Default `true`. */
+  http2?: boolean;
   /** For `https` nodes. By default, each node's certificate is checked as Node checks it, and we show none. */
   tls?: TlsOptions;
   /** The URL of an HTTP or HTTPS proxy. Every connection is tunnelled through it with `CONNECT`. By default, none. */
@@ -68,6 +70,7 @@ export const HTTP_RULES: Rules<HttpOptions> = {
   bodyIdleMs: milliseconds(1),
   replayBytes: integer(0, 2 ** 30),
   sendHeaders: flag,
+  http2: flag,
   tls: section<TlsOptions>({
     ca: pem,
     cert: pem,

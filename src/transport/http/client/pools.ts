@@ -1,8 +1,7 @@
 /** The connections of a whole cluster, which calls and heartbeats share. */
 import { performance } from 'node:perf_hooks';
 import type { Node } from '../../../cluster/nodes/node.js';
-import { type Connection, ConnectionPool } from './connections.js';
-import type { Dial } from './dialer.js';
+import { type Dialing, NodePool } from './node-pool.js';
 import { sleep } from '../../../runtime/timers.js';
 
 /** On closing, a body that has been kept waiting by its reader for this long is taken to have none. */
@@ -14,29 +13,33 @@ export class Pools {
   lastDialError: Error | undefined;
   /** The nodes whose heartbeat has shown a guard. */
   readonly guarded = new WeakSet<Node>();
-  #dial: Dial;
-  readonly #pools = new Map<Node, ConnectionPool>();
+  /** The nodes that have answered gRPC's health check. */
+  readonly grpcServers = new WeakSet<Node>();
+  /** Whether a gRPC call has been sent to any of them. */
+  carriesGrpc = false;
+  #dialing: Dialing;
+  readonly #pools = new Map<Node, NodePool>();
   /** Those that take no new request, but still carry some. */
-  readonly #retired = new Set<ConnectionPool>();
+  readonly #retired = new Set<NodePool>();
 
-  constructor(dial: Dial) {
-    this.#dial = dial;
+  constructor(dialing: Dialing) {
+    this.#dialing = dialing;
   }
 
-  of(node: Node): ConnectionPool {
+  of(node: Node): NodePool {
     let pool = this.#pools.get(node);
-    if (pool === undefined) this.#pools.set(node, (pool = new ConnectionPool(node.address.http!, this.#dial)));
+    if (pool === undefined) this.#pools.set(node, (pool = new NodePool(node.address.http!, this.#dialing)));
     return pool;
   }
 
-  closeIdle(node: Node): void {
+  noteOut(node: Node): void {
     if (node.isUnlisted) this.#retire(node);
-    else this.#pools.get(node)?.closeIdle();
+    else this.#pools.get(node)?.noteOut();
   }
 
   /** From now on, requests go on connections that were made this way. */
-  setDial(dial: Dial): void {
-    this.#dial = dial;
+  setDialing(dialing: Dialing): void {
+    this.#dialing = dialing;
     this.retireAll();
   }
 
@@ -48,11 +51,11 @@ export class Pools {
   /** Lets bodies that are being read go on for up to `graceMs`, and closes everything. */
   async close(graceMs: number): Promise<void> {
     const startedAt = performance.now();
-    const progress = new Map<Connection, { bytes: number; at: number }>();
+    const progress = new Map<object, { bytes: number; at: number }>();
     for (;;) {
       const now = performance.now();
       const pools = [...this.#pools.values(), ...this.#retired];
-      for (const pool of pools) pool.closeIdle();
+      for (const pool of pools) pool.noteOut();
       for (const connection of pools.flatMap((pool) => pool.busy)) {
         const bytes = connection.socket?.bytesRead ?? 0;
         if (connection.isAwaited || progress.get(connection)?.bytes !== bytes)

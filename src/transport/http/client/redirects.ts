@@ -6,9 +6,9 @@
 import { unescape } from 'node:querystring';
 import type { Control } from '../../../cluster/control.js';
 import type { HttpAddress } from '../../../config/address.js';
-import { indexOfHeader } from '../raw-headers.js';
+import { indexOfHeader, textOf } from '../raw-headers.js';
 import { TargetError } from './request.js';
-import type { Head } from './transfer.js';
+import type { Head } from './receiver.js';
 import type { DispatchOptions } from './undici.js';
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
@@ -32,7 +32,7 @@ export class Redirects {
   noteResponse(head: Head, request: DispatchOptions, node: HttpAddress): void {
     const index = indexOfHeader(head.headers, 'location');
     if (index < 0) return;
-    const location = head.headers[index + 1]!.toString('latin1').replace(/[\x80-\xff]/g, percentEncoded);
+    const location = textOf(head.headers[index + 1]!).replace(/[\x80-\xff]/g, percentEncoded);
     const requested = node.origin + node.basePath + request.path;
     if (!URL.canParse(location, requested)) return;
     const target = new URL(location, requested);

@@ -37,8 +37,10 @@ export interface HttpTerms extends CallTerms {
   readonly watcher?: AttemptWatcher | undefined;
   /** A bound on this call's waits together, beside the cluster's own. */
   readonly maxWaitMs?: number | undefined;
-  /** The connection that the request came on, if it is one client's own. */
+  /** The connection or the stream that the request came on, if it is one client's own. */
   readonly client?: Duplex | undefined;
+  /** Set for a gRPC call: when its caller gives up, which covers all of a stream, or `Infinity`. */
+  readonly grpcDeadline?: number | undefined;
 }
 
 export interface OutgoingRequest {
@@ -89,15 +91,22 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
   const labels = labelsIn(options);
   const terms = {
     timeoutMs,
-    route: given.route ?? labels?.route ?? { method: options.method, path: withoutQuery(options.path) },
+    route: given.route ??
+      labels?.route ?? {
+        method: options.method,
+        path: withoutQuery(options.path),
+        isMethod: given.grpcDeadline !== undefined,
+      },
     tenant: given.tenant ?? labels?.tenant,
     key: given.key ?? labels?.key,
     // Beside a client, a small body is read before its call starts.
-    bytes: given.client === undefined ? 0 : Math.min(SMALL_BODY_BYTES, contentLength ?? 0),
+    bytes: given.client === undefined ? 0 : heldBytes(options.body, contentLength),
     serves: given.serves,
     watcher: given.watcher,
     maxWaitMs: given.maxWaitMs,
     client: given.client,
+    grpcDeadline: given.grpcDeadline,
+    mayStream: given.mayStream,
     criticality: given.criticality ?? criticality,
     idempotent: isIdempotent(options, given),
   };
@@ -106,6 +115,9 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     !options.upgrade && (given.idempotent ?? options.idempotent ?? !WRITING_METHODS.has(options.method));
   return { options, headers, mayOverlap, body, contentLength, authorization, terms };
 }
+
+const heldBytes = (body: unknown, contentLength: number = 0): number =>
+  Buffer.isBuffer(body) ? body.length : Math.min(SMALL_BODY_BYTES, contentLength);
 
 function withoutQuery(path: string): string {
   const end = path.indexOf('?');

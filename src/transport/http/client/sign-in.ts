@@ -4,9 +4,9 @@
  */
 import type { Duplex } from 'node:stream';
 import type { Node } from '../../../cluster/nodes/node.js';
-import type { Connection } from './connections.js';
+import type { Connection } from './http1/connections.js';
 import { headerValues } from '../raw-headers.js';
-import type { Head } from './transfer.js';
+import type { Head } from './receiver.js';
 
 const CONNECTION_SCHEME = /,\s*(ntlm|negotiate|nego2|kerberos)\b/i;
 /** NTLM's first message, in base64. It needs no challenge. */

@@ -1,22 +1,27 @@
-/** One HTTP call: sends its attempts, and gives the caller's handler the one result. */
+/** One HTTP call: sends its attempts, and gives its receiver the one result. */
 import { AsyncResource } from 'node:async_hooks';
+import type { Duplex } from 'node:stream';
 import type { Attempt, Transport } from '../../../cluster/attempt.js';
 import { Call } from '../../../cluster/call.js';
 import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/errors.js';
 import { soon } from '../../../runtime/timers.js';
+import type { RawHeaders } from '../raw-headers.js';
 import { HttpAttempt, type HttpCall, type HttpResult } from './attempt.js';
+import type { BodyReceiver, Head, Receiver } from './receiver.js';
 import { notHttp, type OutgoingRequest, SMALL_BODY_BYTES } from './request.js';
 import type { HttpShared } from './shared.js';
 import type { SignIn } from './sign-in.js';
 import { Transfer } from './transfer.js';
-import type { DispatchOptions, Handler } from './undici.js';
+import type { DispatchOptions } from './undici.js';
 import { oneShotSource, Upload, type UploadWatcher } from './upload.js';
 import { WaitAllowance } from './wait-allowance.js';
 
-export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWatcher {
+export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWatcher, BodyReceiver {
   readonly shared: HttpShared;
   readonly request: OutgoingRequest;
-  readonly handler: Handler;
+  readonly receiver: Receiver;
+  readonly idleMs: number;
+  readonly inBackground = false;
   readonly signIn: SignIn | undefined;
   body: DispatchOptions['body'];
   upload: Upload | undefined;
@@ -30,10 +35,12 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   #allowance: WaitAllowance | undefined;
   #hasFailed = false;
 
-  constructor(shared: HttpShared, request: OutgoingRequest, handler: Handler) {
+  constructor(shared: HttpShared, request: OutgoingRequest, receiver: Receiver) {
     this.shared = shared;
     this.request = request;
-    this.handler = handler;
+    this.receiver = receiver;
+    // A gRPC stream may be quiet for as long as its two ends like.
+    this.idleMs = request.terms.grpcDeadline === undefined ? shared.settings.bodyIdleMs : Infinity;
     this.body = request.body;
     this.signIn = shared.signIns.for(request.authorization, request.terms.client);
   }
@@ -41,8 +48,9 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   start(): void {
     const source = oneShotSource(this.body);
     const { contentLength = Infinity } = this.request;
-    if (source !== undefined) this.upload = new Upload(source, this.shared.settings, this);
-    this.handler.onConnect(this.abort);
+    const { replayBytes } = this.shared.settings;
+    if (source !== undefined) this.upload = new Upload(source, { replayBytes, bodyIdleMs: this.idleMs }, this);
+    this.receiver.onConnect(this.abort);
     if (this.upload === undefined || contentLength === Infinity) return this.#startCall();
     if (!(contentLength <= SMALL_BODY_BYTES)) {
       if (this.request.terms.watcher?.mustReadAhead() !== true) return this.#startCall();
@@ -79,7 +87,8 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
     if (!(result instanceof Transfer)) return this.#failWith(result);
     this.#delivering = result;
     this.#allowance?.stop();
-    this.inScope(() => result.deliverTo(receiverFor(this.handler, this.#scope, this.upload)));
+    this.upload?.stopKeeping();
+    this.inScope(() => result.deliverTo(this));
   }
 
   discard(result: HttpResult): void {
@@ -94,7 +103,35 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
     this.#failWith(new RefusedError(reason, { target, cause }));
   }
 
+  // The answer that is delivered. An upload may go on meanwhile, but not after it has ended.
+
+  onHead(head: Head, resume: () => void): boolean | void {
+    return this.receiver.onHead(head, resume);
+  }
+
+  onUpgrade(head: Head, socket: Duplex): void {
+    this.receiver.onUpgrade(head, socket);
+  }
+
+  onData(chunk: Buffer): boolean | void {
+    return this.inScope(() => this.receiver.onData(chunk));
+  }
+
+  onComplete(trailers: RawHeaders): void {
+    this.upload?.close();
+    this.inScope(() => this.receiver.onComplete(trailers));
+  }
+
+  onError(error: Error): void {
+    this.upload?.close();
+    this.inScope(() => this.receiver.onError(error));
+  }
+
   // What the attempts and the upload tell us.
+
+  timeOut(): void {
+    this.#call!.timeOut();
+  }
 
   noteShortage(error: Error): void {
     this.#shortage = error;
@@ -144,26 +181,6 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
     if (this.#hasFailed) return;
     this.#hasFailed = true;
     this.#allowance?.stop();
-    this.upload?.close();
-    this.inScope(() => this.handler.onError(error));
+    this.onError(error);
   }
-}
-
-/** The rest of a response comes from its socket's context. An upload may go on meanwhile, but not after it has ended. */
-function receiverFor(handler: Handler, scope: AsyncResource, upload: Upload | undefined): Handler {
-  return {
-    onConnect: () => {},
-    onResponseStarted: () => handler.onResponseStarted?.(),
-    onHeaders: (...head) => handler.onHeaders(...head),
-    onUpgrade: (...upgrade) => handler.onUpgrade?.(...upgrade),
-    onData: (chunk) => scope.runInAsyncScope(() => handler.onData(chunk)),
-    onComplete: (trailers) => {
-      upload?.close();
-      scope.runInAsyncScope(() => handler.onComplete(trailers));
-    },
-    onError: (error) => {
-      upload?.close();
-      scope.runInAsyncScope(() => handler.onError(error));
-    },
-  };
 }

@@ -6,16 +6,15 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type * as undici from 'undici';
-import type { RawHeaders } from '../raw-headers.js';
 
 /** The handler style that undici 7 uses inside, and that `fetch` passes. Returning `false` pauses the response. */
 export interface Handler {
   onConnect(abort: (error?: Error) => void): void;
   onResponseStarted?(): void;
-  onHeaders(status: number, headers: RawHeaders, resume: () => void, statusText: string): boolean | void;
+  onHeaders(status: number, headers: Buffer[], resume: () => void, statusText: string): boolean | void;
   onData(chunk: Buffer): boolean | void;
-  onComplete(trailers: RawHeaders): void;
-  onUpgrade?(status: number, headers: RawHeaders, socket: Duplex): void;
+  onComplete(trailers: Buffer[]): void;
+  onUpgrade?(status: number, headers: Buffer[], socket: Duplex): void;
   onError(error: Error): void;
 }
 
@@ -24,8 +23,8 @@ export interface DispatchOptions extends undici.Dispatcher.DispatchOptions {
   servername?: string;
   /** Ours: the `Host` to send in place of the node's own. */
   hostHeader?: string | undefined;
-  /** Ours: the trailers of a streamed body as lines of the wire, asked for once the body has ended. */
-  trailerLines?: (() => string) | undefined;
+  /** Ours: the trailers of a streamed body as names and values in turn, asked for once the body has ended. */
+  trailers?: (() => string[]) | undefined;
 }
 
 export type Connect = (
@@ -52,3 +51,14 @@ export function asOwnForm(form: Iterable<[string, string | Blob]>): undici.FormD
   for (const [name, value] of form) own.append(name, value);
   return own;
 }
+
+type Extracted = [{ readonly stream: AsyncIterable<Uint8Array>; readonly length: number | null }, type: string | null];
+
+/** The bytes of a form or a Blob, with their length and their content type. */
+export function extractBody(body: object): Extracted {
+  return (require('undici/lib/web/fetch/body.js') as { extractBody(body: object): Extracted }).extractBody(body);
+}
+
+export const { serializePathWithQuery: withQuery } = require('undici/lib/core/util.js') as {
+  serializePathWithQuery: (path: string, query: object) => string;
+};

@@ -81,6 +81,11 @@ export class Upload {
     this.#readers++;
   }
 
+  /** It will not be sent again, so what has been read can go. */
+  stopKeeping(): void {
+    this.#isWhole = false;
+  }
+
   /** Lets go of the caller's stream. */
   close(): void {
     this.stopReader();
@@ -107,7 +112,7 @@ export class Upload {
       const chunk = this.#chunks[next++];
       if (chunk === undefined) return;
       // The newest chunk is in memory anyway, so a body that comes in one piece is kept whatever its size.
-      if (next === this.#chunks.length && this.#bytes - chunk.length > this.#limits.replayBytes) {
+      if (next === this.#chunks.length && (!this.#isWhole || this.#bytes - chunk.length > this.#limits.replayBytes)) {
         this.#isWhole = false;
         this.#chunks = [];
         next = 0;
@@ -122,9 +127,8 @@ export class Upload {
 
   async #pullOnce(): Promise<void> {
     const { bodyIdleMs } = this.#limits;
-    this.#idleTimer = realTimers.setTimeout(() => {
-      this.#watcher.onFault(new Error(`The request's body stood still for ${bodyIdleMs} ms`));
-    }, bodyIdleMs);
+    const onIdle = (): void => this.#watcher.onFault(new Error(`The request's body stood still for ${bodyIdleMs} ms`));
+    if (bodyIdleMs < Infinity) this.#idleTimer = realTimers.setTimeout(onIdle, bodyIdleMs);
     try {
       const step = await this.#watcher.inScope(() => this.#iterator.next());
       if (step.done === true) this.#isEnded = true;

@@ -1,21 +1,6 @@
-/**
- * Writes an answer whose head has been set. Its first bytes wait until the event loop has read all that was ready. Then
- * a small answer leaves in one write, and the writes of many come back to back, so that their reader is woken once.
- * Waking it for each costs more than all the rest of passing on a small answer.
- */
+/** Writes an answer over HTTP/1.1 whose head has been set. */
 import type { ServerResponse } from 'node:http';
-import { nextTurn } from '../../../runtime/timers.js';
-
-/** Past this, copying a body to join it to the head costs more than the write that it saves. */
-const MAX_HELD_BYTES = 8192;
-
-let due: AnswerWriter[] = [];
-
-function flushAll(): void {
-  const writers = due;
-  due = [];
-  for (const writer of writers) writer.flush();
-}
+import { flushAtEndOfTurn, MAX_HELD_BYTES } from './end-of-turn.js';
 
 export class AnswerWriter {
   readonly #response: ServerResponse;
@@ -25,7 +10,7 @@ export class AnswerWriter {
 
   constructor(response: ServerResponse) {
     this.#response = response;
-    if (due.push(this) === 1) nextTurn(flushAll);
+    flushAtEndOfTurn(this);
   }
 
   /** Returns whether the reader keeps up. */

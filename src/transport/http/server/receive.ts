@@ -1,34 +1,42 @@
 /** Takes a request from the parser, and answers it if it is a heartbeat. Any other goes to the guard's pipeline. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { LIVE_PATH, READY_PATH } from '../../wire.js';
-import { takeToken } from './answers.js';
+import { HEALTH_CHECK } from '../../grpc/wire.js';
+import { ATTEMPT, LIVE_PATH, READY_PATH } from '../../wire.js';
+import type { Downstream, RequestHead } from './downstream.js';
 import type { Application, Guarded } from './guarded.js';
+import { Http1Downstream } from './http1/downstream.js';
+import { takeToken } from './own-headers.js';
 import { Reply } from './reply.js';
 import { HttpRequest } from './request.js';
 
 /** Hands the request over, now or later, if the application is to see it. */
-export function receive(
+export function receive(guarded: Guarded, downstream: Downstream, application: Application): void {
+  const { drain, core } = guarded;
+  const reply = new Reply(downstream, takeToken(downstream.request), drain);
+  const heartbeat = heartbeatPath(downstream.request);
+  if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, core.name, guarded.isStarting());
+  const isHealthCheck = downstream.isGrpc && downstream.request.url === HEALTH_CHECK;
+  if (isHealthCheck && reply.answerHealth(core.name, guarded.isStarting())) return;
+  core.pipeline.admit({
+    refuseForDrain: () => reply.refuseForDrain(),
+    read: (next) => next(new HttpRequest(guarded, reply, application)),
+  });
+}
+
+export function receiveHttp1(
   guarded: Guarded,
   request: IncomingMessage,
   response: ServerResponse,
   application: Application,
 ): void {
-  const { drain, core } = guarded;
   const connection = guarded.connections.of(request.socket);
   // It was pipelined behind an answer that closes the connection, so its client will take it to have never run.
   if (connection.isClosing) return;
-  const token = takeToken(request);
-  const reply = new Reply(response, connection, token, drain);
-  connection.noteRequest(response, token !== undefined);
-  const heartbeat = heartbeatPath(request);
-  if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, core.name, guarded.isStarting());
-  core.pipeline.admit({
-    refuseForDrain: () => reply.refuseForDrain(),
-    read: (next) => next(new HttpRequest(guarded, request, reply, application)),
-  });
+  connection.noteRequest(response, request.headers[ATTEMPT] !== undefined);
+  receive(guarded, new Http1Downstream(request, response, connection), application);
 }
 
-function heartbeatPath({ url = '', method }: IncomingMessage): string | undefined {
+function heartbeatPath({ url = '', method }: RequestHead): string | undefined {
   if (!url.startsWith('/_weirgate/') || (method !== 'GET' && method !== 'HEAD')) return undefined;
   const [path] = url.split('?');
   return path === READY_PATH || path === LIVE_PATH ? path : undefined;

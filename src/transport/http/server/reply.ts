@@ -1,38 +1,59 @@
 /** What a guard says in one answer: its own refusals and heartbeats, and its notices on the handler's. */
-import type { ServerResponse } from 'node:http';
 import type { Drain } from '../../../guard/drain.js';
 import type { Refusal } from '../../../guard/gate.js';
-import { answerPlainly, seenOf } from './answers.js';
-import type { ServerConnection } from './connection.js';
+import {
+  CODE,
+  codeOfRefusal,
+  framed,
+  GRPC_MESSAGE,
+  GRPC_STATUS,
+  GRPC_TYPE,
+  HEALTH,
+  healthAnswer,
+  PUSHBACK,
+} from '../../grpc/wire.js';
 import { LIVE_PATH, REFUSED, SEEN, SERVICE, serviceOnWire, STATE, withToken } from '../../wire.js';
-
-type Headers = Record<string, string>;
+import type { Downstream, Fields } from './downstream.js';
+import { seenOf } from './own-headers.js';
 
 /** Only a proxy refuses as `unavailable`. */
 export interface WireRefusal extends Omit<Refusal, 'reason'> {
   readonly reason: Refusal['reason'] | 'unavailable';
 }
 
+export function answerPlainly(to: Pick<Downstream, 'answer'>, status: number, words: string, headers: Fields): void {
+  const body = `${words}\n`;
+  // As a list, since merging objects made a refusal a tenth dearer.
+  const fields = ['content-type', 'text/plain', 'content-length', `${body.length}`, 'cache-control', 'no-store'];
+  for (const name in headers) fields.push(name, headers[name]!);
+  to.answer(status, fields, body);
+}
+
+/** Ends a gRPC call. `message` is printable ASCII with no percent sign. */
+export function answerWithStatus(to: Downstream, code: number, message: string, headers: Fields): void {
+  const fields = ['content-type', GRPC_TYPE, GRPC_STATUS, `${code}`, GRPC_MESSAGE, message];
+  for (const name in headers) fields.push(name, headers[name]!);
+  to.answer(200, fields);
+}
+
 export class Reply {
-  readonly response: ServerResponse;
-  /** Kept from the start, because a request loses its `socket` when a handler stops reading it. */
-  readonly connection: ServerConnection;
+  readonly downstream: Downstream;
   /** What a proxy says of an answer that it gives because it has none from a node. */
   excuse: 'tripped' | 'degraded' | undefined;
   readonly #token: string | undefined;
   readonly #drain: Drain;
-  #refusal: Headers | undefined;
+  /** Our headers, once they can no longer change. */
+  #fixed: Fields | undefined;
 
-  constructor(response: ServerResponse, connection: ServerConnection, token: string | undefined, drain: Drain) {
-    this.response = response;
-    this.connection = connection;
+  constructor(downstream: Downstream, token: string | undefined, drain: Drain) {
+    this.downstream = downstream;
     this.#token = token;
     this.#drain = drain;
   }
 
   answerHeartbeat(path: string, name: string, isStarting: boolean): void {
     const answer = (status: number, word: string, headers = withToken({}, this.#token)): void =>
-      answerPlainly(this.response, status, word, { [SERVICE]: serviceOnWire(name), ...headers });
+      answerPlainly(this.downstream, status, word, { [SERVICE]: serviceOnWire(name), ...headers });
     const isDraining = this.#drain.phase !== 'serving';
     if (path === LIVE_PATH) answer(200, 'live', isDraining ? this.#tellOfDrain(STATE) : undefined);
     else if (isDraining) answer(503, 'draining', this.#tellOfDrain(REFUSED));
@@ -40,40 +61,53 @@ export class Reply {
     else answer(200, 'ready');
   }
 
+  /**
+   * For gRPC's health check. Returns whether it has answered. While the server is ready that is left to the application,
+   * which knows its own services.
+   */
+  answerHealth(name: string, isStarting: boolean): boolean {
+    const isDraining = this.#drain.phase !== 'serving';
+    const ours = (this.#fixed = { [SERVICE]: serviceOnWire(name), ...(isDraining && { [STATE]: 'draining' }) });
+    if (!isDraining && !isStarting) return false;
+    const trailers = { [GRPC_STATUS]: `${CODE.OK}`, ...ours };
+    this.downstream.answer(200, ['content-type', GRPC_TYPE], framed(healthAnswer(HEALTH.NOT_SERVING)), trailers);
+    return true;
+  }
+
   refuseForDrain(): void {
-    answerPlainly(this.response, 503, 'draining', this.#withSeen(this.#tellOfDrain(REFUSED)));
+    this.#refuse('draining', undefined, this.#tellOfDrain(REFUSED));
   }
 
   refuse({ reason, retryAfterMs }: WireRefusal): void {
-    const headers = this.#withSeen(this.notice(undefined) ?? withToken({}, this.#token));
+    const headers = withToken(this.notice(undefined) ?? {}, this.#token);
     headers[REFUSED] = reason;
-    if (retryAfterMs !== undefined) headers['retry-after'] = String(Math.max(1, Math.ceil(retryAfterMs / 1000)));
-    this.#refusal = headers;
-    this.outlastUpload();
-    answerPlainly(this.response, 503, reason, headers);
-  }
-
-  /** For an answer that is given without reading the request. */
-  outlastUpload(): void {
-    if (!this.response.req.complete) this.connection.outlastUpload(this.response);
+    this.downstream.outlastUpload();
+    this.#refuse(reason, retryAfterMs, headers);
   }
 
   /** Our headers for the answer that is being written. `state` is that of the guard. */
-  notice(state: string | undefined): Headers | undefined {
-    if (this.#refusal !== undefined) return this.#refusal;
+  notice(state: string | undefined): Fields | undefined {
+    if (this.#fixed !== undefined) return this.#fixed;
     if (this.#drain.phase !== 'serving') return this.#tellOfDrain(STATE);
     const word = state ?? this.excuse;
     return word === undefined ? undefined : withToken({ [STATE]: word }, this.#token);
   }
 
-  #withSeen(headers: Headers): Headers {
-    if (this.#token !== undefined) headers[SEEN] = seenOf(this.response.req);
-    return headers;
+  #refuse(reason: string, retryAfterMs: number | undefined, headers: Fields): void {
+    const { downstream } = this;
+    this.#fixed = headers;
+    if (this.#token !== undefined) headers[SEEN] = seenOf(downstream.request);
+    if (downstream.isGrpc) {
+      if (retryAfterMs !== undefined) headers[PUSHBACK] = String(Math.ceil(retryAfterMs));
+      return answerWithStatus(downstream, codeOfRefusal(reason), `The call was refused: ${reason}`, headers);
+    }
+    if (retryAfterMs !== undefined) headers['retry-after'] = String(Math.max(1, Math.ceil(retryAfterMs / 1000)));
+    answerPlainly(downstream, 503, reason, headers);
   }
 
   /** The headers of a refusal or of a notice. They close the connection where that loses nothing. */
-  #tellOfDrain(name: typeof REFUSED | typeof STATE): Headers {
-    const closes = this.connection.closeAfter(this.response);
+  #tellOfDrain(name: typeof REFUSED | typeof STATE): Fields {
+    const closes = this.downstream.closeAfter();
     return withToken({ [name]: 'draining', ...(closes && { connection: 'close' }) }, this.#token);
   }
 }

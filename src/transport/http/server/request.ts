@@ -1,38 +1,29 @@
 /** One HTTP request inside a guard: starts or refuses it, and tells its permit what the handler and the caller do. */
 import { AsyncResource } from 'node:async_hooks';
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Tenant } from '../../../config/tenants.js';
 import type { Refusal } from '../../../guard/gate.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.js';
 import type { Criticality } from '../../../policy/criticality.js';
 import { runInContext } from '../../../runtime/context.js';
-import { ownAnswerHeaders } from './answers.js';
+import { HEALTH_SERVICE } from '../../grpc/wire.js';
 import { pathOf } from './classify.js';
-import type { ServedRequest } from './connection.js';
+import type { Downstream, Fields, ServedRequest } from './downstream.js';
 import type { Application, Guarded } from './guarded.js';
 import type { Reply } from './reply.js';
 import { UploadWatch } from './upload.js';
 
-const SWITCHING_PROTOCOLS = 101;
-/** Node reads a socket in pieces of this size, and stops once a request that nobody reads has been given one. */
-const READ_BYTES = 64 * 1024;
-
-function bufferedBytesOf({ headers }: IncomingMessage): number {
-  if (headers['transfer-encoding'] !== undefined) return READ_BYTES;
-  return Math.min(READ_BYTES, Number(headers['content-length'] ?? 0));
-}
-
 export class HttpRequest implements IncomingRequest, ServedRequest {
   readonly method: string;
   readonly path: string;
+  readonly isMethod: boolean;
   readonly criticality: Criticality;
   readonly deadline: Deadline;
   readonly timeoutMs: number;
   readonly bytes: number;
   readonly isExempt: boolean;
   readonly tenant: Tenant | undefined;
-  readonly #request: IncomingMessage;
+  readonly #downstream: Downstream;
   readonly #reply: Reply;
   readonly #application: Application;
   readonly #pipeline: Pipeline;
@@ -43,17 +34,22 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
   #upload: UploadWatch | undefined;
   #hasStarted = false;
 
-  constructor(guarded: Guarded, request: IncomingMessage, reply: Reply, application: Application) {
+  constructor(guarded: Guarded, reply: Reply, application: Application) {
     const { classifier, core } = guarded;
-    this.deadline = classifier.deadlineOf(request, core.observeOnly);
+    const { downstream } = reply;
+    const { request, isGrpc } = downstream;
+    this.deadline = classifier.deadlineOf(downstream, core.observeOnly);
     this.method = request.method!;
     this.path = pathOf(request);
     this.criticality = classifier.criticalityOf(request, application.criticality);
-    this.isExempt = classifier.isExempt(this);
+    this.isMethod = isGrpc;
+    // A tunnel is no work that could wait, and a health check must not.
+    this.isExempt =
+      this.method === 'CONNECT' || (isGrpc && this.path.startsWith(HEALTH_SERVICE)) || classifier.isExempt(this);
     this.tenant = classifier.tenantOf(request);
     this.timeoutMs = application.timeoutMs ?? Infinity;
-    this.bytes = bufferedBytesOf(request);
-    this.#request = request;
+    this.bytes = downstream.bytes;
+    this.#downstream = downstream;
     this.#reply = reply;
     this.#application = application;
     this.#pipeline = core.pipeline;
@@ -64,26 +60,25 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
 
   attach(permit: Permit): void {
     this.#permit = permit;
-    this.#reply.connection.watch(this);
+    this.#downstream.watch(this);
   }
 
-  /** A client that pipelines counts on its order, as a bare server keeps it (RFC 9112, section 9.3.2). */
   firstInLine(): Permit | undefined {
-    return this.#reply.connection.firstWaiting();
+    return this.#downstream.firstWaiting();
   }
 
   start(): void {
     this.#hasStarted = true;
-    if (!this.#request.complete) this.#watchUpload();
-    this.#reply.connection.hangUp.reconsider();
-    ownAnswerHeaders(this.response, (status) => this.#onHead(status));
+    if (!this.#downstream.isComplete) this.#watchUpload();
+    this.#downstream.reconsiderHangUp();
+    this.#downstream.ownHead((hasFailed) => this.#onHead(hasFailed));
     this.#inContext(() => this.#application.handle(this.#reply, this.#permit));
   }
 
   refuse(refusal: Refusal): void {
     const application = this.#application;
     const reply = this.#reply;
-    reply.connection.hangUp.reconsider();
+    this.#downstream.reconsiderHangUp();
     this.#arrival.runInAsyncScope(() =>
       application.turnDown === undefined ? reply.refuse(refusal) : application.turnDown(reply, refusal),
     );
@@ -95,12 +90,8 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     return this.#permit;
   }
 
-  get response(): ServerResponse {
-    return this.#reply.response;
-  }
-
   outlastsCaller(): boolean {
-    if (!this.#request.complete || this.response.headersSent) return false;
+    if (!this.#downstream.isComplete || this.#downstream.hasAnswered) return false;
     if (!this.#hasStarted) return this.#permit.keepsWithoutCaller();
     return this.#upload?.holdsEnd === true || this.#application.isPassingOn?.() === true;
   }
@@ -112,13 +103,10 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
   }
 
   /** Returns our headers for the answer. */
-  #onHead(status: number): Record<string, string> | undefined {
-    const reply = this.#reply;
-    reply.connection.hangUp.reconsider();
-    this.#permit.settle(status >= 500 || reply.excuse !== undefined ? 'failure' : 'success');
-    if (status !== SWITCHING_PROTOCOLS) return reply.notice(this.#pipeline.notice);
-    reply.connection.isUpgraded = true;
-    return undefined;
+  #onHead(hasFailed: boolean): Fields | undefined {
+    this.#downstream.reconsiderHangUp();
+    this.#permit.settle(hasFailed || this.#reply.excuse !== undefined ? 'failure' : 'success');
+    return this.#reply.notice(this.#pipeline.notice);
   }
 
   #inContext<Result>(work: () => Result): Result {
@@ -127,12 +115,12 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
 
   #watchUpload(): void {
     this.#permit.noteUploading(() => this.#upload!.isSlow());
-    this.#upload = new UploadWatch(this.#request, {
+    this.#upload = new UploadWatch(this.#downstream, {
       inContext: (work) => this.#inContext(work),
       onEnd: (goOn) =>
         this.#permit.noteUploaded(() => {
           goOn();
-          this.#reply.connection.hangUp.reconsider();
+          this.#downstream.reconsiderHangUp();
         }),
     });
   }

@@ -1,7 +1,6 @@
 /** The servers that a framework opens beside the one that it shows. */
 import { channel } from 'node:diagnostics_channel';
-import type { Server } from 'node:http';
-import type { Socket } from 'node:net';
+import type { Server, Socket } from 'node:net';
 import { isLoopback } from '../../../config/endpoint.js';
 import { type AcceptedSocket, acceptedSockets } from './sockets.js';
 

@@ -1,6 +1,6 @@
 /** Finds the connections that a server had before its guard was made. Node has no public list of them. */
-import type { Server, ServerResponse } from 'node:http';
-import { Socket } from 'node:net';
+import type { ServerResponse } from 'node:http';
+import { type Server, Socket } from 'node:net';
 
 /** What Node notes on a socket: its server, the response under way, and under TLS the socket that was accepted. */
 export type AcceptedSocket = Socket & {

@@ -1,6 +1,7 @@
 /** Watches a body that is still arriving when its handler starts, and can keep its end from the handler for a while. */
-import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { interceptBody } from '../node-patches.js';
+import type { Downstream } from './downstream.js';
 
 interface UploadOwner {
   /** A body that comes late is pushed from the socket's context, and a plain 'end' listener would lose the request's. */
@@ -13,17 +14,17 @@ interface UploadOwner {
 const MIN_BYTES = 16 * 1024;
 
 export class UploadWatch {
-  readonly #request: IncomingMessage;
+  readonly #body: Readable;
   #bytes: number;
   #bytesSeen = 0;
   #held: (Buffer | null)[] | undefined;
 
-  constructor(request: IncomingMessage, owner: UploadOwner) {
-    this.#request = request;
-    this.#bytes = request.readableLength;
+  constructor({ request, body }: Downstream, owner: UploadOwner) {
+    this.#body = body;
+    this.#bytes = body.readableLength;
     const length = Number(request.headers['content-length']);
     let isEnding = false;
-    interceptBody(request, (ownPush) => (chunk) => {
+    interceptBody(body, (ownPush) => (chunk) => {
       const push = (each: Buffer | null): boolean => owner.inContext(() => ownPush(each));
       this.#bytes += chunk?.length ?? 0;
       if (this.#held !== undefined) return this.#held.push(chunk) > 0;
@@ -47,6 +48,6 @@ export class UploadWatch {
   isSlow(): boolean {
     const bytes = this.#bytes - this.#bytesSeen;
     this.#bytesSeen = this.#bytes;
-    return bytes < MIN_BYTES && this.#request.readableLength === 0;
+    return bytes < MIN_BYTES && this.#body.readableLength === 0;
   }
 }

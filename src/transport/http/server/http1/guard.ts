@@ -1,14 +1,15 @@
-/** Puts a guard in front of a `node:http` or `node:https` server. It wraps `emit`, so no framework needs an adapter. */
-import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
-import { seenOf, takeToken } from './answers.js';
-import { interceptEvents } from '../node-patches.js';
-import type { Guarded } from './guarded.js';
-import { Handler } from './handler.js';
-import { receive } from './receive.js';
-import { CRITICALITY, REFUSED, SEEN, TENANT, withToken } from '../../wire.js';
+/** Puts a guard in front of a server's HTTP/1.1 requests. It wraps `emit`, so no framework needs an adapter. */
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Http2ServerRequest } from 'node:http2';
+import type { Server, Socket } from 'node:net';
+import { seenOf, takeToken } from '../own-headers.js';
+import { interceptEvents } from '../../node-patches.js';
+import type { Guarded } from '../guarded.js';
+import { Handler } from '../handler.js';
+import { receiveHttp1 } from '../receive.js';
+import { CRITICALITY, REFUSED, SEEN, TENANT, withToken } from '../../../wire.js';
 
-export function guardServer(server: Server, guarded: Guarded): void {
+export function guardRequests(server: Server, guarded: Guarded): void {
   const { drain, connections, classifier } = guarded;
 
   function admitUpgrade(request: IncomingMessage, socket: Socket): boolean {
@@ -17,7 +18,7 @@ export function guardServer(server: Server, guarded: Guarded): void {
       // Only to take out the claims that the caller may not make, before a handler passes them on.
       if (CRITICALITY in request.headers) classifier.criticalityOf(request);
       if (TENANT in request.headers) classifier.tenantOf(request);
-      classifier.deadlineOf(request, guarded.core.observeOnly);
+      classifier.deadlineOf({ request, isGrpc: false }, guarded.core.observeOnly);
       connections.of(request.socket).isUpgraded = true;
       return true;
     }
@@ -41,9 +42,11 @@ export function guardServer(server: Server, guarded: Guarded): void {
   const continued = new WeakSet<object>();
   interceptEvents(server, (emit, event, args) => {
     const request = args[0] as IncomingMessage;
+    // The compatibility API's, which has been judged as a stream.
+    if (request instanceof Http2ServerRequest) return emit(event, ...args);
     if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
       if (event !== 'request') continued.add(request);
-      receive(guarded, request, args[1] as ServerResponse, new Handler(() => emit(event, ...args), drain));
+      receiveHttp1(guarded, request, args[1] as ServerResponse, new Handler(() => emit(event, ...args), drain));
       return true;
     }
     if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;

@@ -1,25 +1,23 @@
 /**
- * The connections to one node, each an undici client with one socket. undici's own pool cannot retire a given
+ * The HTTP/1.1 connections to one node, each an undici client with one socket. undici's own pool cannot retire a given
  * connection, promise a new one, or stop a request that is still connecting.
  */
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import type { HttpAddress } from '../../../config/address.js';
-import { detached } from '../../../runtime/context.js';
-import { soon } from '../../../runtime/timers.js';
-import { CLUSTER_IDLE_MS } from '../../wire.js';
-import type { Dial } from './dialer.js';
+import type { HttpAddress } from '../../../../config/address.js';
+import { detached } from '../../../../runtime/context.js';
+import { nextTurn, soon } from '../../../../runtime/timers.js';
+import { CLUSTER_IDLE_MS } from '../../../wire.js';
+import { MAX_HEADER_BYTES } from '../../http2.js';
+import type { Dial } from '../dialer.js';
 import { IdleLimit } from './idle-limit.js';
-import { readPastWriteErrors } from '../node-patches.js';
+import { readPastWriteErrors } from '../../node-patches.js';
 import { dispatchNow, dropRepeatsOfTracers, mendParser } from './undici-mends.js';
-import { Client, type DispatchOptions, type Handler } from './undici.js';
-
-/** Callers and nodes have limits of their own for a head. This one only has to be out of their way. */
-export const MAX_HEADER_BYTES = 1024 * 1024;
+import { Client, type DispatchOptions, type Handler } from '../undici.js';
 
 export class Connection {
   /** Set when no connection could be made. */
-  dialError: Error | undefined;
+  dialError: NodeJS.ErrnoException | undefined;
   /** Kept by its pool. A flag, since moving between two sets for each request is dearer. */
   isBusy = false;
   /** It may be signed in, or still be sending, so no other request may find it in the pool. */
@@ -153,12 +151,17 @@ export class ConnectionPool {
   readonly #idle: Connection[] = [];
   readonly #all = new Set<Connection>();
   readonly #idleLimit = new IdleLimit();
-  /** Set once the pool has been retired. */
-  #onEmpty: (() => void) | undefined;
+  readonly #onForgotten: () => void;
+  #offered: Socket | undefined;
 
-  constructor(address: HttpAddress, dial: Dial) {
+  constructor(address: HttpAddress, dial: Dial, onForgotten: () => void) {
     this.#address = address;
     this.#dial = dial;
+    this.#onForgotten = onForgotten;
+  }
+
+  get isEmpty(): boolean {
+    return this.#all.size === 0;
   }
 
   get busy(): Connection[] {
@@ -167,9 +170,17 @@ export class ConnectionPool {
 
   take(wanted: Wanted): Connection {
     let connection = this.#suits(this.#idle.at(-1), wanted) ? this.#idle.pop() : undefined;
-    if (connection === undefined) this.#all.add((connection = new Connection(this, this.#address, this.#dial)));
+    if (connection === undefined) this.#all.add((connection = new Connection(this, this.#address, this.#nextDial())));
     connection.isBusy = true;
     return connection;
+  }
+
+  /** The next new connection that `use` takes is made of this socket, which spares it a handshake. */
+  offer(socket: Socket, use: () => void): void {
+    this.#offered = socket;
+    use();
+    this.#offered?.destroy();
+    this.#offered = undefined;
   }
 
   giveBack(connection: Connection): void {
@@ -182,13 +193,11 @@ export class ConnectionPool {
     const index = connection.isBusy ? -1 : this.#idle.indexOf(connection);
     if (index >= 0) this.#idle.splice(index, 1);
     this.#all.delete(connection);
-    if (this.#all.size === 0) this.#onEmpty?.();
+    this.#onForgotten();
   }
 
   /** Closes each connection once its response is over. */
-  retire(onEmpty: () => void): void {
-    this.#onEmpty = onEmpty;
-    if (this.#all.size === 0) onEmpty();
+  retire(): void {
     for (const connection of this.#all) connection.retire();
   }
 
@@ -204,6 +213,21 @@ export class ConnectionPool {
   closeIdle(): void {
     this.#idle.length = 0;
     for (const connection of this.#all) if (!connection.isBusy) connection.destroy();
+  }
+
+  #nextDial(): Dial {
+    let offered = this.#offered;
+    this.#offered = undefined;
+    if (offered === undefined) return this.#dial;
+    // A request that undici turns down never asks for it.
+    nextTurn(() => offered?.destroy());
+    return (address, onSocket, done) => {
+      const socket = offered?.ref();
+      offered = undefined;
+      if (socket === undefined || socket.destroyed) return this.#dial(address, onSocket, done);
+      onSocket(socket);
+      soon(() => done(null, socket));
+    };
   }
 
   #suits(connection: Connection | undefined, wanted: Wanted): boolean {

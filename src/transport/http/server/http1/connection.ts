@@ -2,11 +2,12 @@
 import { errorMonitor } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Permit } from '../../../guard/request.js';
-import { interceptClose } from '../node-patches.js';
-import { CLUSTER_IDLE_MS } from '../../wire.js';
+import type { Permit } from '../../../../guard/request.js';
+import { interceptClose } from '../../node-patches.js';
+import { CLUSTER_IDLE_MS } from '../../../wire.js';
+import type { ServedRequest } from '../downstream.js';
 import { HangUp } from './hang-up.js';
-import type { AcceptedSocket } from './sockets.js';
+import type { AcceptedSocket } from '../sockets.js';
 
 /** How long a connection must have been silent before it is closed. Its first request may be on its way. */
 export const SILENCE_MS = 250;
@@ -18,15 +19,6 @@ const CLUSTER_SILENCE_MS = CLUSTER_IDLE_MS + 500;
 /** How long bytes that no handler awaits, such as slow headers or a refused upload, can keep a connection open. */
 const TRICKLE_MS = 2000;
 
-export interface ServedRequest {
-  readonly permit: Permit;
-  readonly response: ServerResponse;
-  /** Asked once the client has hung up: whether its request still has to reach a handler. */
-  outlastsCaller(): boolean;
-  /** Called once, when the response has been sent or no longer can be. */
-  onOver(): void;
-}
-
 export class ServerConnection {
   readonly hangUp: HangUp;
   /** Those that have not been sent in full. There are several when the client pipelines. */
@@ -37,7 +29,7 @@ export class ServerConnection {
   readonly #socket: AcceptedSocket;
   readonly #now: () => number;
   /** Oldest first. A `Map` would keep finished responses in its former tables. */
-  readonly #watchers: ServedRequest[] = [];
+  readonly #watchers: { readonly served: ServedRequest; readonly response: ServerResponse }[] = [];
   /** How many of the first watchers are known to wait no longer. */
   #passed = 0;
   #latest: ServerResponse | undefined;
@@ -53,9 +45,9 @@ export class ServerConnection {
     this.#socket = socket;
     this.#now = now;
     this.#activeAt = now();
-    this.hangUp = new HangUp(socket, () => this.#watchers.some((watcher) => watcher.outlastsCaller()));
+    this.hangUp = new HangUp(socket, () => this.#watchers.some(({ served }) => served.outlastsCaller()));
     // Node tells only the first of several pipelined responses that their caller has left, and that a turn or two late.
-    const onGone = (): void => this.#watchers.splice(0).forEach((watcher) => watcher.onOver());
+    const onGone = (): void => this.#watchers.splice(0).forEach(({ served }) => served.onOver());
     socket.on('close', onGone).on(errorMonitor as never, onGone);
     socket.on('end', () => socket.writable || onGone());
   }
@@ -85,14 +77,14 @@ export class ServerConnection {
     });
   }
 
-  watch(watcher: ServedRequest): void {
-    this.#watchers.push(watcher);
+  watch(served: ServedRequest, response: ServerResponse): void {
+    this.#watchers.push({ served, response });
   }
 
   firstWaiting(): Permit | undefined {
     const watchers = this.#watchers;
-    while (this.#passed < watchers.length && !watchers[this.#passed]!.permit.isWaiting) this.#passed++;
-    return watchers[this.#passed]?.permit;
+    while (this.#passed < watchers.length && !watchers[this.#passed]!.served.permit.isWaiting) this.#passed++;
+    return watchers[this.#passed]?.served.permit;
   }
 
   /** Returns whether this response may say `Connection: close`. It may not if that would lose answers behind it. */
@@ -146,9 +138,9 @@ export class ServerConnection {
   #tellWatcher(response: ServerResponse): void {
     const watchers = this.#watchers;
     this.#passed = Math.max(0, this.#passed - 1);
-    if (watchers[0]?.response === response) return watchers.shift()!.onOver();
+    if (watchers[0]?.response === response) return watchers.shift()!.served.onOver();
     const index = watchers.findIndex((each) => each.response === response);
-    if (index >= 0) watchers.splice(index, 1)[0]!.onOver();
+    if (index >= 0) watchers.splice(index, 1)[0]!.served.onOver();
   }
 }
 

@@ -3,8 +3,8 @@
  * One that makes them wait must keep the news from Node until it has.
  */
 import type { Socket } from 'node:net';
-import { nextTurn } from '../../../runtime/timers.js';
-import { interceptHangUp } from '../node-patches.js';
+import { nextTurn } from '../../../../runtime/timers.js';
+import { interceptHangUp } from '../../node-patches.js';
 
 export class HangUp {
   hasHappened = false;

@@ -3,58 +3,21 @@ import { type IncomingMessage, ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import { AnswerWriter } from './answer-writer.js';
-import { endToEnd, onlyHeader, withoutHeader } from '../hop-by-hop.js';
-import { decodeHeaders, headerValues, type RawHeaders } from '../raw-headers.js';
-import { reset } from '../server/connection.js';
-import type { DispatchOptions, Handler } from '../client/undici.js';
-import { hasNoBody } from '../client/undici-mends.js';
+import type { Head, Receiver } from '../client/receiver.js';
+import type { WireRequest } from '../client/transfer.js';
+import { asLines, endToEnd, onlyHeader, withoutHeader } from '../hop-by-hop.js';
+import { decodeHeaders, hasNoBody, indexOfHeader, type RawHeaders } from '../raw-headers.js';
+import { reset } from '../server/http1/connection.js';
+import { fieldsToPassOn, type Forwarding, headersForClient, type Passage, trailersForNode } from './passage.js';
 
 const UPGRADE_REQUIRED = 426;
 const MAX_TUNNEL_LISTENERS = 30;
 const UNWANTED_UPLOAD_IDLE_MS = 2000;
-/** Chunks come last, if at all. Some gateways say `chunked` twice for one layer of them. */
-const PLAIN_CODINGS = /^((identity|chunked)[\s,]+)*chunked$|^(identity[\s,]*)*$/i;
-/** A node that merges trailers into the head must not find there what was judged, or dropped, in the head. */
-const HEAD_ONLY = /^(host|content-length|(proxy-)?authorization|forwarded|x[-_]real[-_]ip|x[-_]forwarded[-_].*)$/i;
 const NON_ASCII = /[^\t\x20-\x7e]/;
 const CONTROL_BYTES = /[^\t\x20-\x7e\x80-\xff]/g;
 
-export interface Passage {
-  /** How a gateway names itself in `Via`. The agent is no hop, and adds nothing. */
-  readonly via: string | undefined;
-  /** `options.headers` is a list of names and values in turn, which it may change. */
-  dispatch(options: DispatchOptions & { headers: string[] }, handler: Handler): void;
-  /** The call failed. If the answer had begun, only `cutShort` can show that. */
-  onError(error: Error): void;
-}
-
 export function hasBody({ headers }: IncomingMessage): boolean {
   return headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
-}
-
-/** `upgradeHead` is what came after the headers of a request for an upgrade. */
-export function forward(
-  request: IncomingMessage,
-  response: ServerResponse,
-  passage: Passage,
-  upgradeHead?: Buffer,
-): void {
-  const { headers } = request;
-  const body = bodyOf(request);
-  const isChunked = body !== null && !Buffer.isBuffer(body) && headers['content-length'] === undefined;
-  const given = endToEnd(request.rawHeaders);
-  if (passage.via !== undefined) given.push('via', `${request.httpVersion} ${passage.via}`);
-  const options = {
-    origin: `http://${headers.host}`,
-    method: request.method!,
-    path: request.url!,
-    headers: isChunked ? given : withoutHeader(given, 'trailer'),
-    upgrade: upgradeHead && headers.upgrade,
-    hostHeader: undefined,
-    body,
-    trailerLines: isChunked ? () => asLines(fieldsToPassOn(request.rawTrailers).filter(mayTrail)) : undefined,
-  };
-  passage.dispatch(options, new Forwarding(response, passage, upgradeHead));
 }
 
 /** Node makes no response for an upgrade, but one is needed to accept it, and for the case that it is declined. */
@@ -78,8 +41,7 @@ export function cutShort(response: ServerResponse): void {
   response.destroy();
 }
 
-/** The answer was given without reading the whole upload, whose sender would otherwise wait for good. */
-export function discardRest(request: IncomingMessage): void {
+function discardRest(request: IncomingMessage): void {
   if (request.readableEnded || !hasBody(request)) return;
   const { socket } = request;
   const discard = (): void => {
@@ -94,26 +56,91 @@ export function discardRest(request: IncomingMessage): void {
   request.once('end', () => socket.timeout === UNWANTED_UPLOAD_IDLE_MS && socket.setTimeout(0));
 }
 
-function bodyOf(request: IncomingMessage): DispatchOptions['body'] {
+function bodyOf(request: IncomingMessage): WireRequest['body'] {
   if (!hasBody(request)) return null;
   if (request.complete && request.rawTrailers.length === 0) return request.read() as Buffer | null;
   // The request must outlive a refusal, or there would be no connection left to report it on.
-  return request.iterator({ destroyOnReturn: false }) as unknown as DispatchOptions['body'];
+  return request.iterator({ destroyOnReturn: false }) as unknown as WireRequest['body'];
 }
 
-class Forwarding implements Handler {
+export class Http1Forwarding implements Forwarding, Receiver {
+  readonly request: IncomingMessage;
+  readonly isGrpc = false;
   readonly #response: ServerResponse;
-  readonly #passage: Passage;
+  readonly #awaitsContinue: boolean;
   readonly #upgradeHead: Buffer | undefined;
+  #passage!: Passage;
   #resume: (() => void) | undefined;
   #writer: AnswerWriter | undefined;
   #isOver = false;
 
-  constructor(response: ServerResponse, passage: Passage, upgradeHead: Buffer | undefined) {
+  /** `upgradeHead` is what came after the headers of a request for an upgrade. */
+  constructor(response: ServerResponse, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
+    this.request = response.req;
     this.#response = response;
-    this.#passage = passage;
+    this.#awaitsContinue = awaitsContinue;
     this.#upgradeHead = upgradeHead;
   }
+
+  get client(): Socket {
+    return this.request.socket;
+  }
+
+  get isGone(): boolean {
+    return this.request.socket.destroyed;
+  }
+
+  fault(): ReturnType<Forwarding['fault']> {
+    const { headers, rawHeaders, httpVersionMinor } = this.request;
+    const coding = headers['transfer-encoding'];
+    // RFC 9112, section 3.2. Node keeps the first, but whatever stands in front of us may have gone by another.
+    if (indexOfHeader(rawHeaders, 'host', indexOfHeader(rawHeaders, 'host') + 2) > 1)
+      return { status: 400, words: 'more than one Host' };
+    if (coding === undefined) return undefined;
+    // RFC 9112, section 6.1: whatever stands in front of us may have seen another end of this request.
+    if (httpVersionMinor === 0) {
+      this.#response.shouldKeepAlive = false;
+      return { status: 400, words: 'HTTP/1.0 has no transfer codings' };
+    }
+    // Node takes off only the chunks, and the node would not be told of the other codings.
+    return coding.toLowerCase() === 'chunked' ? undefined : { status: 501, words: 'unknown transfer coding' };
+  }
+
+  forward(passage: Passage): void {
+    const { request } = this;
+    const { headers } = request;
+    this.#passage = passage;
+    if (this.#awaitsContinue) this.#response.writeContinue();
+    const body = bodyOf(request);
+    const isChunked = body !== null && !Buffer.isBuffer(body) && headers['content-length'] === undefined;
+    const given = endToEnd(request.rawHeaders);
+    if (passage.via !== undefined) given.push('via', `${request.httpVersion} ${passage.via}`);
+    const options: WireRequest = {
+      origin: `http://${headers.host}`,
+      method: request.method!,
+      path: request.url!,
+      headers: isChunked ? given : withoutHeader(given, 'trailer'),
+      upgrade: this.#upgradeHead && headers.upgrade,
+      hostHeader: undefined,
+      body,
+      trailers: isChunked ? () => trailersForNode(request.rawTrailers) : undefined,
+    };
+    passage.dispatch(options, this);
+  }
+
+  cutShort(): void {
+    cutShort(this.#response);
+  }
+
+  discardRest(): void {
+    discardRest(this.request);
+  }
+
+  onceOver(listener: () => void): void {
+    this.#response.on('close', listener);
+  }
+
+  // What the call tells it.
 
   onConnect(abort: () => void): void {
     this.#response.on('close', () => {
@@ -123,15 +150,21 @@ class Forwarding implements Handler {
     });
   }
 
-  onHeaders(status: number, raw: RawHeaders, resume: () => void, statusText: string): void {
+  /** Node's own methods write only some of these, and `writeEarlyHints` throws for many valid links. */
+  onInformation({ status, headers }: Head): void {
+    const { headersSent, req: request, socket } = this.#response;
+    if (this.#isOver || headersSent || request.httpVersionMinor === 0 || socket?.writableNeedDrain !== false) return;
+    // A client that asked for this has had ours, and might send its body twice.
+    if (status === 100 && request.headers.expect !== undefined) return;
+    const lines = asLines(fieldsToPassOn(decodeHeaders(headers)));
+    socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines}\r\n`, 'latin1');
+  }
+
+  onHead(head: Head, resume: () => void): void {
     const response = this.#response;
-    if (status < 200) return this.#inform(status, raw);
-    const codings = headerValues(raw, 'transfer-encoding').join();
-    // undici takes off only the chunks, and the client would not be told of the other codings.
-    if (!PLAIN_CODINGS.test(codings) && !hasNoBody(status) && response.req.method !== 'HEAD')
-      throw new Error('The answer has a transfer coding other than chunked');
+    const { status, statusText } = head;
+    const headers = this.#headersFor(head);
     this.#resume = resume;
-    const headers = this.#headersFor(status, decodeHeaders(raw));
     const reason = NON_ASCII.test(statusText)
       ? Buffer.from(statusText).toString('latin1').replace(CONTROL_BYTES, ' ')
       : statusText;
@@ -139,12 +172,12 @@ class Forwarding implements Handler {
     this.#writer = new AnswerWriter(response);
   }
 
-  onUpgrade(status: number, raw: RawHeaders, node: Duplex): void {
+  onUpgrade({ status, headers }: Head, node: Duplex): void {
     const response = this.#response;
     const socket = response.socket!;
     this.#isOver = true;
     response.sendDate = false;
-    response.writeHead(status, decodeHeaders(raw)).end();
+    response.writeHead(status, decodeHeaders(headers)).end();
     response.detachSocket(socket);
     response.emit('close');
     node.write(this.#upgradeHead!);
@@ -165,7 +198,7 @@ class Forwarding implements Handler {
 
   onComplete(trailers: RawHeaders): void {
     const response = this.#response;
-    if (trailers.length > 0) response.addTrailers(fieldsToPassOn(decodeHeaders(trailers)));
+    if (trailers.length > 0) response.addTrailers(inPairs(fieldsToPassOn(decodeHeaders(trailers))));
     this.#writer!.end();
     this.#isOver = true;
     discardRest(response.req);
@@ -178,42 +211,22 @@ class Forwarding implements Handler {
     this.#passage.onError(error);
   }
 
-  #headersFor(status: number, given: string[]): string[] {
+  #headersFor(head: Head): string[] {
     const response = this.#response;
     const { via } = this.#passage;
-    // RFC 9110, section 8.6.
-    const headers = withDispositionFirst(endToEnd(status === 204 ? withoutHeader(given, 'content-length') : given));
+    const given = decodeHeaders(head.headers);
+    const headers = withDispositionFirst(headersForClient(head, given, this.request.method!, via));
     // Node adds a date only where there is none.
     response.sendDate = via !== undefined;
-    if (via !== undefined) headers.push('via', `1.1 ${via}`);
-    if (status !== UPGRADE_REQUIRED) return headers;
+    if (head.status !== UPGRADE_REQUIRED) return headers;
     // The protocols that it asks for are the point of this answer, and a client can get them through us.
     const connection = response.shouldKeepAlive ? 'upgrade' : 'upgrade, close';
     return [...headers, ...onlyHeader(given, 'upgrade'), 'connection', connection];
   }
-
-  /** Node's own methods write only some of these, and `writeEarlyHints` throws for many valid links. */
-  #inform(status: number, raw: RawHeaders): void {
-    const { headersSent, req: request, socket } = this.#response;
-    if (this.#isOver || headersSent || request.httpVersionMinor === 0 || socket?.writableNeedDrain !== false) return;
-    // A client that asked for this has had ours, and might send its body twice.
-    if (status === 100 && request.headers.expect !== undefined) return;
-    const lines = asLines(fieldsToPassOn(decodeHeaders(raw)));
-    socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines}\r\n`, 'latin1');
-  }
 }
 
-/** For hints and trailers. Our own fields speak for one hop, and a guard takes them only out of the final head. */
-function fieldsToPassOn(given: readonly string[]): [string, string][] {
-  const fields = endToEnd(given);
-  return fields.flatMap((name, i): [string, string][] =>
-    i % 2 === 0 && !/^weirgate-/i.test(name) ? [[name, fields[i + 1]!]] : [],
-  );
-}
-
-const mayTrail = ([name]: [string, string]): boolean => !HEAD_ONLY.test(name);
-
-const asLines = (fields: [string, string][]): string => fields.map(([name, value]) => `${name}: ${value}\r\n`).join('');
+const inPairs = (fields: string[]): [string, string][] =>
+  fields.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, fields[i + 1]!]] : []));
 
 /** After a `Content-Length`, Node reads a file name's bytes as UTF-8, and then changes them or throws. */
 function withDispositionFirst(headers: string[]): string[] {

@@ -4,7 +4,8 @@
  */
 import { channel } from 'node:diagnostics_channel';
 import type { Socket } from 'node:net';
-import type { Client } from './undici.js';
+import { hasNoBody } from '../../raw-headers.js';
+import type { Client } from '../undici.js';
 
 type UndiciClient = InstanceType<typeof Client>;
 
@@ -25,8 +26,6 @@ const inside = <Value>(holder: object, key: symbol): Value => Reflect.get(holder
 
 const CONTINUE = 100;
 const PROCESSING = 102;
-
-export const hasNoBody = (status: number): boolean => status < 200 || status === 204 || status === 304;
 
 /**
  * undici takes a 100 for a broken answer, so it is told of a 102 and `onHead` hears the truth. It also holds a

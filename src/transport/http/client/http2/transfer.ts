@@ -1,0 +1,195 @@
+/** A transfer on one stream of an HTTP/2 connection. */
+import { STATUS_CODES } from 'node:http';
+import { type ClientHttp2Session, type ClientHttp2Stream, constants, type IncomingHttpHeaders } from 'node:http2';
+import type { Socket } from 'node:net';
+import { performance } from 'node:perf_hooks';
+import type { HttpAddress } from '../../../../config/address.js';
+import { isOwnShortage } from '../../../../runtime/descriptors.js';
+import { soon } from '../../../../runtime/timers.js';
+import { asFields, cancel, withoutPseudoHeaders } from '../../http2.js';
+import { watchStreamEnd } from '../../node-patches.js';
+import type { RawHeaders } from '../../raw-headers.js';
+import type { Head } from '../receiver.js';
+import { type Breakage, Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
+import { type StreamRequest, streamRequestOf, wrongLength } from './request.js';
+import type { Lessee, Session } from './session.js';
+
+/** A connection that has brought nothing for this long, while a request waited in vain, may lead nowhere. */
+const SUSPECT_SILENCE_MS = 1000;
+/** How long a node that has answered may leave the rest of a request unread. */
+const UNREAD_REQUEST_MS = 5000;
+const NO_TRAILERS: RawHeaders = [];
+
+function headOf(fields: IncomingHttpHeaders, raw: string[]): Head {
+  const status = Number(fields[':status']);
+  return { status, statusText: STATUS_CODES[status] ?? '', version: '2', headers: withoutPseudoHeaders(raw) };
+}
+
+export class Http2Transfer extends Transfer implements Lessee {
+  readonly #session: Session;
+  readonly #address: HttpAddress;
+  #request!: WireRequest;
+  #stream: ClientHttp2Stream | undefined;
+  #trailers = NO_TRAILERS;
+  #error: Error | undefined;
+  #sentAt = 0;
+  #heardBefore = 0;
+  #isWhole = false;
+  #holdsProcess = false;
+  #isReleased = false;
+
+  constructor(session: Session, address: HttpAddress, owner: TransferOwner, terms: TransferTerms) {
+    super(owner, terms);
+    this.#session = session;
+    this.#address = address;
+  }
+
+  get socket(): Socket | undefined {
+    return this.#session.socket;
+  }
+
+  start(request: WireRequest): void {
+    this.#request = request;
+    this.holdProcess(!this.terms.inBackground);
+    this.#session.lease(this);
+  }
+
+  retireConnection(): void {
+    this.#session.retire();
+  }
+
+  // What its session tells it.
+
+  onSession(session: ClientHttp2Session): void {
+    if (this.hasEnded) return;
+    if (session.closed || session.destroyed) return this.#break('unprocessed', new Error('The connection is closing'));
+    try {
+      this.#send(session, streamRequestOf(this.#request, this.#address));
+    } catch (error) {
+      this.#break('bad-request', error as Error);
+    }
+  }
+
+  onNoSession(error: Error): void {
+    this.#break(isOwnShortage(error) ? 'own-shortage' : 'no-connection', error);
+  }
+
+  startOver(): void {
+    if (this.hasEnded) return;
+    this.abort();
+    this.owner.startOver();
+  }
+
+  protected cut(): void {
+    const [session, stream] = [this.#session, this.#stream];
+    this.holdProcess(false);
+    if (stream === undefined) return this.#release();
+    if (!stream.closed) session.noteReset();
+    cancel(stream);
+    // HTTP/1.1 would lose its connection here in any case.
+    if (session.heard === this.#heardBefore && performance.now() - this.#sentAt >= SUSPECT_SILENCE_MS) session.retire();
+  }
+
+  protected holdProcess(holds: boolean): void {
+    if (holds !== this.#holdsProcess) this.#session.countHolder(holds ? 1 : -1);
+    this.#holdsProcess = holds;
+  }
+
+  protected resumeReading(): void {
+    this.#stream!.resume();
+  }
+
+  #send(session: ClientHttp2Session, { fields, body, length }: StreamRequest): void {
+    const { trailers } = this.#request;
+    const waitForTrailers = trailers !== undefined && body !== undefined;
+    const stream = (this.#stream = session.request(fields, { endStream: body === undefined, waitForTrailers }));
+    this.#sentAt = performance.now();
+    this.#heardBefore = this.#session.heard;
+    watchStreamEnd(stream, (isWhole) => ((this.#isWhole = isWhole) ? undefined : soon(() => stream.destroy())));
+    // Node's types leave out the raw headers.
+    stream.on('response', (head, flags, raw?: string[]) => this.#onHead(stream, headOf(head, raw!), flags));
+    stream.on('headers', (head, _, raw?: string[]) => this.#onInformation(headOf(head, raw!)));
+    stream.on('error', (error) => (this.#error = error));
+    stream.on('close', () => this.#onClose(stream));
+    if (waitForTrailers) stream.on('wantTrailers', () => stream.sendTrailers(asFields(trailers())));
+    if (body instanceof Uint8Array) stream.end(body, () => this.owner.onSent?.());
+    else if (body === undefined) this.owner.onSent?.();
+    else this.#upload(stream, body, length).catch((error: unknown) => this.#break('bad-request', error as Error));
+  }
+
+  async #upload(stream: ClientHttp2Stream, body: AsyncIterable<Uint8Array>, length: number | undefined): Promise<void> {
+    let wake: (() => void) | undefined;
+    let bytes = 0;
+    stream.on('drain', () => wake?.()).on('close', () => wake?.());
+    for await (const chunk of body) {
+      if (stream.closed) return;
+      if ((bytes += chunk.length) > (length ?? Infinity)) break;
+      if (!stream.write(chunk)) await new Promise<void>((resolve) => (wake = resolve));
+    }
+    if (length !== undefined && bytes !== length) throw wrongLength(length);
+    stream.end(() => this.owner.onSent?.());
+  }
+
+  #onInformation(head: Head): void {
+    if (head.status < 200 && !this.hasEnded) this.owner.onInformation?.(head);
+  }
+
+  #onHead(stream: ClientHttp2Stream, head: Head, flags: number): void {
+    if (this.hasEnded) return;
+    const isAll = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
+    this.#session.heard++;
+    this.head = head;
+    this.owner.onHead(this, head, isAll);
+    if (isAll) return this.#complete(stream.resume());
+    const { bodyTimeout } = this.#request;
+    const onStill = (): void =>
+      this.isPaused
+        ? undefined
+        : this.#break('lost', new Error(`The response's body stood still for ${bodyTimeout} ms`));
+    if (bodyTimeout) stream.on('timeout', onStill).setTimeout(bodyTimeout);
+    if (this.isPaused) stream.pause();
+    stream.on('trailers', (_, __, raw?: string[]) => (this.#trailers = raw!));
+    stream.on('data', (chunk: Buffer) => this.#onChunk(stream, chunk));
+    stream.on('end', () => this.#isWhole && this.#complete(stream));
+  }
+
+  #onChunk(stream: ClientHttp2Stream, chunk: Buffer): void {
+    this.#session.heard++;
+    try {
+      if (!this.hasEnded && !this.onData(chunk)) stream.pause();
+    } catch (error) {
+      this.abort(error as Error);
+    }
+  }
+
+  #complete(stream: ClientHttp2Stream): void {
+    if (this.hasEnded) return;
+    const ending = { trailers: this.#trailers };
+    this.end(ending);
+    this.holdProcess(false);
+    // To end an upload here would pass off a part as the whole.
+    if (!stream.writableEnded) this.cut();
+    else if (!stream.writableFinished) stream.setTimeout(UNREAD_REQUEST_MS, () => this.cut());
+    this.passOn(ending);
+  }
+
+  #onClose(stream: ClientHttp2Stream): void {
+    const { id = Infinity, rstCode } = stream;
+    const isUnprocessed = this.head === undefined && this.#session.leftUnprocessed(id, rstCode);
+    this.#release();
+    if (this.hasEnded) return;
+    const cause = this.#session.error ?? this.#error;
+    this.#break(isUnprocessed ? 'unprocessed' : 'lost', cause ?? new Error('The stream was cut before its end'));
+  }
+
+  #break(breakage: Breakage, error: Error): void {
+    if (this.hasEnded) return;
+    this.cut();
+    this.fail(breakage, error);
+  }
+
+  #release(): void {
+    if (!this.#isReleased) this.#session.release(this);
+    this.#isReleased = true;
+  }
+}

@@ -1,0 +1,200 @@
+/** Passes a stream of a `node:http2` server on to a cluster, and the answer back. */
+import type { OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import { CODE, GRPC_MESSAGE, GRPC_STATUS } from '../../grpc/wire.js';
+import type { Head, Receiver } from '../client/receiver.js';
+import type { WireRequest } from '../client/transfer.js';
+import { endToEnd, withoutHeader } from '../hop-by-hop.js';
+import { asFields, withoutPseudoHeaders } from '../http2.js';
+import { decodeHeaders, type RawHeaders } from '../raw-headers.js';
+import type { RequestHead } from '../server/downstream.js';
+import type { Http2Downstream } from '../server/http2/downstream.js';
+import { flushAtEndOfTurn, MAX_HELD_BYTES } from './end-of-turn.js';
+import { fieldsToPassOn, type Forwarding, headersForClient, type Passage, trailersForNode } from './passage.js';
+
+/** What a client's own HTTP/2 layer makes of a lost connection. */
+const CUT_SHORT = { [GRPC_STATUS]: String(CODE.UNAVAILABLE), [GRPC_MESSAGE]: 'the answer was cut short' };
+const MAX_UNREAD_HINTS = 10;
+
+export class Http2Forwarding implements Forwarding, Receiver {
+  readonly request: RequestHead;
+  readonly client: ServerHttp2Stream;
+  readonly #downstream: Http2Downstream;
+  readonly #maxHeaderBytes: number;
+  #passage!: Passage;
+  #resume: (() => void) | undefined;
+  /** The head and the first of the body, until they are written. Only then is it known whether trailers may follow. */
+  #held: { readonly status: number; readonly fields: OutgoingHttpHeaders; readonly chunks: Buffer[] } | undefined;
+  #heldBytes = 0;
+  #hints = 0;
+  #isOver = false;
+
+  constructor(downstream: Http2Downstream, maxHeaderBytes: number) {
+    this.#downstream = downstream;
+    this.#maxHeaderBytes = maxHeaderBytes;
+    this.request = downstream.request;
+    this.client = downstream.body;
+    const { headers } = this.request;
+    // RFC 9113, section 8.3.1.
+    headers.host = (headers[':authority'] as string | undefined) ?? headers.host;
+  }
+
+  get isGrpc(): boolean {
+    return this.#downstream.isGrpc;
+  }
+
+  get isGone(): boolean {
+    return this.#downstream.isGone;
+  }
+
+  fault(): ReturnType<Forwarding['fault']> {
+    const { rawHeaders, headers } = this.request;
+    let bytes = 0;
+    let isHostInDoubt = false;
+    for (let i = 0; i < rawHeaders.length; i += 2) {
+      bytes += rawHeaders[i]!.length + rawHeaders[i + 1]!.length;
+      isHostInDoubt ||= rawHeaders[i] === 'host' && rawHeaders[i + 1]!.toLowerCase() !== headers.host!.toLowerCase();
+    }
+    if (bytes > this.#maxHeaderBytes) return { status: 431, words: 'the headers are too large' };
+    if (isHostInDoubt) return { status: 400, words: 'more than one Host' };
+    if (headers.expect === undefined || headers.expect.toLowerCase() === '100-continue') return undefined;
+    return { status: 417, words: 'unknown expectation' };
+  }
+
+  forward(passage: Passage): void {
+    const downstream = this.#downstream;
+    const { method, url, headers, rawHeaders } = this.request;
+    const body = this.#body();
+    const isStreamed = body !== null && !Buffer.isBuffer(body);
+    const mayTrail = isStreamed && headers['content-length'] === undefined && !downstream.isGrpc;
+    let given = endToEnd(withoutPseudoHeaders(rawHeaders));
+    // RFC 9113, section 8.2.3. Node has joined them.
+    if (headers.cookie !== undefined) given = [...withoutHeader(given, 'cookie'), 'cookie', headers.cookie];
+    given.push('via', `2 ${passage.via}`);
+    this.#passage = passage;
+    if (headers.expect !== undefined && isStreamed) this.client.additionalHeaders({ ':status': 100 });
+    const request: WireRequest = {
+      origin: `http://${headers.host}`,
+      method: method!,
+      path: url!,
+      headers: mayTrail ? given : withoutHeader(given, 'trailer'),
+      upgrade: undefined,
+      hostHeader: undefined,
+      body,
+      trailers: mayTrail ? () => trailersForNode(downstream.trailers?.[2] ?? []) : undefined,
+    };
+    passage.dispatch(request, this);
+  }
+
+  cutShort(): void {
+    if (this.isGone) return;
+    if (this.isGrpc) this.#end({ ...CUT_SHORT });
+    // With no error, the reset would have the code of an answer that is whole.
+    else this.client.destroy(new Error('The answer was cut short'));
+  }
+
+  discardRest(): void {
+    this.#downstream.discardRest();
+  }
+
+  onceOver(listener: () => void): void {
+    this.#downstream.onceOver(listener);
+  }
+
+  // What the call tells it.
+
+  onConnect(abort: () => void): void {
+    this.onceOver(() => {
+      if (this.#isOver) return;
+      this.#isOver = true;
+      abort();
+    });
+  }
+
+  onInformation({ status, headers }: Head): void {
+    // A client that asked for a 100 has had ours. No flow control holds back the others.
+    if (status === 100 || this.isGone || this.client.headersSent || ++this.#hints > MAX_UNREAD_HINTS) return;
+    this.client.additionalHeaders(asFields(fieldsToPassOn(decodeHeaders(headers)), { ':status': status }));
+  }
+
+  onHead(head: Head, resume: () => void): void {
+    const { status } = head;
+    if (status > 599) throw new Error(`The answer has the status ${status}, which HTTP/2 cannot carry`);
+    const headers = headersForClient(head, decodeHeaders(head.headers), this.request.method!, this.#passage.via);
+    this.#resume = resume;
+    this.#held = { status, fields: asFields(headers, { ':status': status }), chunks: [] };
+    flushAtEndOfTurn(this);
+  }
+
+  onUpgrade(_: Head, socket: { destroy(): void }): void {
+    socket.destroy();
+    this.onError(new Error('The node switched protocols unasked'));
+  }
+
+  onData(chunk: Buffer): boolean {
+    if (this.#held !== undefined && (this.#heldBytes += chunk.length) <= MAX_HELD_BYTES)
+      return this.#held.chunks.push(chunk) > 0;
+    this.flush();
+    const stream = this.client;
+    this.#downstream.moves++;
+    if (stream.writableEnded || stream.write(chunk)) return true;
+    if (this.#resume !== undefined) stream.on('drain', this.#resume);
+    this.#resume = undefined;
+    return false;
+  }
+
+  onComplete(raw: RawHeaders): void {
+    const held = this.#held;
+    this.#isOver = true;
+    if (held === undefined || raw.length > 0) {
+      this.flush();
+      return this.#end(asFields(fieldsToPassOn(decodeHeaders(raw))));
+    }
+    this.#held = undefined;
+    if (this.isGone) return;
+    // This keeps gRPC's answer that is only a status in one frame, as its clients need it.
+    const endStream = held.chunks.length === 0 || this.#downstream.takesNoBody(held.status);
+    this.client.respond(held.fields, { endStream });
+    if (!endStream) this.client.end(joined(held.chunks));
+    this.discardRest();
+  }
+
+  onError(error: Error): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    this.flush();
+    this.#passage.onError(error);
+  }
+
+  flush(): void {
+    const held = this.#held;
+    this.#held = undefined;
+    if (held === undefined || this.isGone) return;
+    const endStream = this.#downstream.takesNoBody(held.status);
+    this.client.respond(held.fields, { endStream, waitForTrailers: !endStream });
+    if (!endStream && held.chunks.length > 0) this.client.write(joined(held.chunks));
+  }
+
+  #end(trailers: OutgoingHttpHeaders): void {
+    if (this.isGone) return;
+    if (!this.client.writableEnded) this.#downstream.sendTrailers(trailers);
+    this.discardRest();
+  }
+
+  #body(): WireRequest['body'] {
+    const { isComplete, trailers } = this.#downstream;
+    if (this.client.endAfterHeaders) return null;
+    if (isComplete && trailers === undefined) return this.client.read() as Buffer | null;
+    return this.#chunks() as unknown as WireRequest['body'];
+  }
+
+  async *#chunks(): AsyncGenerator<Buffer> {
+    // The stream must outlive a refusal, or there would be none left to report it on.
+    for await (const chunk of this.client.iterator({ destroyOnReturn: false })) {
+      this.#downstream.moves++;
+      yield chunk as Buffer;
+    }
+    if (!this.#downstream.isComplete) throw new Error("The request's body was cut short");
+  }
+}
+
+const joined = (chunks: Buffer[]): Buffer => (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));

@@ -1,0 +1,192 @@
+/** A request that came as a stream of a `node:http2` server. */
+import type { Http2ServerResponse, IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { Permit } from '../../../../guard/request.js';
+import type { Place } from '../../../../policy/queue/line.js';
+import { nextTurn, realTimers, soon } from '../../../../runtime/timers.js';
+import { GRPC_STATUS, isGrpcType, outcomeOfCode, readCode } from '../../../grpc/wire.js';
+import { asFields, endStreamWith } from '../../http2.js';
+import {
+  hasReadEnd,
+  interceptResponse,
+  watchClosedResponse,
+  watchClosedStream,
+  watchStreamEnd,
+} from '../../node-patches.js';
+import { hasNoBody } from '../../raw-headers.js';
+import type { Downstream, Fields, OnHead, RequestHead, ServedRequest } from '../downstream.js';
+import { isOwnHeader } from '../own-headers.js';
+import type { Http2Connection } from './connection.js';
+
+/** What a client may send unasked, unless its server has said otherwise. */
+const USUAL_WINDOW_BYTES = 64 * 1024;
+const UNWANTED_UPLOAD_MS = 2000;
+const RESET_CONTENT = 205;
+
+const ignore = (): void => {};
+
+export class Http2Downstream implements Downstream {
+  readonly body: ServerHttp2Stream;
+  readonly request: RequestHead;
+  readonly isGrpc: boolean;
+  isComplete: boolean;
+  /** The arguments of the stream's 'trailers' event, once that has been. */
+  trailers: [IncomingHttpHeaders, number, string[]] | undefined;
+  /** Set where the handler uses the compatibility API. */
+  response: Http2ServerResponse | undefined;
+  /** Cleared once a handler has the stream, and with it the choice. */
+  dropsUnread = true;
+  /** Goes up whenever a proxy passes on a piece of either body. */
+  moves = 0;
+  readonly #connection: Http2Connection<Http2Downstream>;
+  #place: Place<Http2Downstream> | undefined;
+  #served: ServedRequest | undefined;
+  #onOver: (() => void)[] | undefined;
+  #ownFields: Fields | undefined;
+
+  /** Gives nothing for a stream that was reset before Node announced it. */
+  static of(...args: ConstructorParameters<typeof Http2Downstream>): Http2Downstream | undefined {
+    const [stream, , , connection] = args;
+    if (!stream.closed && !stream.destroyed) return new Http2Downstream(...args);
+    connection.noteReset();
+    stream.on('error', ignore).destroy();
+    return undefined;
+  }
+
+  constructor(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    rawHeaders: string[],
+    connection: Http2Connection<Http2Downstream>,
+  ) {
+    const { socket } = connection;
+    this.body = stream;
+    this.request = {
+      method: headers[':method'],
+      url: headers[':path'],
+      httpVersion: '2.0',
+      headers,
+      rawHeaders,
+      socket,
+    };
+    this.isGrpc = isGrpcType(headers['content-type']);
+    this.#connection = connection;
+    this.#place = connection.add(this);
+    this.isComplete = stream.endAfterHeaders;
+    const onOver = (): void => this.#noteOver();
+    stream.on('error', ignore).on('aborted', onOver).on('close', onOver);
+    if (this.isComplete) return;
+    this.isComplete = hasReadEnd(stream);
+    watchStreamEnd(stream, (isWhole) => (this.isComplete ||= isWhole));
+    stream.on('trailers', (...trailers) => (this.trailers = trailers as never));
+  }
+
+  get hasAnswered(): boolean {
+    return this.body.headersSent;
+  }
+
+  /** Whether nothing more can be written. */
+  get isGone(): boolean {
+    return this.body.closed || this.body.destroyed;
+  }
+
+  get bytes(): number {
+    if (this.body.endAfterHeaders) return 0;
+    return Math.min(USUAL_WINDOW_BYTES, Number(this.request.headers['content-length'] ?? Infinity));
+  }
+
+  watch(served: ServedRequest): void {
+    this.#served = served;
+  }
+
+  /** `listener` is called when the answer has been sent, or no longer can be. */
+  onceOver(listener: () => void): void {
+    (this.#onOver ??= []).push(listener);
+  }
+
+  firstWaiting(): undefined {}
+
+  /** A reset is the client's word that it does not want the request run. */
+  reconsiderHangUp(): void {}
+
+  outlastUpload(): void {}
+
+  closeAfter(): boolean {
+    return false;
+  }
+
+  answer(status: number, fields: string[], body?: string | Buffer, trailers?: Fields): void {
+    if (this.isGone) return;
+    const stream = this.body;
+    const endStream = body === undefined || this.takesNoBody(status);
+    stream.respond(asFields(fields, { ':status': status }), { endStream, waitForTrailers: trailers !== undefined });
+    if (trailers !== undefined) this.sendTrailers(trailers, body);
+    else if (!endStream) stream.end(body);
+    this.discardRest();
+  }
+
+  takesNoBody(status: number): boolean {
+    return hasNoBody(status) || status === RESET_CONTENT || this.request.method === 'HEAD';
+  }
+
+  /** Ends an answer that waits for them. A gRPC client looks there for our notices. */
+  sendTrailers(trailers: OutgoingHttpHeaders, last?: string | Buffer): void {
+    endStreamWith(this.body, () => (this.isGrpc ? Object.assign(trailers, this.#ownFields) : trailers), last);
+  }
+
+  /** For once it has been answered. A client that goes on sending is told to stop (RFC 9113, section 8.1). */
+  discardRest(): void {
+    const stream = this.body;
+    if (stream.endAfterHeaders || stream.readableEnded) return;
+    const discard = (): void => {
+      while (stream.read() !== null);
+    };
+    stream.on('readable', discard);
+    discard();
+    if (this.isComplete) return;
+    const timer = realTimers.setTimeout(
+      () => (stream.writableFinished ? stream.close() : timer.refresh()),
+      UNWANTED_UPLOAD_MS,
+    );
+    stream.once('close', () => realTimers.clearTimeout(timer));
+  }
+
+  ownHead(onHead: OnHead): void {
+    interceptResponse(this.body, (given) => {
+      const headers = { ...given };
+      const status = Number(headers[':status'] ?? 200);
+      const code = this.isGrpc ? headers[GRPC_STATUS] : undefined;
+      const hasFailed = status >= 500 || (code !== undefined && outcomeOfCode(readCode(String(code))) === 'failure');
+      for (const name in headers) if (isOwnHeader(name)) delete headers[name];
+      return Object.assign(headers, (this.#ownFields = onHead(hasFailed)));
+    });
+  }
+
+  closePermit(permit: Permit, awaitWork: () => () => void): void {
+    const { body: stream, response } = this;
+    if (stream.headersSent && !stream.aborted) return permit.close();
+    // Resets are so cheap that a client could otherwise start any number of handlers.
+    permit.closeAtWork();
+    const letGo = this.isComplete && !stream.headersSent ? awaitWork() : undefined;
+    const onEnd = (): void => {
+      letGo?.();
+      permit.settle((response?.statusCode ?? 0) >= 500 ? 'failure' : 'success');
+      permit.close();
+    };
+    (response ?? stream).on('pipe', onEnd).on('unpipe', onEnd);
+    if (response !== undefined) watchClosedResponse(response, onEnd, onEnd);
+    // Once Node has done with it.
+    else nextTurn(() => watchClosedStream(stream, onEnd));
+  }
+
+  #noteOver(): void {
+    if (this.#place === undefined) return;
+    const stream = this.body;
+    this.#connection.remove(this.#place);
+    if (stream.aborted) this.#connection.noteReset();
+    this.#place = undefined;
+    if (this.#onOver !== undefined) for (const listener of this.#onOver) listener();
+    this.#served?.onOver();
+    // After a reset with no error, Node keeps a stream until all that it brought has been read.
+    if (stream.aborted && this.dropsUnread) soon(() => stream.destroy());
+  }
+}
