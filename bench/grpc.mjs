@@ -1,6 +1,7 @@
 // A rolling restart, an outage and a surge on real gRPC processes, beside grpc-js's own round_robin on plain servers.
+// weirgate runs as a library on both sides, and as a proxy between plain callers and plain servers.
 // It exits with 1 if weirgate misses a mark. Run nothing else meanwhile.
-// Usage: npm run bench:grpc [-- restart|outage|surge...]
+// Usage: [CALLER=proxy] npm run bench:grpc [-- restart|outage|surge...]
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
@@ -13,6 +14,7 @@ import { SERVICE, WORK_MS, WORKERS } from './grpc-service.mjs';
 import { printHead, printRow } from './table.mjs';
 
 const NODE_SCRIPT = fileURLToPath(new URL('grpc-node.mjs', import.meta.url));
+const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const NODE_CAPACITY = (WORKERS * 1000) / WORK_MS;
 /** Below the range of outgoing sockets, so that none takes the port of a node that is down. */
 const FIRST_PORT = 27_000;
@@ -33,11 +35,23 @@ const SIDES = {
       return { client, close: () => client.close() };
     },
   },
-  weirgate: {
+  library: {
     kind: 'guarded',
     connect(addresses, timeoutMs) {
       const cluster = createGrpcCluster({ nodes: addresses, timeoutMs });
       return { client: cluster.client(Payments), close: () => cluster.close() };
+    },
+  },
+  proxy: {
+    kind: 'plain',
+    async connect(addresses) {
+      const nodes = addresses.map((address) => `h2c://${address}`).join();
+      const proxy = spawn(process.execPath, [COMMAND, 'proxy', '--listen', '0', '--to', nodes], { stdio: 'pipe' });
+      const stop = () => proxy.kill('SIGKILL');
+      process.once('exit', stop);
+      const [line] = await once(createInterface(proxy.stderr), 'line');
+      const client = new Payments(new URL(JSON.parse(line).detail.url).host, grpc.credentials.createInsecure());
+      return { client, close: () => (client.close(), stop()) };
     },
   },
 };
@@ -164,7 +178,7 @@ async function measure({ size, load, timeoutMs, play }, { kind, connect }) {
   const nodes = (await freePorts(size)).map((port) => new NodeProcess(kind, port));
   await Promise.all(nodes.map((node) => node.start()));
   const addresses = nodes.map(({ port }) => `127.0.0.1:${port}`);
-  const { client, close } = connect(addresses, timeoutMs);
+  const { client, close } = await connect(addresses, timeoutMs);
   const traffic = { perSecond: load * size * NODE_CAPACITY, isCounted: false, isOver: false };
   const offering = offer(client, timeoutMs, traffic, nodes);
   await sleep(WARM_UP_MS);
@@ -186,9 +200,9 @@ if (unknown !== undefined)
 
 printHead(['Case', 'Caller', 'Calls', 'Failed', 'Run twice', 'Goodput over ideal', 'Mark']);
 for (const name of names) {
-  for (const [caller, side] of Object.entries(SIDES)) {
+  for (const [caller, side] of Object.entries(SIDES).filter(([each]) => (process.env.CALLER ?? each) === each)) {
     const result = await measure(CASES[name], side);
-    const mark = side !== SIDES.weirgate ? '' : CASES[name].passes(result) ? 'met' : 'MISSED';
+    const mark = side === SIDES.round_robin ? '' : CASES[name].passes(result) ? 'met' : 'MISSED';
     if (mark === 'MISSED') process.exitCode = 1;
     printRow([name, caller, result.calls, result.failed, result.repeated, result.share.toFixed(2), mark]);
   }

@@ -149,13 +149,15 @@ export function interceptResponse(stream: ServerHttp2Stream, edit: EditHeaders):
     node.respondWithFile.call(stream, path, edited(headers), options);
 }
 
+const SIGNS_OF_ANSWERING = ['respond', 'end', 'close', 'closed', 'destroyed', 'aborted', 'writable', 'headRequest'];
+
 /**
  * For a stream that its client has reset. To answer on it throws, so a handler that has done its work either tries, or
- * first looks whether it may.
+ * first looks whether it may. The compatibility API looks for it, at `headRequest`.
  */
 export function watchClosedStream(stream: ServerHttp2Stream, onEnd: () => void): void {
   const node = Object.getPrototypeOf(stream) as object;
-  for (const name of ['respond', 'end', 'close', 'destroy', 'closed', 'destroyed', 'aborted', 'writable']) {
+  for (const name of SIGNS_OF_ANSWERING) {
     const get = (): unknown => (onEnd(), Reflect.get(node, name, stream));
     Object.defineProperty(stream, name, { configurable: true, get, set: () => {} });
   }

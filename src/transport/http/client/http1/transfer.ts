@@ -19,11 +19,17 @@ import type { Connection } from './connections.js';
 
 const CONTENT_TOO_LARGE = 413;
 const ONLY_OTHER_PROTOCOLS = 'ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL';
+const SPEAKS_HTTP2 = 'The node speaks HTTP/2. List it as h2c://host:port, or give its source ?scheme=h2c';
 
 /** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
 function isBadAnswer({ name, message }: Error): boolean {
   if (name === 'HTTPParserError') return !message.includes('Expected HTTP/');
   return name === 'HeadersOverflowError' || name === 'ResponseContentLengthMismatchError' || message === 'bad upgrade';
+}
+
+/** A server of HTTP/2 begins with a frame whose length is small, and so with a zero byte. */
+function isHttp2({ name, data }: Error & { data?: string }): boolean {
+  return name === 'HTTPParserError' && data?.startsWith('\0\0') === true;
 }
 
 function isFramed({ headers }: Head): boolean {
@@ -138,7 +144,7 @@ export class Http1Transfer extends Transfer implements Handler {
     if (this.hasEnded) return;
     // We may be inside the client's own bookkeeping.
     soon(() => this.connection.destroy());
-    this.fail(this.#breakageOf(error), error);
+    this.fail(this.#breakageOf(error), isHttp2(error) ? Object.assign(error, { message: SPEAKS_HTTP2 }) : error);
   }
 
   protected cut(): void {

@@ -1,17 +1,11 @@
 /** A request that came as a stream of a `node:http2` server. */
-import type { Http2ServerResponse, IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Permit } from '../../../../guard/request.js';
 import type { Place } from '../../../../policy/queue/line.js';
 import { nextTurn, realTimers, soon } from '../../../../runtime/timers.js';
 import { GRPC_STATUS, isGrpcType, outcomeOfCode, readCode } from '../../../grpc/wire.js';
 import { asFields, endStreamWith } from '../../http2.js';
-import {
-  hasReadEnd,
-  interceptResponse,
-  watchClosedResponse,
-  watchClosedStream,
-  watchStreamEnd,
-} from '../../node-patches.js';
+import { hasReadEnd, interceptResponse, watchClosedStream, watchStreamEnd } from '../../node-patches.js';
 import { hasNoBody } from '../../raw-headers.js';
 import type { Downstream, Fields, OnHead, RequestHead, ServedRequest } from '../downstream.js';
 import { isOwnHeader } from '../own-headers.js';
@@ -31,8 +25,6 @@ export class Http2Downstream implements Downstream {
   isComplete: boolean;
   /** The arguments of the stream's 'trailers' event, once that has been. */
   trailers: [IncomingHttpHeaders, number, string[]] | undefined;
-  /** Set where the handler uses the compatibility API. */
-  response: Http2ServerResponse | undefined;
   /** Cleared once a handler has the stream, and with it the choice. */
   dropsUnread = true;
   /** Goes up whenever a proxy passes on a piece of either body. */
@@ -162,20 +154,19 @@ export class Http2Downstream implements Downstream {
   }
 
   closePermit(permit: Permit, awaitWork: () => () => void): void {
-    const { body: stream, response } = this;
+    const stream = this.body;
     if (stream.headersSent && !stream.aborted) return permit.close();
     // Resets are so cheap that a client could otherwise start any number of handlers.
     permit.closeAtWork();
     const letGo = this.isComplete && !stream.headersSent ? awaitWork() : undefined;
     const onEnd = (): void => {
       letGo?.();
-      permit.settle((response?.statusCode ?? 0) >= 500 ? 'failure' : 'success');
+      permit.settle('success');
       permit.close();
     };
-    (response ?? stream).on('pipe', onEnd).on('unpipe', onEnd);
-    if (response !== undefined) watchClosedResponse(response, onEnd, onEnd);
+    stream.on('pipe', onEnd).on('unpipe', onEnd);
     // Once Node has done with it.
-    else nextTurn(() => watchClosedStream(stream, onEnd));
+    nextTurn(() => watchClosedStream(stream, onEnd));
   }
 
   #noteOver(): void {

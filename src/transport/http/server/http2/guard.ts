@@ -1,5 +1,5 @@
 /** Puts a guard in front of the streams of a `node:http2` server. Both of Node's APIs begin with their event. */
-import type { Http2ServerResponse, ServerHttp2Session, ServerHttp2Stream } from 'node:http2';
+import type { ServerHttp2Session, ServerHttp2Stream } from 'node:http2';
 import type { Server } from 'node:net';
 import { interceptEvents } from '../../node-patches.js';
 import type { Guarded } from '../guarded.js';
@@ -11,8 +11,8 @@ type StreamEvent = [ServerHttp2Stream, Record<string, string>, flags: number, ra
 
 export function guardStreams(server: Server, guarded: Guarded): void {
   const { connections, drain } = guarded;
-  /** The one whose handler is being called. */
-  let starting: Http2Downstream | undefined;
+  /** While a stream is being given to its listeners, on which it passes the server. */
+  let isHandingOver = false;
 
   function admit(session: ServerHttp2Session, args: StreamEvent, emit: () => void): void {
     const [stream, headers, , raw] = args;
@@ -24,11 +24,11 @@ export function guardStreams(server: Server, guarded: Guarded): void {
       const { trailers } = downstream;
       const hadEnded = stream.readableEnded;
       downstream.dropsUnread = false;
-      starting = downstream;
+      isHandingOver = true;
       try {
         emit();
       } finally {
-        starting = undefined;
+        isHandingOver = false;
       }
       // What it missed while it waited.
       if (trailers !== undefined) stream.emit('trailers', ...trailers);
@@ -49,8 +49,7 @@ export function guardStreams(server: Server, guarded: Guarded): void {
 
   interceptEvents(server, (emit, event, args) => {
     if (event === 'session') watch(args[0] as ServerHttp2Session);
-    else if (starting !== undefined) starting.response ??= responseIn(args);
-    else if (event === 'stream') {
+    else if (event === 'stream' && !isHandingOver) {
       // Its connection is older than the guard.
       const session = (args[0] as ServerHttp2Stream).session as ServerHttp2Session | undefined;
       if (session === undefined) return emit(event, ...args);
@@ -60,10 +59,4 @@ export function guardStreams(server: Server, guarded: Guarded): void {
     }
     return emit(event, ...args);
   });
-}
-
-function responseIn([, second]: unknown[]): Http2ServerResponse | undefined {
-  return typeof (second as Partial<Http2ServerResponse> | undefined)?.end === 'function'
-    ? (second as never)
-    : undefined;
 }
