@@ -1,4 +1,4 @@
-// One Fastify server for bench/overload.mjs. Arguments: the protection and the handler.
+// One Fastify server for bench/overload.mjs. Arguments: the protection, the handler and the version of HTTP.
 import underPressure from '@fastify/under-pressure';
 import Fastify from 'fastify';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -26,8 +26,8 @@ const HANDLERS = {
   },
 };
 
-const [protection, handler] = process.argv.slice(2);
-const app = Fastify();
+const [protection, handler, version] = process.argv.slice(2);
+const app = Fastify({ http2: version === '2' });
 if (protection === 'weirgate') createGuard(app.server);
 // Its README suggests a delay of 1000 ms, which is past these callers' timeout. This setting serves it better.
 if (protection === 'under-pressure') await app.register(underPressure, { maxEventLoopDelay: 100, sampleInterval: 100 });

@@ -1,8 +1,9 @@
 // Goodput over capacity at 1 to 8 times capacity, for callers that know nothing of weirgate. Run nothing else meanwhile.
-// Usage: npm run bench:overload [-- PROTECTION...]
+// Usage: [SERVER=HTTP/2] npm run bench:overload [-- PROTECTION...]
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
+import { connect } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { printHead, printRow } from './table.mjs';
 
@@ -16,11 +17,11 @@ const CASES = [
   { title: 'CPU, keep-alive', handler: 'cpu', keepAlive: true },
   { title: 'CPU, a connection each', handler: 'cpu', keepAlive: false },
   { title: 'Pool, keep-alive', handler: 'pool', keepAlive: true },
-];
+  { title: 'CPU, HTTP/2', handler: 'cpu', version: '2' },
+  { title: 'Pool, HTTP/2', handler: 'pool', version: '2' },
+].filter(({ title }) => title.includes(process.env.SERVER ?? ''));
 
-async function withServer(protection, { handler, keepAlive }, use) {
-  const child = fork(new URL('overload-server.mjs', import.meta.url), [protection, handler]);
-  const [port] = await once(child, 'message');
+function http1Caller(port, keepAlive) {
   const agent = new Agent({ keepAlive, maxFreeSockets: 4096 });
   const isServed = () =>
     new Promise((resolve) => {
@@ -30,10 +31,32 @@ async function withServer(protection, { handler, keepAlive }, use) {
       const timer = setTimeout(() => request.destroy(), TIMEOUT_MS);
       request.on('error', () => resolve(false)).on('close', () => clearTimeout(timer));
     });
+  return { isServed, close: () => agent.destroy() };
+}
+
+/** It has one connection, and makes another when that is closed. */
+function http2Caller(port) {
+  let session;
+  const isServed = () =>
+    new Promise((resolve) => {
+      if (session === undefined || session.closed || session.destroyed)
+        session = connect(`http://127.0.0.1:${port}`).on('error', () => {});
+      const stream = session.request({}, { signal: AbortSignal.timeout(TIMEOUT_MS) }).on('error', () => {});
+      let status;
+      stream.on('response', (headers) => (status = headers[':status'])).resume();
+      stream.on('close', () => resolve(status === 200 && stream.rstCode === 0));
+    });
+  return { isServed, close: () => session.destroy() };
+}
+
+async function withServer(protection, { handler, keepAlive, version = '1.1' }, use) {
+  const child = fork(new URL('overload-server.mjs', import.meta.url), [protection, handler, version]);
+  const [port] = await once(child, 'message');
+  const { isServed, close } = version === '2' ? http2Caller(port) : http1Caller(port, keepAlive);
   try {
     return await use(isServed);
   } finally {
-    agent.destroy();
+    close();
     child.kill('SIGKILL');
     await once(child, 'exit');
   }

@@ -3,7 +3,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as cockatiel from 'cockatiel';
 import Opossum from 'opossum';
-import { BalancedPool, Pool, request } from 'undici';
+import { BalancedPool, request } from 'undici';
 import weirgate from '../../dist/index.js';
 
 const { createBreaker, createCluster } = weirgate;
@@ -89,10 +89,7 @@ const CALLERS = {
   'observing 1,000 full nodes': () => observing(1000),
   BalancedPool: () => requesting(new BalancedPool(nodes)),
   'cluster.dispatcher': () => requesting(createCluster({ nodes }).dispatcher),
-  'fetch on a Pool'() {
-    const dispatcher = new Pool(nodes[0]);
-    return overHttp(async () => (await fetch(nodes[0], { dispatcher })).text());
-  },
+  'global fetch': () => overHttp(async () => (await fetch(nodes[0])).text()),
   'cluster.fetch'() {
     const cluster = createCluster({ nodes });
     return overHttp(async () => (await cluster.fetch('/')).text());

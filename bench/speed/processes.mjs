@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -24,6 +24,12 @@ export const urlAt = (port) => `http://127.0.0.1:${port}`;
 export function startOn(core, command, stdio) {
   const child = spawn('taskset', ['-c', core, ...command], { stdio });
   children.add(child);
+  // Whatever waits for it would otherwise wait for good.
+  child.on('exit', (code) => {
+    if (!children.delete(child) || code === 0) return;
+    console.error(`${command.join(' ')} ended with ${code ?? child.signalCode}`);
+    process.exit(1);
+  });
   return child;
 }
 
@@ -40,30 +46,32 @@ export async function freePort() {
   return port;
 }
 
+export const pathIn = (name) => join(folder, name);
+
 export function haproxy(ports, line) {
-  const path = join(folder, `${ports[0]}.cfg`);
-  const settings = ['global', 'nbthread 1', 'maxconn 2000', 'defaults', 'mode http', 'http-reuse always'];
+  const path = pathIn(`${ports[0]}.cfg`);
+  const settings = ['global', 'nbthread 1', 'maxconn 4000', 'defaults', 'mode http', 'http-reuse always'];
   const timeouts = ['connect', 'client', 'server'].map((kind) => `timeout ${kind} 30s`);
   const binds = ports.map((port) => `bind 127.0.0.1:${port}`);
   writeFileSync(path, [...settings, ...timeouts, 'listen main', ...binds, line, ''].join('\n'));
   return ['haproxy', '-db', '-f', path];
 }
 
-export async function startServer(core, command, port) {
-  const child = startOn(core, command, 'ignore');
-  const isServing = () =>
-    fetch(urlAt(port)).then(
-      async (response) => (await response.text()) === 'ok',
+/** Resolves once it accepts connections. */
+export async function startServer(core, command, port, stdio = 'ignore') {
+  const child = startOn(core, command, stdio);
+  const accepts = async () => {
+    const socket = connect(port, '127.0.0.1');
+    return once(socket, 'connect').then(
+      () => socket.destroy(),
       () => false,
     );
-  while (!(await isServing())) {
-    if (child.exitCode !== null) throw new Error(`${command.join(' ')} exited with code ${child.exitCode}`);
-    await sleep(50);
-  }
+  };
+  while (!(await accepts())) await sleep(50);
   return child;
 }
 
-/** Three nodes that answer two bytes, and are far quicker than anything that calls them. */
+/** Three nodes that answer two bytes in either version of HTTP, and are far quicker than anything that calls them. */
 export async function startNodes() {
   const ports = [await freePort(), await freePort(), await freePort()];
   const answer = 'http-request return status 200 content-type text/plain string ok';

@@ -1,6 +1,7 @@
 // One of the Node servers that are measured, with each peer set up as its own docs advise. The load goes to /load.
 // Usage: node bench/speed/server.mjs NAME PORT NODE_URL
 import { Agent, createServer } from 'node:http';
+import http2 from 'node:http2';
 
 const [name, port, target] = process.argv.slice(2);
 const address = { host: '127.0.0.1', port: Number(port) };
@@ -12,7 +13,17 @@ async function guarded(options, handler = answerAtOnce) {
   return createGuard(createServer(handler).listen({ ...address, backlog: 4096 }), options);
 }
 
+async function hello(guardOptions) {
+  const [{ default: fastify }, { createGuard }] = await Promise.all([import('fastify'), import('../../dist/index.js')]);
+  const app = fastify().get('/load', async () => ({ hello: 'world' }));
+  if (guardOptions) createGuard(app.server, guardOptions);
+  await app.listen(address);
+}
+
 const SERVERS = {
+  Fastify: () => hello(),
+  'Fastify with a guard': () => hello({}),
+  'Fastify with a guard without context': () => hello({ context: false }),
   'bare server': () => createServer(answerAtOnce).listen(address),
   guard: () => guarded(),
   'guard without context': () => guarded({ context: false }),
@@ -26,12 +37,31 @@ const SERVERS = {
   async 'http-proxy'() {
     const { default: httpProxy } = await import('http-proxy');
     const proxy = httpProxy.createProxyServer({ target, agent: new Agent({ keepAlive: true }) });
-    createServer((request, response) => proxy.web(request, response, () => response.destroy())).listen(address);
+    const server = createServer((request, response) => proxy.web(request, response, () => response.destroy()));
+    // As long as the proxy keeps them, so that idle connections can be counted.
+    Object.assign(server, { keepAliveTimeout: 75_000 }).listen(address);
   },
 
   async '@fastify/http-proxy'() {
     const [{ default: fastify }, plugin] = await Promise.all([import('fastify'), import('@fastify/http-proxy')]);
     await fastify().register(plugin.default, { upstream: target }).listen(address);
+  },
+
+  // The least that any proxy on node:http2 must do. It passes on no trailers and checks nothing.
+  'HTTP/2 forwarder'() {
+    const node = http2.connect(target);
+    const forward = (stream, headers) => {
+      const onward = node.request(headers, { endStream: stream.endAfterHeaders });
+      if (!stream.endAfterHeaders) stream.pipe(onward);
+      stream.on('error', () => onward.destroy());
+      onward.on('error', (error) => stream.destroy(error));
+      onward.on('response', (head) => {
+        if (stream.destroyed) return;
+        stream.respond(head);
+        onward.pipe(stream);
+      });
+    };
+    http2.createServer().on('stream', forward).listen(address);
   },
 
   // The least that any proxy on Node and undici must do. It passes on no body and checks nothing.

@@ -9,21 +9,39 @@ const { fileAt, MEASURED_CORE, OTHER_CORE, urlAt } = processes;
 
 const TURNS = 16;
 const TURN_MS = 250;
+/** As many as the first of the group serves in a turn. */
+const STREAMS_A_TURN = 3000;
 
-function commandFor(name, port, nodes) {
-  const proxy = (to) => [process.execPath, fileAt('../../dist/cli/main.js'), 'proxy', '--listen', port, '--to', to];
-  if (name === 'proxy, inbound') return proxy(nodes[0]);
-  if (name === 'proxy, outbound') return proxy(nodes.join());
-  if (name === 'HAProxy') return processes.haproxy([port], `server node ${new URL(nodes[0]).host}`);
-  return [process.execPath, fileAt('server.mjs'), name.replace(/, .* connections$/, ''), port, nodes[0]];
+export const proxyCommand = (...flags) => [process.execPath, fileAt('../../dist/cli/main.js'), 'proxy', ...flags];
+
+export function commandFor(name, port, urls, isHttp2) {
+  const nodes = isHttp2 ? urls.map((url) => url.replace('http:', 'h2c:')) : urls;
+  const { host, port: nodesPort } = new URL(urls[0]);
+  if (name.startsWith('proxy'))
+    return proxyCommand('--listen', port, '--to', name.endsWith('outbound') ? nodes.join() : nodes[0]);
+  if (name === 'HAProxy') return processes.haproxy([port], `server node ${host}${isHttp2 ? ' proto h2' : ''}`);
+  if (name === 'nghttpx')
+    return [
+      'nghttpx',
+      '--conf=/dev/null',
+      '--single-process',
+      '--single-thread',
+      `-f127.0.0.1,${port};no-tls`,
+      `-b127.0.0.1,${nodesPort};;proto=h2`,
+    ];
+  return [process.execPath, fileAt('server.mjs'), name.replace(/, .* connections$/, ''), port, urls[0]];
 }
 
-export async function measureServers(names, count) {
+export const measureServers = (names, count) => measure(names, count, false);
+
+export const measureStreamServers = (names, count) => measure(names, count, true);
+
+async function measure(names, count, isHttp2) {
   const nodes = await processes.startNodes();
   const servers = [];
   for (const name of names) {
     const port = await processes.freePort();
-    const child = await processes.startServer(MEASURED_CORE, commandFor(name, port, nodes), port);
+    const child = await processes.startServer(MEASURED_CORE, commandFor(name, port, nodes, isHttp2), port);
     servers.push({
       name,
       child,
@@ -32,10 +50,23 @@ export async function measureServers(names, count) {
     });
   }
   const rounds = [];
-  while (rounds.length <= count) rounds.push(await measureRound(servers));
+  while (rounds.length <= count) rounds.push(await (isHttp2 ? measureStreamRound : measureRound)(servers));
   processes.stopAll();
   // The compiler needs the first.
   return rounds.slice(1);
+}
+
+/** h2load reports only at the end of its requests, so each turn has its own. */
+async function measureStreamRound(servers) {
+  const before = servers.map(({ child }) => cpuNs(child));
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const { name, url } of servers) {
+      const command = ['h2load', '-n', STREAMS_A_TURN, '-c4', '-m16', '-N30', url];
+      const said = await text(processes.startOn(OTHER_CORE, command, 'pipe').stdout);
+      if (!said.includes(`${STREAMS_A_TURN} 2xx`)) throw new Error(`${name} lost requests:\n${said}`);
+    }
+  }
+  return servers.map(({ child }, i) => (cpuNs(child) - before[i]) / (TURNS * STREAMS_A_TURN));
 }
 
 /** Of its main thread and its helpers, such as the collector's. */
