@@ -13,10 +13,12 @@ import { Registration } from '../discovery/registration.js';
 import { Drain, type DrainReport, type DrainSettings } from '../guard/drain.js';
 import { Http1Forwarding } from '../transport/http/forward/http1.js';
 import { Http2Forwarding } from '../transport/http/forward/http2.js';
+import type { Forwarding } from '../transport/http/forward/passage.js';
+import type { Downstream } from '../transport/http/server/downstream.js';
 import { type Classifier, createClassifier } from '../transport/http/server/classify.js';
 import { ServerConnections } from '../transport/http/server/connections.js';
 import type { Guarded } from '../transport/http/server/guarded.js';
-import { receive, receiveHttp1 } from '../transport/http/server/receive.js';
+import { noteHttp1, receive } from '../transport/http/server/receive.js';
 import { realClock } from '../runtime/clock.js';
 import { EventLog } from '../telemetry/event-log.js';
 import { listen } from '../runtime/listen.js';
@@ -74,18 +76,15 @@ export class Listener implements Guarded, RelayHost {
       plan.tls,
       limits,
       (request, response, awaitsContinue, head) => {
-        const relay = new Relay(this, new Http1Forwarding(response, awaitsContinue, head));
-        if (this.#early === undefined) receiveHttp1(this, request, response, relay);
-        else this.#early.push(() => request.socket.destroyed || receiveHttp1(this, request, response, relay));
+        const downstream = noteHttp1(this, request, response);
+        if (downstream !== undefined) this.#serve(downstream, new Http1Forwarding(downstream, awaitsContinue, head));
       },
       (socket) => this.#streamServer.emit('connection', socket),
     ));
     this.connections = new ServerConnections(server, () => realClock.now());
-    this.#streamServer = createStreamServer(this.connections, (downstream) => {
-      const relay = new Relay(this, new Http2Forwarding(downstream, this.#limits.maxHeaderBytes));
-      if (this.#early === undefined) receive(this, downstream, relay);
-      else this.#early.push(() => downstream.isGone || receive(this, downstream, relay));
-    });
+    this.#streamServer = createStreamServer(this.connections, (downstream) =>
+      this.#serve(downstream, new Http2Forwarding(downstream, this.#limits.maxHeaderBytes)),
+    );
     applyLimits(server, this.#streamServer, limits);
     const onCut = (count: number): void =>
       this.#warn('cut', `${count} streams that stood still were cut, to free memory`);
@@ -185,6 +184,11 @@ export class Listener implements Guarded, RelayHost {
   snapshot(): ListenerSnapshot {
     const guard = this.core.snapshot(this.drain.phase, this.isStarting());
     return { address: formatEndpoint(this.address), role: this.plan.role, ...guard };
+  }
+
+  #serve(downstream: Downstream, forwarding: Forwarding): void {
+    if (this.#early === undefined) receive(this, downstream, new Relay(this, forwarding));
+    else this.#early.push(() => forwarding.isGone || this.#serve(downstream, forwarding));
   }
 
   #defend(plan: ListenerPlan): void {

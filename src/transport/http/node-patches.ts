@@ -6,7 +6,7 @@ import type { EventEmitter } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { Http2Session, Http2Stream, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import type { Readable, Writable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { asLines } from './hop-by-hop.js';
 import { asFields } from './http2.js';
 
@@ -21,13 +21,17 @@ export function interceptEvents(
   emitter.emit = (event: string, ...args: unknown[]) => intercept(emit, event, args);
 }
 
-/** `edit` is called as the head is written, by whatever means, and returns the headers to write in place of those given. */
-export function interceptHead(response: ServerResponse, edit: (status: number, given: unknown) => unknown): void {
+interface HeadEditor {
+  /** Called as the head is written, by whatever means. Returns the headers to write in place of those given. */
+  editHead(status: number, given: unknown): unknown;
+}
+
+export function interceptHead(response: ServerResponse, editor: HeadEditor): void {
   const { writeHead } = response as { writeHead: (this: ServerResponse, ...args: unknown[]) => ServerResponse };
   const ours = (status: number, second?: unknown, third?: unknown): ServerResponse => {
     if (response.headersSent) return writeHead.call(response, status, second, third);
-    if (typeof second === 'string') return writeHead.call(response, status, second, edit(status, third));
-    return writeHead.call(response, status, edit(status, third ?? second));
+    if (typeof second === 'string') return writeHead.call(response, status, second, editor.editHead(status, third));
+    return writeHead.call(response, status, editor.editHead(status, third ?? second));
   };
   response.writeHead = ours;
   // Node's old name for the same method would go round ours.
@@ -35,10 +39,10 @@ export function interceptHead(response: ServerResponse, edit: (status: number, g
 }
 
 /** For a response whose client has left. Node then writes no head and emits nothing, whatever the handler does. */
-export function watchClosedResponse(response: Writable, onEnd: () => void, onDestroy?: () => void): void {
-  const end = response.end.bind(response) as (...args: unknown[]) => Writable;
+export function watchClosedResponse(response: ServerResponse, onEnd: () => void, onDestroy?: () => void): void {
+  const end = response.end.bind(response) as (...args: unknown[]) => ServerResponse;
   const destroy = response.destroy.bind(response);
-  response.end = ((...args: unknown[]) => (onEnd(), end(...args))) as Writable['end'];
+  response.end = ((...args: unknown[]) => (onEnd(), end(...args))) as ServerResponse['end'];
   if (onDestroy !== undefined) response.destroy = (error) => (onDestroy(), destroy(error));
 }
 
@@ -109,20 +113,30 @@ export function endWithTrailers(socket: Socket, trailers: readonly string[]): vo
   };
 }
 
+const END_WATCHER = Symbol('weirgate.endWatcher');
+
+interface EndWatcher {
+  onStreamEnd(isWhole: boolean): void;
+}
+
+type Watched = Http2Stream & { [END_WATCHER]?: EndWatcher | undefined };
+
 /**
  * Tells, once, whether the peer ended its side of a stream or the stream was cut. Node ends the readable side in both
  * cases, and a reset may even carry the code of no error. Only for a cut has it closed the stream first.
  */
-export function watchStreamEnd(stream: Http2Stream, onEnd: (isWhole: boolean) => void): void {
-  const { push } = stream as { push: (this: Http2Stream, chunk: unknown) => boolean };
-  let hasEnded = false;
-  stream.push = (chunk: unknown): boolean => {
-    if (chunk === null && !hasEnded) {
-      hasEnded = true;
-      onEnd(!stream.closed && !stream.destroyed);
-    }
-    return push.call(stream, chunk);
-  };
+export function watchStreamEnd(stream: Http2Stream, watcher: EndWatcher): void {
+  (stream as Watched)[END_WATCHER] = watcher;
+  stream.push = pushAndTell;
+}
+
+function pushAndTell(this: Watched, chunk: unknown): boolean {
+  const watcher = this[END_WATCHER];
+  if (chunk === null && watcher !== undefined) {
+    this[END_WATCHER] = undefined;
+    watcher.onStreamEnd(!this.closed && !this.destroyed);
+  }
+  return Readable.prototype.push.call(this, chunk);
 }
 
 /** Whether the peer's end came before the stream was announced, as with bytes that were read to learn their version. */

@@ -8,6 +8,7 @@ import type { WireRequest } from '../client/transfer.js';
 import { asLines, endToEnd, onlyHeader, withoutHeader } from '../hop-by-hop.js';
 import { decodeHeaders, hasNoBody, indexOfHeader, type RawHeaders } from '../raw-headers.js';
 import { reset } from '../server/http1/connection.js';
+import type { Http1Downstream } from '../server/http1/downstream.js';
 import { fieldsToPassOn, type Forwarding, headersForClient, type Passage, trailersForNode } from './passage.js';
 
 const UPGRADE_REQUIRED = 426;
@@ -69,13 +70,16 @@ export class Http1Forwarding implements Forwarding, Receiver {
   readonly #response: ServerResponse;
   readonly #awaitsContinue: boolean;
   readonly #upgradeHead: Buffer | undefined;
+  readonly #downstream: Http1Downstream | undefined;
   #passage!: Passage;
   #resume: (() => void) | undefined;
   #writer: AnswerWriter | undefined;
   #isOver = false;
 
   /** `upgradeHead` is what came after the headers of a request for an upgrade. */
-  constructor(response: ServerResponse, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
+  constructor(to: Http1Downstream | ServerResponse, awaitsContinue: boolean, upgradeHead: Buffer | undefined) {
+    const response = to instanceof ServerResponse ? to : to.response;
+    this.#downstream = to instanceof ServerResponse ? undefined : to;
     this.request = response.req;
     this.#response = response;
     this.#awaitsContinue = awaitsContinue;
@@ -168,7 +172,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const reason = NON_ASCII.test(statusText)
       ? Buffer.from(statusText).toString('latin1').replace(CONTROL_BYTES, ' ')
       : statusText;
-    response.writeHead(status, reason, withFittingTrailer(headers, status, response.req));
+    response.writeHead(status, reason, this.#owned(status, withFittingTrailer(headers, status, response.req)));
     this.#writer = new AnswerWriter(response);
   }
 
@@ -177,7 +181,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const socket = response.socket!;
     this.#isOver = true;
     response.sendDate = false;
-    response.writeHead(status, decodeHeaders(headers)).end();
+    response.writeHead(status, this.#owned(status, decodeHeaders(headers))).end();
     response.detachSocket(socket);
     response.emit('close');
     node.write(this.#upgradeHead!);
@@ -209,6 +213,10 @@ export class Http1Forwarding implements Forwarding, Receiver {
     this.#isOver = true;
     this.#writer?.flush();
     this.#passage.onError(error);
+  }
+
+  #owned(status: number, headers: string[]): string[] {
+    return this.#downstream?.editHead(status, headers) ?? headers;
   }
 
   #headersFor(head: Head): string[] {

@@ -23,7 +23,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
   #passage!: Passage;
   #resume: (() => void) | undefined;
   /** The head and the first of the body, until they are written. Only then is it known whether trailers may follow. */
-  #held: { readonly status: number; readonly fields: OutgoingHttpHeaders; readonly chunks: Buffer[] } | undefined;
+  #held: { readonly status: number; readonly headers: string[]; readonly chunks: Buffer[] } | undefined;
   #heldBytes = 0;
   #hints = 0;
   #isOver = false;
@@ -121,7 +121,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     if (status > 599) throw new Error(`The answer has the status ${status}, which HTTP/2 cannot carry`);
     const headers = headersForClient(head, decodeHeaders(head.headers), this.request.method!, this.#passage.via);
     this.#resume = resume;
-    this.#held = { status, fields: asFields(headers, { ':status': status }), chunks: [] };
+    this.#held = { status, headers, chunks: [] };
     flushAtEndOfTurn(this);
   }
 
@@ -153,7 +153,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     if (this.isGone) return;
     // This keeps gRPC's answer that is only a status in one frame, as its clients need it.
     const endStream = held.chunks.length === 0 || this.#downstream.takesNoBody(held.status);
-    this.client.respond(held.fields, { endStream });
+    this.#downstream.respond(held.status, held.headers, { endStream });
     if (!endStream) this.client.end(joined(held.chunks));
     this.discardRest();
   }
@@ -170,7 +170,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.#held = undefined;
     if (held === undefined || this.isGone) return;
     const endStream = this.#downstream.takesNoBody(held.status);
-    this.client.respond(held.fields, { endStream, waitForTrailers: !endStream });
+    this.#downstream.respond(held.status, held.headers, { endStream, waitForTrailers: !endStream });
     if (!endStream && held.chunks.length > 0) this.client.write(joined(held.chunks));
   }
 

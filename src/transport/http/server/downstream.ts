@@ -52,6 +52,8 @@ export interface Downstream {
   closeAfter(): boolean;
   /** Makes the guard the only author of our answer headers, since a caller would believe those that a handler relays. */
   ownHead(onHead: OnHead): void;
+  /** Extends that to a handler, which writes its head through Node. */
+  interceptHead(): void;
 
   /**
    * For once it is over. Closes the permit, and if its handler has not ended, settles and closes it again when that

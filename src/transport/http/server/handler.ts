@@ -5,12 +5,17 @@ import type { Application } from './guarded.js';
 import type { Reply } from './reply.js';
 
 export class Handler implements Application {
-  readonly handle: () => void;
+  readonly #emit: () => void;
   readonly #drain: Drain;
 
-  constructor(handle: () => void, drain: Drain) {
-    this.handle = handle;
+  constructor(emit: () => void, drain: Drain) {
+    this.#emit = emit;
     this.#drain = drain;
+  }
+
+  handle({ downstream }: Reply): void {
+    downstream.interceptHead();
+    this.#emit();
   }
 
   onOver({ downstream }: Reply, permit: Permit): void {

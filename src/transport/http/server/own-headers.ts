@@ -29,4 +29,5 @@ export function hideHeader(request: RequestHead & { headersDistinct?: NodeJS.Dic
 const OURS = new RegExp(`^(?:${REFUSED}|${STATE}|${ATTEMPT}|${SEEN})$`, 'i');
 
 /** Of those in an answer. */
-export const isOwnHeader = (name: unknown): boolean => OURS.test(name as string);
+export const isOwnHeader = (name: unknown): boolean =>
+  typeof name === 'string' && name.length >= SEEN.length && name[8] === '-' && OURS.test(name);

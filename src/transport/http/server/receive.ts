@@ -23,17 +23,16 @@ export function receive(guarded: Guarded, downstream: Downstream, application: A
   });
 }
 
-export function receiveHttp1(
-  guarded: Guarded,
+/** Gives nothing for one that was pipelined behind an answer that closes the connection, and so counts as never run. */
+export function noteHttp1(
+  { connections }: Guarded,
   request: IncomingMessage,
   response: ServerResponse,
-  application: Application,
-): void {
-  const connection = guarded.connections.of(request.socket);
-  // It was pipelined behind an answer that closes the connection, so its client will take it to have never run.
-  if (connection.isClosing) return;
+): Http1Downstream | undefined {
+  const connection = connections.of(request.socket);
+  if (connection.isClosing) return undefined;
   connection.noteRequest(response, request.headers[ATTEMPT] !== undefined);
-  receive(guarded, new Http1Downstream(request, response, connection), application);
+  return new Http1Downstream(request, response, connection);
 }
 
 function heartbeatPath({ url = '', method }: RequestHead): string | undefined {

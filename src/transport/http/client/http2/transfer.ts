@@ -9,6 +9,7 @@ import { soon } from '../../../../runtime/timers.js';
 import { asFields, cancel, withoutPseudoHeaders } from '../../http2.js';
 import { watchStreamEnd } from '../../node-patches.js';
 import type { RawHeaders } from '../../raw-headers.js';
+import { listenerFor, setOwner } from '../../stream-events.js';
 import type { Head } from '../receiver.js';
 import { type Breakage, Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
 import { type StreamRequest, streamRequestOf, wrongLength } from './request.js';
@@ -26,6 +27,21 @@ function headOf(fields: IncomingHttpHeaders, raw: string[]): Head {
 }
 
 export class Http2Transfer extends Transfer implements Lessee {
+  static readonly #ON = {
+    response: listenerFor((self: Http2Transfer, fields: IncomingHttpHeaders, flags: number, raw: string[]) =>
+      self.#onHead(headOf(fields, raw), flags),
+    ),
+    headers: listenerFor((self: Http2Transfer, fields: IncomingHttpHeaders, _: number, raw: string[]) =>
+      self.#onInformation(headOf(fields, raw)),
+    ),
+    data: listenerFor((self: Http2Transfer, chunk: Buffer) => self.#onChunk(chunk)),
+    trailers: listenerFor((self: Http2Transfer, _: unknown, __: number, raw: string[]) => (self.#trailers = raw)),
+    end: listenerFor((self: Http2Transfer) => self.#isWhole && self.#complete()),
+    timeout: listenerFor((self: Http2Transfer) => self.#onStill()),
+    error: listenerFor((self: Http2Transfer, error: Error) => (self.#error = error)),
+    close: listenerFor((self: Http2Transfer) => self.#onClose()),
+  };
+
   readonly #session: Session;
   readonly #address: HttpAddress;
   #request!: WireRequest;
@@ -80,6 +96,11 @@ export class Http2Transfer extends Transfer implements Lessee {
     this.owner.startOver();
   }
 
+  onStreamEnd(isWhole: boolean): void {
+    this.#isWhole = isWhole;
+    if (!isWhole) soon(() => this.#stream!.destroy());
+  }
+
   protected cut(): void {
     const [session, stream] = [this.#session, this.#stream];
     this.holdProcess(false);
@@ -105,12 +126,10 @@ export class Http2Transfer extends Transfer implements Lessee {
     const stream = (this.#stream = session.request(fields, { endStream: body === undefined, waitForTrailers }));
     this.#sentAt = performance.now();
     this.#heardBefore = this.#session.heard;
-    watchStreamEnd(stream, (isWhole) => ((this.#isWhole = isWhole) ? undefined : soon(() => stream.destroy())));
-    // Node's types leave out the raw headers.
-    stream.on('response', (head, flags, raw?: string[]) => this.#onHead(stream, headOf(head, raw!), flags));
-    stream.on('headers', (head, _, raw?: string[]) => this.#onInformation(headOf(head, raw!)));
-    stream.on('error', (error) => (this.#error = error));
-    stream.on('close', () => this.#onClose(stream));
+    watchStreamEnd(stream, this);
+    setOwner(stream, this);
+    const on = Http2Transfer.#ON;
+    stream.on('response', on.response).on('headers', on.headers).on('error', on.error).on('close', on.close);
     if (waitForTrailers) stream.on('wantTrailers', () => stream.sendTrailers(asFields(trailers())));
     if (body instanceof Uint8Array) stream.end(body, () => this.owner.onSent?.());
     else if (body === undefined) this.owner.onSent?.();
@@ -134,48 +153,51 @@ export class Http2Transfer extends Transfer implements Lessee {
     if (head.status < 200 && !this.hasEnded) this.owner.onInformation?.(head);
   }
 
-  #onHead(stream: ClientHttp2Stream, head: Head, flags: number): void {
+  #onHead(head: Head, flags: number): void {
     if (this.hasEnded) return;
+    const [stream, on] = [this.#stream!, Http2Transfer.#ON];
     const isAll = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
     this.#session.heard++;
     this.head = head;
     this.owner.onHead(this, head, isAll);
-    if (isAll) return this.#complete(stream.resume());
+    if (isAll) return (stream.resume(), this.#complete());
     const { bodyTimeout } = this.#request;
-    const onStill = (): void =>
-      this.isPaused
-        ? undefined
-        : this.#break('lost', new Error(`The response's body stood still for ${bodyTimeout} ms`));
-    if (bodyTimeout) stream.on('timeout', onStill).setTimeout(bodyTimeout);
+    if (bodyTimeout) stream.on('timeout', on.timeout).setTimeout(bodyTimeout);
     if (this.isPaused) stream.pause();
-    stream.on('trailers', (_, __, raw?: string[]) => (this.#trailers = raw!));
-    stream.on('data', (chunk: Buffer) => this.#onChunk(stream, chunk));
-    stream.on('end', () => this.#isWhole && this.#complete(stream));
+    stream.on('trailers', on.trailers).on('data', on.data).on('end', on.end);
   }
 
-  #onChunk(stream: ClientHttp2Stream, chunk: Buffer): void {
+  #onStill(): void {
+    if (this.isPaused) return;
+    this.#break('lost', new Error(`The response's body stood still for ${this.#request.bodyTimeout} ms`));
+  }
+
+  #onChunk(chunk: Buffer): void {
     this.#session.heard++;
     try {
-      if (!this.hasEnded && !this.onData(chunk)) stream.pause();
+      if (!this.hasEnded && !this.onData(chunk)) this.#stream!.pause();
     } catch (error) {
       this.abort(error as Error);
     }
   }
 
-  #complete(stream: ClientHttp2Stream): void {
+  #complete(): void {
     if (this.hasEnded) return;
+    const stream = this.#stream!;
     const ending = { trailers: this.#trailers };
     this.end(ending);
     this.holdProcess(false);
     // To end an upload here would pass off a part as the whole.
     if (!stream.writableEnded) this.cut();
-    else if (!stream.writableFinished) stream.setTimeout(UNREAD_REQUEST_MS, () => this.cut());
+    else if (!stream.writableFinished) stream.on('timeout', () => this.cut()).setTimeout(UNREAD_REQUEST_MS);
     this.passOn(ending);
   }
 
-  #onClose(stream: ClientHttp2Stream): void {
+  #onClose(): void {
+    const stream = this.#stream!;
     const { id = Infinity, rstCode } = stream;
     const isUnprocessed = this.head === undefined && this.#session.leftUnprocessed(id, rstCode);
+    setOwner(stream, undefined);
     this.#release();
     if (this.hasEnded) return;
     const cause = this.#session.error ?? this.#error;

@@ -16,6 +16,7 @@ export class Http1Downstream implements Downstream {
   readonly isGrpc = false;
   /** Kept from the start, because a request loses its `socket` when a handler stops reading it. */
   readonly #connection: ServerConnection;
+  #onHead: OnHead | undefined;
 
   constructor(request: IncomingMessage, response: ServerResponse, connection: ServerConnection) {
     this.request = request;
@@ -55,7 +56,7 @@ export class Http1Downstream implements Downstream {
   }
 
   answer(status: number, fields: string[], body?: string | Buffer): void {
-    this.response.writeHead(status, fields).end(body);
+    this.response.writeHead(status, this.editHead(status, fields)).end(body);
   }
 
   outlastUpload(): void {
@@ -67,17 +68,24 @@ export class Http1Downstream implements Downstream {
   }
 
   ownHead(onHead: OnHead): void {
+    this.#onHead = onHead;
+  }
+
+  interceptHead(): void {
+    interceptHead(this.response, this);
+  }
+
+  /** The headers to write in place of those given, in their form. */
+  editHead<Given>(status: number, given: Given): Given {
+    if (this.#onHead === undefined) return given;
     const { response } = this;
-    interceptHead(response, (status, given) => {
-      const isUpgrade = status === SWITCHING_PROTOCOLS;
-      this.#connection.isUpgraded ||= isUpgrade;
-      const ours = onHead(status >= 500);
-      const added = isUpgrade ? undefined : ours;
-      const isDropped =
-        added === undefined ? isOwnHeader : (name: unknown) => isOwnHeader(name) || isAmong(name, added);
-      for (const name of response.getHeaderNames()) if (isDropped(name)) response.removeHeader(name);
-      return edited(given, isDropped, added);
-    });
+    const isUpgrade = status === SWITCHING_PROTOCOLS;
+    this.#connection.isUpgraded ||= isUpgrade;
+    const ours = this.#onHead(status >= 500);
+    const added = isUpgrade ? undefined : ours;
+    const isDropped = added === undefined ? isOwnHeader : (name: unknown) => isOwnHeader(name) || isAmong(name, added);
+    for (const name of response.getHeaderNames()) if (isDropped(name)) response.removeHeader(name);
+    return edited(given, isDropped, added) as Given;
   }
 
   closePermit(permit: Permit, awaitWork: () => () => void): void {

@@ -6,7 +6,7 @@ import { seenOf, takeToken } from '../own-headers.js';
 import { interceptEvents } from '../../node-patches.js';
 import type { Guarded } from '../guarded.js';
 import { Handler } from '../handler.js';
-import { receiveHttp1 } from '../receive.js';
+import { noteHttp1, receive } from '../receive.js';
 import { CRITICALITY, REFUSED, SEEN, TENANT, withToken } from '../../../wire.js';
 
 export function guardRequests(server: Server, guarded: Guarded): void {
@@ -46,7 +46,8 @@ export function guardRequests(server: Server, guarded: Guarded): void {
     if (request instanceof Http2ServerRequest) return emit(event, ...args);
     if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
       if (event !== 'request') continued.add(request);
-      receiveHttp1(guarded, request, args[1] as ServerResponse, new Handler(() => emit(event, ...args), drain));
+      const downstream = noteHttp1(guarded, request, args[1] as ServerResponse);
+      if (downstream !== undefined) receive(guarded, downstream, new Handler(() => emit(event, ...args), drain));
       return true;
     }
     if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;

@@ -1,5 +1,10 @@
 /** A request that came as a stream of a `node:http2` server. */
-import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type {
+  IncomingHttpHeaders,
+  OutgoingHttpHeaders,
+  ServerHttp2Stream,
+  ServerStreamResponseOptions,
+} from 'node:http2';
 import type { Permit } from '../../../../guard/request.js';
 import type { Place } from '../../../../policy/queue/line.js';
 import { nextTurn, realTimers, soon } from '../../../../runtime/timers.js';
@@ -7,6 +12,7 @@ import { GRPC_STATUS, isGrpcType, outcomeOfCode, readCode } from '../../../grpc/
 import { asFields, endStreamWith } from '../../http2.js';
 import { hasReadEnd, interceptResponse, watchClosedStream, watchStreamEnd } from '../../node-patches.js';
 import { hasNoBody } from '../../raw-headers.js';
+import { listenerFor, setOwner } from '../../stream-events.js';
 import type { Downstream, Fields, OnHead, RequestHead, ServedRequest } from '../downstream.js';
 import { isOwnHeader } from '../own-headers.js';
 import type { Http2Connection } from './connection.js';
@@ -17,8 +23,13 @@ const UNWANTED_UPLOAD_MS = 2000;
 const RESET_CONTENT = 205;
 
 const ignore = (): void => {};
+const ON_TRAILERS = listenerFor((self: Http2Downstream, fields: IncomingHttpHeaders, flags: number, raw: string[]) => {
+  self.trailers = [fields, flags, raw];
+});
 
 export class Http2Downstream implements Downstream {
+  static readonly #ON_OVER = listenerFor((self: Http2Downstream) => self.#noteOver());
+
   readonly body: ServerHttp2Stream;
   readonly request: RequestHead;
   readonly isGrpc: boolean;
@@ -33,6 +44,7 @@ export class Http2Downstream implements Downstream {
   #place: Place<Http2Downstream> | undefined;
   #served: ServedRequest | undefined;
   #onOver: (() => void)[] | undefined;
+  #onHead: OnHead | undefined;
   #ownFields: Fields | undefined;
 
   /** Gives nothing for a stream that was reset before Node announced it. */
@@ -64,12 +76,13 @@ export class Http2Downstream implements Downstream {
     this.#connection = connection;
     this.#place = connection.add(this);
     this.isComplete = stream.endAfterHeaders;
-    const onOver = (): void => this.#noteOver();
+    const onOver = Http2Downstream.#ON_OVER;
+    setOwner(stream, this);
     stream.on('error', ignore).on('aborted', onOver).on('close', onOver);
     if (this.isComplete) return;
     this.isComplete = hasReadEnd(stream);
-    watchStreamEnd(stream, (isWhole) => (this.isComplete ||= isWhole));
-    stream.on('trailers', (...trailers) => (this.trailers = trailers as never));
+    watchStreamEnd(stream, this);
+    stream.on('trailers', ON_TRAILERS);
   }
 
   get hasAnswered(): boolean {
@@ -84,6 +97,10 @@ export class Http2Downstream implements Downstream {
   get bytes(): number {
     if (this.body.endAfterHeaders) return 0;
     return Math.min(USUAL_WINDOW_BYTES, Number(this.request.headers['content-length'] ?? Infinity));
+  }
+
+  onStreamEnd(isWhole: boolean): void {
+    this.isComplete ||= isWhole;
   }
 
   watch(served: ServedRequest): void {
@@ -110,10 +127,15 @@ export class Http2Downstream implements Downstream {
     if (this.isGone) return;
     const stream = this.body;
     const endStream = body === undefined || this.takesNoBody(status);
-    stream.respond(asFields(fields, { ':status': status }), { endStream, waitForTrailers: trailers !== undefined });
+    this.respond(status, fields, { endStream, waitForTrailers: trailers !== undefined });
     if (trailers !== undefined) this.sendTrailers(trailers, body);
     else if (!endStream) stream.end(body);
     this.discardRest();
+  }
+
+  respond(status: number, fields: string[], options: ServerStreamResponseOptions): void {
+    const headers = asFields(fields, { ':status': status });
+    this.body.respond(this.#withOwnHeaders(headers), options);
   }
 
   takesNoBody(status: number): boolean {
@@ -143,14 +165,11 @@ export class Http2Downstream implements Downstream {
   }
 
   ownHead(onHead: OnHead): void {
-    interceptResponse(this.body, (given) => {
-      const headers = { ...given };
-      const status = Number(headers[':status'] ?? 200);
-      const code = this.isGrpc ? headers[GRPC_STATUS] : undefined;
-      const hasFailed = status >= 500 || (code !== undefined && outcomeOfCode(readCode(String(code))) === 'failure');
-      for (const name in headers) if (isOwnHeader(name)) delete headers[name];
-      return Object.assign(headers, (this.#ownFields = onHead(hasFailed)));
-    });
+    this.#onHead = onHead;
+  }
+
+  interceptHead(): void {
+    interceptResponse(this.body, (given) => this.#withOwnHeaders({ ...given }));
   }
 
   closePermit(permit: Permit, awaitWork: () => () => void): void {
@@ -169,12 +188,23 @@ export class Http2Downstream implements Downstream {
     nextTurn(() => watchClosedStream(stream, onEnd));
   }
 
+  /** Changes what it is given. */
+  #withOwnHeaders(headers: OutgoingHttpHeaders): OutgoingHttpHeaders {
+    if (this.#onHead === undefined) return headers;
+    const code = this.isGrpc ? headers[GRPC_STATUS] : undefined;
+    const hasFailed =
+      Number(headers[':status']) >= 500 || (code !== undefined && outcomeOfCode(readCode(String(code))) === 'failure');
+    for (const name in headers) if (isOwnHeader(name)) delete headers[name];
+    return Object.assign(headers, (this.#ownFields = this.#onHead(hasFailed)));
+  }
+
   #noteOver(): void {
     if (this.#place === undefined) return;
     const stream = this.body;
     this.#connection.remove(this.#place);
     if (stream.aborted) this.#connection.noteReset();
     this.#place = undefined;
+    setOwner(stream, undefined);
     if (this.#onOver !== undefined) for (const listener of this.#onOver) listener();
     this.#served?.onOver();
     // After a reset with no error, Node keeps a stream until all that it brought has been read.
