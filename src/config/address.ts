@@ -44,6 +44,8 @@ export interface HttpAddress {
   /** It speaks HTTP/2 without TLS. Its origin is that of `http`. */
   readonly isH2c: boolean;
   readonly origin: string;
+  /** As in a `Host` header. */
+  readonly authority: string;
   /** Without the brackets of an IPv6 address. */
   readonly hostname: string;
   readonly port: number;
@@ -88,7 +90,17 @@ export function readAddress(typed: string, path: OptionPath): Address {
   }
   const hostname = url.hostname.replace(/^\[|\]$/g, '');
   const port = Number(url.port || (isTls ? 443 : 80));
-  const http = { hasScheme, isTls, isH2c, origin: url.origin, hostname, port, basePath, credentials };
+  const http = {
+    hasScheme,
+    isTls,
+    isH2c,
+    origin: url.origin,
+    authority: url.host,
+    hostname,
+    port,
+    basePath,
+    credentials,
+  };
   return { listed, id: (isH2c ? `h2c://${url.hostname}:${port}` : url.origin) + basePath, http };
 }
 

@@ -6,7 +6,7 @@ import type { Drain } from '../guard/drain.js';
 import type { Refusal } from '../guard/gate.js';
 import type { Permit } from '../guard/request.js';
 import { GRPC_TIMEOUT, readGrpcTimeoutMs } from '../transport/grpc/wire.js';
-import type { Forwarding, Passage } from '../transport/http/forward/passage.js';
+import type { ForwardedRequest, Forwarding, Passage } from '../transport/http/forward/passage.js';
 import type { Receiver } from '../transport/http/client/receiver.js';
 import type { AttemptWatcher } from '../transport/http/client/request.js';
 import { withoutHeader } from '../transport/http/hop-by-hop.js';
@@ -14,7 +14,7 @@ import { pathOf } from '../transport/http/server/classify.js';
 import type { RequestHead } from '../transport/http/server/downstream.js';
 import type { Application } from '../transport/http/server/guarded.js';
 import type { Reply } from '../transport/http/server/reply.js';
-import { isCallersMistake, type WireRequest } from '../transport/http/client/transfer.js';
+import { isCallersMistake } from '../transport/http/client/transfer.js';
 import { realClock } from '../runtime/clock.js';
 import { CRITICALITY } from '../transport/wire.js';
 import { answerWithFallback, type Fallback } from './fallback.js';
@@ -134,7 +134,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#forwarding.forward(this);
   }
 
-  dispatch(options: WireRequest, receiver: Receiver): void {
+  dispatch(options: ForwardedRequest, receiver: Receiver): void {
     const { idempotent, keyOf } = this.#route;
     const { http, plan } = this.#upstream;
     const grpcTimeoutMs = this.#grpcTimeoutMs;

@@ -59,7 +59,7 @@ describe("a caller's async context", () => {
     await together(20, call);
     expect(node.requests.map(({ headers }) => headers.traceparent)).toEqual(node.requests.map(({ url }) => url));
     expect(new Set(judged).size).toBe(21);
-    expect(node.heartbeats.filter(({ headers }) => headers.traceparent !== 'undefined')).toEqual([]);
+    expect(node.heartbeats.filter(({ headers }) => 'traceparent' in headers)).toEqual([]);
   });
 
   it("leaves a tracer's header single where the caller has set it", async ({ rig, onTestFinished }) => {

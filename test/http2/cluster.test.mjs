@@ -69,8 +69,8 @@ describe.concurrent('a node at h2c://', () => {
     const error = await rejection(
       cluster.dispatcher.request({ origin: 'http://orders', path: '/', method: 'GET', ...mistake }),
     );
-    expect(error.name).toBe('TypeError');
-    expect(tally(cluster.snapshot())).toEqual({ cancelled: 1 });
+    expect(error.code).toMatch(/INVALID_ARG|LENGTH_MISMATCH/);
+    expect(tally(cluster.snapshot())).toEqual({});
     expect(node.streams).toEqual([]);
   });
 

@@ -303,6 +303,7 @@ describe.concurrent('a client past a limit', () => {
   async function limited(t, listener, handler = ok) {
     const node = await startNode(t, (stream, headers) => (headers[':path'] === '/other' ? ok : handler)(stream), {
       maxHeaderListPairs: 1000,
+      maxSessionMemory: 1000,
     });
     const proxy = await proxyTo(t, node.url, { listener });
     const other = clientOf(t, proxy);
@@ -363,15 +364,16 @@ describe.concurrent('a client past a limit', () => {
   });
 
   test('on buffered bytes loses streams, and another that reads slowly does not', async (t) => {
-    const { proxy } = await limited(t, {}, (stream) => stream.end(Buffer.alloc(200_000)));
+    const body = Buffer.alloc(100_000);
+    const { proxy } = await limited(t, { maxStreams: 2000 }, (stream) => stream.end(body));
     const [greedy, slow] = [clientOf(t, proxy, { settings: { initialWindowSize: 0 } }), clientOf(t, proxy)];
     const kept = slow.request();
     await once(kept, 'response');
-    const hoard = Array.from({ length: 1000 }, () => abortable(greedy, {}));
+    const hoard = Array.from({ length: 1100 }, () => abortable(greedy, {}));
     await until(
       () => proxy.logs.some(({ event }) => event === 'cut') && hoard.some(({ rstCode }) => rstCode === NGHTTP2_CANCEL),
     );
-    t.expect(await answerOn(kept)).toMatchObject({ bytes: { length: 200_000 }, reset: NGHTTP2_NO_ERROR });
+    t.expect(await answerOn(kept)).toMatchObject({ bytes: { length: 100_000 }, reset: NGHTTP2_NO_ERROR });
   });
 
   test('on connections gives way if it is idle', async (t) => {

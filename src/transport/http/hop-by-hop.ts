@@ -1,4 +1,5 @@
 /** Edits headers in the form of Node's `rawHeaders`: names and values in turn. */
+import { indexOfHeader } from './raw-headers.js';
 
 /** RFC 9110, section 7.6.1. `Expect` is answered by the server that parsed the request. */
 const HOP_BY_HOP = new Set([
@@ -36,11 +37,8 @@ export function endToEnd(headers: readonly string[]): string[] {
 
 /** Returns the same list if the header is not in it. */
 export function withoutHeader(headers: string[], lowerCaseName: string): string[] {
-  const isIt = (name: string): boolean => name.length === lowerCaseName.length && name.toLowerCase() === lowerCaseName;
-  for (let i = 0; i < headers.length; i += 2) {
-    if (isIt(headers[i]!)) return headers.filter((_, j) => !isIt(headers[j - (j % 2)]!));
-  }
-  return headers;
+  if (indexOfHeader(headers, lowerCaseName) < 0) return headers;
+  return headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() !== lowerCaseName);
 }
 
 export function onlyHeader(headers: readonly string[], lowerCaseName: string): string[] {
@@ -48,5 +46,8 @@ export function onlyHeader(headers: readonly string[], lowerCaseName: string): s
 }
 
 /** As HTTP/1.1 writes them. */
-export const asLines = (headers: readonly string[]): string =>
-  headers.map((part, i) => (i % 2 === 0 ? `${part}: ` : `${part}\r\n`)).join('');
+export function asLines(headers: readonly string[]): string {
+  let lines = '';
+  for (let i = 0; i < headers.length; i += 2) lines += `${headers[i]}: ${headers[i + 1]}\r\n`;
+  return lines;
+}

@@ -24,9 +24,9 @@ const SINGLE =
   /^(access-control-(allow-credentials|max-age|request-method)|age|authorization|content-(encoding|language|length|location|md5|range|type)|date|dnt|etag|expires|from|host|if-.*|last-modified|location|max-forwards|proxy-authorization|range|referer|retry-after|tk|upgrade-insecure-requests|user-agent|x-content-type-options)$/;
 
 /** `name` is in lower case. */
-export function addField(fields: OutgoingHttpHeaders, name: string, value: string): void {
-  // Another of HTTP/1.1's headers for one hop, which need not be named in `Connection`.
-  if (name === 'http2-settings' || name === '__proto__') return;
+function addField(fields: OutgoingHttpHeaders, name: string, value: string): void {
+  // Node throws for the first two, which are HTTP/1.1's for one hop.
+  if (name === 'http2-settings' || name === 'proxy-connection' || name === '__proto__') return;
   const earlier = fields[name];
   if (earlier === undefined || !Object.hasOwn(fields, name)) fields[name] = value;
   else if (Array.isArray(earlier)) earlier.push(value);

@@ -7,7 +7,6 @@ import type { ServerResponse } from 'node:http';
 import type { Http2Session, Http2Stream, OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { Readable } from 'node:stream';
-import { asLines } from './hop-by-hop.js';
 import { asFields } from './http2.js';
 
 type Emit = (event: string, ...args: unknown[]) => boolean;
@@ -97,20 +96,6 @@ export function readPastWriteErrors(socket: Socket, onError: (error: Error) => v
   socket._write = (chunk, encoding, done) => write(chunk, encoding, unlessReset(done));
   socket._writev = (chunks, done) => writev(chunks, unlessReset(done));
   return () => void Object.assign(socket, { _write: write, _writev: writev });
-}
-
-const LAST_CHUNK = '\r\n0\r\n\r\n';
-
-/** For just before undici ends a streamed body, which it can do only without trailers. */
-export function endWithTrailers(socket: Socket, trailers: readonly string[]): void {
-  const write = socket.write.bind(socket);
-  socket.write = (ending: string) => {
-    socket.write = write;
-    // With no chunk before it, this is the whole head, of a request that has no body.
-    const before =
-      ending === LAST_CHUNK ? '' : ending.replace(/(content-length: 0\r\n)?\r\n$/, 'transfer-encoding: chunked\r\n');
-    return write(`${before}\r\n0\r\n${asLines(trailers)}\r\n`, 'latin1');
-  };
 }
 
 const END_WATCHER = Symbol('weirgate.endWatcher');

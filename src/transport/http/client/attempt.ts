@@ -3,16 +3,17 @@ import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, UNPROCESSED } fr
 import type { HttpAddress } from '../../../config/address.js';
 import { CODE, DEADLINE_SLACK_MS, GRPC_TIMEOUT, grpcTimeoutOnWire, outcomeOfCode } from '../../grpc/wire.js';
 import { ATTEMPT, CRITICALITY, freshToken, TENANT, tenantOnWire, TIMEOUT } from '../../wire.js';
-import type { RawHeaders } from '../raw-headers.js';
+import { indexOfHeader, type RawHeaders } from '../raw-headers.js';
 import { codeIn, dropClaimOfRefusal, reportOn, reportOnStatus } from './answer.js';
+import { Readings } from './body.js';
 import { basicAuthorization } from './dialer.js';
 import { Http1Transfer } from './http1/transfer.js';
 import type { Head, Receiver } from './receiver.js';
 import type { OutgoingRequest } from './request.js';
 import type { HttpShared } from './shared.js';
 import type { SignIn } from './sign-in.js';
-import type { Breakage, Transfer, TransferOwner, TransferTerms } from './transfer.js';
-import type { DispatchOptions } from './undici.js';
+import type { Breakage, Transfer, TransferOwner, TransferTerms, WireRequest } from './transfer.js';
+import { TracedRequest } from './tracers.js';
 import type { Upload } from './upload.js';
 
 /** A response whose body is still unread, or why there is none. */
@@ -26,7 +27,7 @@ export interface HttpCall extends TransferTerms {
   readonly signIn: SignIn | undefined;
   /** Set for a body that is read as it is sent. Otherwise `body` is all of it. */
   readonly upload: Upload | undefined;
-  readonly body: DispatchOptions['body'];
+  readonly body: Uint8Array | Readings | undefined;
   inScope<Result>(work: () => Result): Result;
   canResend(): boolean;
   abort(error: Error): void;
@@ -50,6 +51,9 @@ export class HttpAttempt implements TransferOwner {
   readonly #attempt: Attempt<HttpResult>;
   readonly #address: HttpAddress;
   readonly #token: string | undefined;
+  #request!: WireRequest;
+  #transfer: Transfer | undefined;
+  #traced: TracedRequest | undefined;
   #wasUnprocessed = false;
 
   constructor(call: HttpCall, attempt: Attempt<HttpResult>, address: HttpAddress) {
@@ -60,29 +64,22 @@ export class HttpAttempt implements TransferOwner {
   }
 
   send(): void {
-    const { request, upload, body, idleMs } = this.#call;
-    const { options } = request;
-    const transfer = this.#lease();
-    this.#attempt.whenStopped(() => this.#stop(transfer));
-    transfer.start({
-      method: options.method,
-      path: this.#address.basePath + options.path,
-      // Otherwise undici would take it from each request's Host, and connect anew whenever that differs.
-      servername: this.#address.hostname,
-      query: options.query,
-      upgrade: options.upgrade,
-      reset: options.reset,
-      bodyTimeout: options.bodyTimeout ?? (idleMs === Infinity ? 0 : idleMs),
-      headers: this.#headers() as string[],
-      trailers: upload && options.trailers,
-      body: (upload?.read() ?? body) as DispatchOptions['body'],
-    });
+    this.#request = this.#wireRequest();
+    this.#traced = TracedRequest.of(this.#request, this.#address.origin);
+    this.#attempt.whenStopped(() => this.#stop(this.#transfer!));
+    this.startOver();
   }
 
   startOver(): void {
     // A pool that is made for a node that has left the list would never be closed.
-    if (this.#attempt.node.isUnlisted) this.#settle(UNPROCESSED, new Error('The node has left the list'));
-    else if (this.#attempt.isOpen) this.#call.inScope(() => this.send());
+    if (this.#transfer !== undefined && this.#attempt.node.isUnlisted) {
+      const error = new Error('The node has left the list');
+      this.#traced?.noteEnd(error);
+      return this.#settle(UNPROCESSED, error);
+    }
+    this.#transfer = this.#lease();
+    this.#transfer.traced = this.#traced;
+    this.#transfer.start(this.#request);
   }
 
   onInformation(head: Head): void {
@@ -90,12 +87,14 @@ export class HttpAttempt implements TransferOwner {
   }
 
   onSent(): void {
+    this.#traced?.noteSent(this.#transfer!.socket);
     this.#call.request.terms.watcher?.onSent();
   }
 
   onHead(transfer: Transfer, head: Head, isAll: boolean): void {
     const { shared, request, signIn } = this.#call;
     const { node } = this.#attempt;
+    this.#traced?.noteHead(head);
     const isStatus = this.#isGrpc && isAll && head.status === 200;
     if (isStatus && codeIn(head.headers) === CODE.DEADLINE_EXCEEDED && this.#isPastDeadline)
       return this.#call.timeOut();
@@ -112,8 +111,8 @@ export class HttpAttempt implements TransferOwner {
       transfer.retireConnection();
     if (report.mayHaveRun) return this.#onAnswer(transfer, head, report);
 
-    const { origin, basePath } = this.#address;
-    const host = request.options.hostHeader ?? new URL(origin).host;
+    const { authority, basePath } = this.#address;
+    const host = request.options.hostHeader ?? authority;
     const sent = { node, socket: transfer.socket, host, path: basePath + request.options.path };
     const isProved = shared.guardProof.check(head.headers, sent);
     const goOn = (nothingRan: boolean): void => this.#onAnswer(transfer, head, { ...report, mayHaveRun: !nothingRan });
@@ -134,7 +133,7 @@ export class HttpAttempt implements TransferOwner {
     // Many servers end each connection after a while, and are none the worse for it. So the node gets a second chance.
     if (breakage === 'unprocessed' && !this.#wasUnprocessed && this.#call.canResend()) {
       this.#wasUnprocessed = true;
-      return this.startOver();
+      return this.#call.inScope(() => this.send());
     }
     const report = REPORTS[breakage];
     if (breakage === 'own-shortage') this.#call.noteShortage(error);
@@ -169,7 +168,27 @@ export class HttpAttempt implements TransferOwner {
     return new Http1Transfer(connection, this, this.#call);
   }
 
-  #headers(): unknown[] {
+  #wireRequest(): WireRequest {
+    const { request, upload, body, idleMs } = this.#call;
+    const { options } = request;
+    const headers = this.#headers();
+    const reading = body instanceof Readings ? body.next() : undefined;
+    if (reading?.type && indexOfHeader(headers, 'content-type') < 0) headers.push('content-type', reading.type);
+    return {
+      method: options.method,
+      path: this.#address.basePath + request.path,
+      host: options.hostHeader ?? this.#address.authority,
+      headers,
+      body: upload?.read() ?? reading?.body ?? (body as Uint8Array | undefined),
+      length: reading?.length ?? request.contentLength,
+      trailers: upload && options.trailers,
+      upgrade: (options.upgrade as string | null) ?? undefined,
+      closes: request.closes,
+      bodyTimeoutMs: options.bodyTimeout ?? (idleMs === Infinity ? 0 : idleMs),
+    };
+  }
+
+  #headers(): string[] {
     const { headers, authorization, terms } = this.#call.request;
     const { credentials } = this.#address;
     const all = headers.slice();

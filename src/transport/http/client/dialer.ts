@@ -47,8 +47,8 @@ export function createDial({ tls, egressProxy }: HttpOptions, connectTimeoutMs: 
   };
 }
 
-function targetOf({ hostname, port, isTls, origin }: HttpAddress): Parameters<Connect>[0] {
-  return { hostname, port, host: origin.slice(origin.indexOf('//') + 2), protocol: isTls ? 'https:' : 'http:' };
+function targetOf({ hostname, port, isTls, authority }: HttpAddress): Parameters<Connect>[0] {
+  return { hostname, port, host: authority, protocol: isTls ? 'https:' : 'http:' };
 }
 
 function openTunnel(

@@ -1,7 +1,6 @@
 /** Heartbeats over HTTP, on the connections that calls use. A gRPC server is asked for its health instead. */
 import type { OnPulse, Pulse } from '../../../cluster/nodes/heartbeats.js';
 import type { Node } from '../../../cluster/nodes/node.js';
-import { detached } from '../../../runtime/context.js';
 import { soon } from '../../../runtime/timers.js';
 import {
   framed,
@@ -58,16 +57,15 @@ class Question implements TransferOwner {
   }
 
   startOver(): void {
-    const { credentials } = this.#node.address.http!;
+    const { credentials, authority } = this.#node.address.http!;
     const { path = READY_PATH, sendHeaders } = this.#heartbeat;
     const headers = sendHeaders ? [ATTEMPT, freshToken()] : [];
     if (credentials !== undefined) headers.push('authorization', basicAuthorization(credentials));
     if (this.#isGrpc) headers.push('content-type', GRPC_TYPE, 'te', 'trailers');
     const what = this.#isGrpc ? { method: 'POST', path: HEALTH_CHECK, body: WHOLE_SERVER } : { method: 'GET', path };
-    const request: WireRequest = { ...what, headers, bodyTimeout: TERMS.idleMs };
+    const request: WireRequest = { ...what, host: authority, headers, bodyTimeoutMs: TERMS.idleMs };
     this.#transfer = this.#pools.of(this.#node).transfer('open', this, TERMS);
-    // A call can bring a heartbeat forward, and must not lend it its trace.
-    detached(() => this.#transfer.start(request));
+    this.#transfer.start(request);
   }
 
   giveUp(): void {

@@ -2,7 +2,8 @@
 import type { Socket } from 'node:net';
 import type { HttpAddress } from '../../../config/address.js';
 import type { Dial } from './dialer.js';
-import { type Connection, ConnectionPool, type Wanted } from './http1/connections.js';
+import type { Connection } from './http1/connection.js';
+import { ConnectionPool, type Wanted } from './http1/pool.js';
 import { Http1Transfer } from './http1/transfer.js';
 import { Session, type SessionOwner } from './http2/session.js';
 import { Http2Transfer } from './http2/transfer.js';

@@ -25,6 +25,8 @@ export interface Receiver extends BodyReceiver {
   onInformation(head: Head): void;
 }
 
+const asUtf8 = (text: string): string => (/[\x80-\xff]/.test(text) ? Buffer.from(text, 'latin1').toString() : text);
+
 /** For undici and `fetch`, in either of their styles of handler. */
 export class HandlerReceiver implements Receiver {
   readonly #handler: Handler;
@@ -43,7 +45,7 @@ export class HandlerReceiver implements Receiver {
 
   onHead({ status, headers, statusText }: Head, resume: () => void): boolean | void {
     this.#handler.onResponseStarted?.();
-    return this.#handler.onHeaders(status, encodeHeaders(headers), resume, statusText);
+    return this.#handler.onHeaders(status, encodeHeaders(headers), resume, asUtf8(statusText));
   }
 
   onUpgrade({ status, headers }: Head, socket: Duplex): void {

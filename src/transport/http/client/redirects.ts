@@ -6,7 +6,7 @@
 import { unescape } from 'node:querystring';
 import type { Control } from '../../../cluster/control.js';
 import type { HttpAddress } from '../../../config/address.js';
-import { indexOfHeader, textOf } from '../raw-headers.js';
+import { indexOfHeader } from '../raw-headers.js';
 import { TargetError } from './request.js';
 import type { Head } from './receiver.js';
 import type { DispatchOptions } from './undici.js';
@@ -32,7 +32,7 @@ export class Redirects {
   noteResponse(head: Head, request: DispatchOptions, node: HttpAddress): void {
     const index = indexOfHeader(head.headers, 'location');
     if (index < 0) return;
-    const location = textOf(head.headers[index + 1]!).replace(/[\x80-\xff]/g, percentEncoded);
+    const location = head.headers[index + 1]!.replace(/[\x80-\xff]/g, percentEncoded);
     const requested = node.origin + node.basePath + request.path;
     if (!URL.canParse(location, requested)) return;
     const target = new URL(location, requested);
@@ -48,7 +48,7 @@ export class Redirects {
     if (path === undefined) this.#remember(keyOf(target.host, target.pathname + target.search));
     // A path that starts with two slashes would be read as a host.
     const rewritten = path === undefined ? target.href : path.replace(/^\/\//, '/.//') + target.hash;
-    head.headers = head.headers.with(index + 1, Buffer.from(rewritten));
+    head.headers = head.headers.with(index + 1, rewritten);
   }
 
   checkRequest(request: DispatchOptions): void {

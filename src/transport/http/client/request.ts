@@ -4,8 +4,8 @@ import type { CallTerms } from '../../../cluster/call.js';
 import { labelsIn } from '../../../cluster/labels.js';
 import { type Criticality, isCriticality } from '../../../policy/criticality.js';
 import { shown } from '../../../text/shown.js';
-import { asOwnForm, type DispatchOptions } from './undici.js';
-import { isForm } from './upload.js';
+import { readBody } from './body.js';
+import { type DispatchOptions, errors, withQuery } from './undici.js';
 import { ATTEMPT, CRITICALITY, keyword, readMs, TENANT, TIMEOUT } from '../../wire.js';
 import { milliseconds } from '../../../config/options.js';
 
@@ -16,6 +16,10 @@ const WRITING_METHODS = new Set(['PUT', 'DELETE']);
 
 /** A body declared no longer than this is read before the call starts, and then sent in one piece with its headers. */
 export const SMALL_BODY_BYTES = 64 * 1024;
+
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const NOT_IN_PATH = /[^\x21-\xff]/;
+const NOT_IN_VALUE = /[^\t\x20-\x7e\x80-\xff]/;
 
 /** The request is for somewhere that this cluster cannot send it. */
 export class TargetError extends TypeError {}
@@ -45,10 +49,13 @@ export interface HttpTerms extends CallTerms {
 
 export interface OutgoingRequest {
   readonly options: DispatchOptions;
+  /** With its query. */
+  readonly path: string;
   /** Names and values in turn, less the headers that each attempt writes anew. */
-  readonly headers: unknown[];
+  readonly headers: string[];
   readonly contentLength: number | undefined;
-  readonly body: DispatchOptions['body'];
+  readonly closes: boolean | undefined;
+  readonly body: ReturnType<typeof readBody>;
   /** Each value after a comma. */
   readonly authorization: string | undefined;
   /** Whether two attempts may be under way, if it is idempotent. */
@@ -66,27 +73,54 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
   if (typeof options.path !== 'string' || !options.path.startsWith('/')) {
     throw new TargetError(`The path must start with a slash, but is ${shown(options.path)}`);
   }
-  const headers: unknown[] = options.hostHeader === undefined ? [] : ['host', options.hostHeader];
+  const path = options.query ? withQuery(options.path, options.query) : options.path;
+  if (NOT_IN_PATH.test(path)) throw invalid('request path');
+  if (typeof options.method !== 'string' || !TOKEN.test(options.method)) throw invalid('request method');
+  if (options.upgrade) checkHeader('upgrade', options.upgrade);
+  if (options.hostHeader !== undefined) checkHeader('host', options.hostHeader);
+  if (options.bodyTimeout != null) TIMEOUT_RULE.read(options.bodyTimeout, ['bodyTimeout']);
+  const headers: string[] = [];
   let contentLength: number | undefined;
+  let closes: boolean | undefined;
   let authorization: string | undefined;
   let criticality: Criticality | undefined;
   // To undici, 0 is no limit.
   let timeoutMs = given.timeoutMs ?? (readHeadersTimeout(options) || clusterTimeoutMs);
 
-  forEachHeader(options.headers, (name, value) => {
-    if (value === undefined) return;
-    const lowerCase = name.toLowerCase();
-    if (lowerCase === CRITICALITY) {
-      const word = keyword(String(value as string));
-      if (isCriticality(word)) criticality = word;
-    } else if (lowerCase === TIMEOUT) {
-      timeoutMs = Math.min(timeoutMs, readMs(String(value as string)) ?? Infinity);
-    } else if (lowerCase !== 'host' && lowerCase !== ATTEMPT && lowerCase !== TENANT) {
-      if (lowerCase === 'content-length') contentLength = Number(value);
-      if (lowerCase === 'authorization') authorization = `${authorization ?? ''},${value as string}`;
-      headers.push(name, value);
+  forEachHeader(options.headers, function add(name, each): void {
+    if (each === undefined) return;
+    if (Array.isArray(each)) return each.forEach((one) => add(name, one));
+    const value = checkHeader(name, each);
+    switch (name.toLowerCase()) {
+      case CRITICALITY: {
+        const word = keyword(value);
+        return void (criticality = isCriticality(word) ? word : criticality);
+      }
+      case TIMEOUT:
+        return void (timeoutMs = Math.min(timeoutMs, readMs(value) ?? Infinity));
+      case 'content-length':
+        if (contentLength !== undefined || !/^\d+$/.test(value)) throw invalid('content-length header');
+        return void (contentLength = Number(value));
+      case 'connection':
+        return void (closes ||= /\bclose\b/i.test(value) || undefined);
+      case 'transfer-encoding':
+      case 'keep-alive':
+      case 'upgrade':
+        throw invalid(`${name} header`);
+      case 'expect':
+        throw new errors.NotSupportedError('expect header not supported');
+      case 'host':
+      case ATTEMPT:
+      case TENANT:
+        return;
+      case 'authorization':
+        authorization = `${authorization ?? ''},${value}`;
     }
+    headers.push(name, value);
   });
+  const body = readBody(options.body);
+  if (body instanceof Uint8Array && body.length !== (contentLength ?? body.length))
+    throw new errors.RequestContentLengthMismatchError();
 
   const labels = labelsIn(options);
   const terms = {
@@ -100,7 +134,7 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     tenant: given.tenant ?? labels?.tenant,
     key: given.key ?? labels?.key,
     // Beside a client, a small body is read before its call starts.
-    bytes: given.client === undefined ? 0 : heldBytes(options.body, contentLength),
+    bytes: given.client === undefined ? 0 : heldBytes(body, contentLength),
     serves: given.serves,
     watcher: given.watcher,
     maxWaitMs: given.maxWaitMs,
@@ -110,14 +144,38 @@ export function readRequest(options: DispatchOptions, given: HttpTerms, clusterT
     criticality: given.criticality ?? criticality,
     idempotent: isIdempotent(options, given),
   };
-  const body = isForm(options.body) ? asOwnForm(options.body as never) : options.body;
   const mayOverlap =
     !options.upgrade && (given.idempotent ?? options.idempotent ?? !WRITING_METHODS.has(options.method));
-  return { options, headers, mayOverlap, body, contentLength, authorization, terms };
+  return {
+    options,
+    path,
+    headers,
+    mayOverlap,
+    body,
+    contentLength,
+    closes: options.reset ?? closes,
+    authorization,
+    terms,
+  };
 }
 
 const heldBytes = (body: unknown, contentLength: number = 0): number =>
-  Buffer.isBuffer(body) ? body.length : Math.min(SMALL_BODY_BYTES, contentLength);
+  body instanceof Uint8Array ? body.length : Math.min(SMALL_BODY_BYTES, contentLength);
+
+/** Gives the value as text. A line break in it would begin a header, or a request, of its own. */
+export function checkHeader(name: string, given: unknown): string {
+  if (!TOKEN.test(name)) throw invalid(`header name ${shown(name)}`);
+  const value =
+    typeof given === 'string'
+      ? given
+      : typeof given === 'object' && given !== null
+        ? '\n'
+        : String((given as number | null) ?? '');
+  if (NOT_IN_VALUE.test(value)) throw invalid(`${name} header`);
+  return value;
+}
+
+const invalid = (what: string): Error => new errors.InvalidArgumentError(`invalid ${what}`);
 
 function withoutQuery(path: string): string {
   const end = path.indexOf('?');

@@ -4,7 +4,7 @@
  */
 import type { Duplex } from 'node:stream';
 import type { Node } from '../../../cluster/nodes/node.js';
-import type { Connection } from './http1/connections.js';
+import type { Connection } from './http1/connection.js';
 import { headerValues } from '../raw-headers.js';
 import type { Head } from './receiver.js';
 

@@ -6,7 +6,8 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { headerValue, type RawHeaders } from '../raw-headers.js';
 import type { BodyReceiver, Head } from './receiver.js';
-import type { DispatchOptions } from './undici.js';
+import type { WireBody } from './body.js';
+import { errors } from './undici.js';
 import { nextTurn, realTimers } from '../../../runtime/timers.js';
 
 /**
@@ -37,8 +38,24 @@ export interface TransferTerms {
   readonly inBackground: boolean;
 }
 
-/** `headers` is a list of names and values in turn. A `body` that is streamed is an async iterable. */
-export type WireRequest = DispatchOptions & { headers: string[] };
+/** A request that has been checked, for one node. */
+export interface WireRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly host: string;
+  /** Names and values in turn, less those that frame the message or speak of the connection. */
+  readonly headers: string[];
+  readonly body?: WireBody;
+  /** Of a body that is streamed, if it is known. */
+  readonly length?: number | undefined;
+  /** Asked for once such a body has ended. */
+  readonly trailers?: (() => string[]) | undefined;
+  readonly upgrade?: string | undefined;
+  /** Whether its connection is to be closed afterwards, if the caller has said. */
+  readonly closes?: boolean | undefined;
+  /** How long the answer's body may stand still. 0 is no limit. */
+  readonly bodyTimeoutMs: number;
+}
 
 /** A kept response is paused past this size. A discarded one is cut instead. */
 const UNWANTED_BYTES = 64 * 1024;
@@ -61,6 +78,8 @@ export abstract class Transfer {
   protected owner: TransferOwner;
   protected readonly terms: TransferTerms;
   protected head: Head | undefined;
+  /** Told of the end, however that comes. */
+  traced: { noteEnd(ending: RawHeaders | Error): void } | undefined;
   #receiver: BodyReceiver | 'nobody' | undefined;
   #kept: Buffer[] | undefined;
   #bodyBytes = 0;
@@ -121,16 +140,26 @@ export abstract class Transfer {
     this.passOn({ error });
   }
 
-  /** Returns whether to read on. */
-  onData(chunk: Buffer): boolean {
+  /** Hands back a request of which nothing has been sent. */
+  startOver(): void {
+    if (this.#ending !== undefined) return;
+    this.traced = undefined;
+    this.abort();
+    this.owner.startOver();
+  }
+
+  /** Afterwards it may be paused, or have ended. */
+  protected onData(chunk: Buffer): void {
     const receiver = this.#receiver;
     this.#bodyBytes += chunk.length;
-    if (typeof receiver === 'object') return receiver.onData(chunk) !== false || !this.#pause();
     if (receiver === undefined) (this.#kept ??= []).push(chunk);
-    if (this.#bodyBytes <= UNWANTED_BYTES) return true;
-    if (receiver === undefined) return !this.#pause();
-    this.abort();
-    return false;
+    try {
+      if (typeof receiver === 'object' ? receiver.onData(chunk) !== false : this.#bodyBytes <= UNWANTED_BYTES) return;
+    } catch (error) {
+      return this.abort(error as Error);
+    }
+    if (receiver === 'nobody') this.abort();
+    else this.#pause();
   }
 
   protected get hasEnded(): boolean {
@@ -146,16 +175,24 @@ export abstract class Transfer {
     const isNodesFault = isBroken && !this.#isPaused;
     this.#ending = ending;
     this.#unpause();
+    this.traced?.noteEnd('error' in ending ? ending.error : 'trailers' in ending ? ending.trailers : []);
     if ('socket' in ending) ending.socket.once('close', () => this.owner.onEnd?.(false));
     else if (this.head !== undefined)
       this.owner.onEnd?.(isNodesFault, 'trailers' in ending ? ending.trailers : undefined);
   }
 
   /** Tells the owner before the head, and the receiver after it. */
-  protected fail(breakage: Breakage, error: Error): void {
-    this.end({ error }, !isCallersMistake(error));
+  protected break(breakage: Breakage, error: Error): void {
+    if (this.#ending !== undefined) return;
+    this.end({ error }, breakage !== 'bad-request');
+    this.cut();
     if (this.head === undefined) this.owner.onBroken(this, breakage, error);
     else this.passOn({ error });
+  }
+
+  /** Nothing of the body has come for its whole time. */
+  protected noteStill(): void {
+    if (!this.#isPaused) this.break('lost', new errors.BodyTimeoutError());
   }
 
   protected passOn(ending: Ending): void {
@@ -171,19 +208,17 @@ export abstract class Transfer {
     }
   }
 
-  /** Returns whether it paused. */
-  #pause(): boolean {
-    if (this.#ending !== undefined) return false;
+  #pause(): void {
+    if (this.#ending !== undefined) return;
     // Paused on its last byte, a whole body would count as broken if the node then closed the idle connection.
-    if (this.#bodyBytes === Number(headerValue(this.head!.headers, 'content-length'))) return false;
+    if (this.#bodyBytes === Number(headerValue(this.head!.headers, 'content-length'))) return;
     const { idleMs } = this.terms;
     this.holdProcess(false);
     this.#isPaused = true;
-    if (idleMs === Infinity) return true;
+    if (idleMs === Infinity) return;
     this.#unreadTimer ??= realTimers
       .setTimeout(() => this.abort(new Error(`The response's body was not read for ${idleMs} ms`)), idleMs)
       .unref();
-    return true;
   }
 
   #resume(): void {

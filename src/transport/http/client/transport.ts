@@ -7,13 +7,13 @@ import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/
 import { soon } from '../../../runtime/timers.js';
 import type { RawHeaders } from '../raw-headers.js';
 import { HttpAttempt, type HttpCall, type HttpResult } from './attempt.js';
+import { Readings } from './body.js';
 import type { BodyReceiver, Head, Receiver } from './receiver.js';
 import { notHttp, type OutgoingRequest, SMALL_BODY_BYTES } from './request.js';
 import type { HttpShared } from './shared.js';
 import type { SignIn } from './sign-in.js';
 import { Transfer } from './transfer.js';
-import type { DispatchOptions } from './undici.js';
-import { oneShotSource, Upload, type UploadWatcher } from './upload.js';
+import { Upload, type UploadWatcher } from './upload.js';
 import { WaitAllowance } from './wait-allowance.js';
 
 export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWatcher, BodyReceiver {
@@ -23,7 +23,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
   readonly idleMs: number;
   readonly inBackground = false;
   readonly signIn: SignIn | undefined;
-  body: DispatchOptions['body'];
+  body: Uint8Array | Readings | undefined;
   upload: Upload | undefined;
   /** Other calls, timers and sockets all lead here, and whatever runs on the caller's behalf must run in its context. */
   readonly #scope = new AsyncResource('WeirgateCall');
@@ -41,15 +41,14 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
     this.receiver = receiver;
     // A gRPC stream may be quiet for as long as its two ends like.
     this.idleMs = request.terms.grpcDeadline === undefined ? shared.settings.bodyIdleMs : Infinity;
-    this.body = request.body;
     this.signIn = shared.signIns.for(request.authorization, request.terms.client);
   }
 
   start(): void {
-    const source = oneShotSource(this.body);
-    const { contentLength = Infinity } = this.request;
+    const { body, contentLength = Infinity } = this.request;
     const { replayBytes } = this.shared.settings;
-    if (source !== undefined) this.upload = new Upload(source, { replayBytes, bodyIdleMs: this.idleMs }, this);
+    if (body === undefined || body instanceof Uint8Array || body instanceof Readings) this.body = body;
+    else this.upload = new Upload(body, { replayBytes, bodyIdleMs: this.idleMs }, this);
     this.receiver.onConnect(this.abort);
     if (this.upload === undefined || contentLength === Infinity) return this.#startCall();
     if (!(contentLength <= SMALL_BODY_BYTES)) {
@@ -57,7 +56,7 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
       return void this.upload.readAhead().then(() => this.#startCall(), this.abort);
     }
     this.upload.readAll(contentLength).then((whole) => {
-      this.body = whole;
+      this.body = whole.length === 0 ? undefined : whole;
       this.upload?.close();
       this.upload = undefined;
       this.#startCall();

@@ -19,8 +19,6 @@ export interface Handler {
 }
 
 export interface DispatchOptions extends undici.Dispatcher.DispatchOptions {
-  /** undici's types leave it out. */
-  servername?: string;
   /** Ours: the `Host` to send in place of the node's own. */
   hostHeader?: string | undefined;
   /** Ours: the trailers of a streamed body as names and values in turn, asked for once the body has ended. */
@@ -32,7 +30,10 @@ export type Connect = (
   done: (error: Error | null, socket?: Socket) => void,
 ) => Socket;
 
-export const Client = require('undici/lib/dispatcher/client.js') as typeof undici.Client;
+/** Callers know these by their codes. */
+export const errors = require('undici/lib/core/errors.js') as Omit<typeof undici.errors, 'HTTPParserError'> & {
+  HTTPParserError: new (message: string, code: string) => Error;
+};
 export const Dispatcher = require('undici/lib/dispatcher/dispatcher.js') as typeof undici.Dispatcher;
 export const buildConnector = require('undici/lib/core/connect.js') as (options: object) => Connect;
 
@@ -44,7 +45,7 @@ const unwrapper = require('undici/lib/handler/unwrap-handler.js') as { unwrap(ha
 /** Interceptors pass a newer style of handler. */
 export const asHandler = (eitherStyle: object): Handler => unwrapper.unwrap(eitherStyle);
 
-/** undici sends only its own class of form, and the application may have Node's or that of another major version. */
+/** undici reads only its own class of form, and the application may have Node's or that of another major version. */
 export function asOwnForm(form: Iterable<[string, string | Blob]>): undici.FormData {
   const { FormData } = require('undici/lib/web/fetch/formdata.js') as Pick<typeof undici, 'FormData'>;
   const own = new FormData();

@@ -1,5 +1,5 @@
 /** A request body that can be read only once, recorded up to a limit so that it can be sent again whole. */
-import { PassThrough, Readable, Stream } from 'node:stream';
+import { PassThrough, Readable, type Stream } from 'node:stream';
 import { isUint8Array } from 'node:util/types';
 import { nextTurn, realTimers } from '../../../runtime/timers.js';
 
@@ -15,20 +15,11 @@ export interface UploadWatcher {
   inScope<Result>(work: () => Result): Result;
 }
 
-export function isForm(body: unknown): body is FormData {
-  return (body as FormData | null | undefined)?.[Symbol.toStringTag as never] === 'FormData';
-}
-
-/** The body as a source of chunks, if it can be read only once. */
-export function oneShotSource(body: unknown): Source | undefined {
-  if (typeof body !== 'object' || body === null || ArrayBuffer.isView(body)) return undefined;
-  if (Symbol.asyncIterator in body) return body as Source;
-  if (body instanceof Stream) {
-    // An old-style stream, such as the form-data package's, can only be piped.
-    const piped = new PassThrough();
-    return body.on('error', (error: Error) => piped.destroy(error)).pipe(piped);
-  }
-  return !isForm(body) && Symbol.iterator in body ? (body as Source) : undefined;
+function asSource(body: object): Source {
+  if (Symbol.asyncIterator in body || Symbol.iterator in body) return body as Source;
+  // An old-style stream, such as the form-data package's, can only be piped.
+  const piped = new PassThrough();
+  return (body as Stream).on('error', (error: Error) => piped.destroy(error)).pipe(piped);
 }
 
 export class Upload {
@@ -44,8 +35,8 @@ export class Upload {
   #idleTimer: NodeJS.Timeout | undefined;
   #readers = 0;
 
-  constructor(source: Source, limits: { replayBytes: number; bodyIdleMs: number }, watcher: UploadWatcher) {
-    this.#source = source;
+  constructor(body: object, limits: { replayBytes: number; bodyIdleMs: number }, watcher: UploadWatcher) {
+    const source = (this.#source = asSource(body));
     this.#iterator = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
     this.#limits = limits;
     this.#watcher = watcher;

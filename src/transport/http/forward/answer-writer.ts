@@ -1,6 +1,7 @@
 /** Writes an answer over HTTP/1.1 whose head has been set. */
 import type { ServerResponse } from 'node:http';
-import { flushAtEndOfTurn, MAX_HELD_BYTES } from './end-of-turn.js';
+import { atEndOfTurn } from '../../../runtime/end-of-turn.js';
+import { MAX_HELD_BYTES } from './passage.js';
 
 export class AnswerWriter {
   readonly #response: ServerResponse;
@@ -10,7 +11,7 @@ export class AnswerWriter {
 
   constructor(response: ServerResponse) {
     this.#response = response;
-    flushAtEndOfTurn(this);
+    atEndOfTurn(this);
   }
 
   /** Returns whether the reader keeps up. */

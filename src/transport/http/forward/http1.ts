@@ -4,17 +4,22 @@ import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import { AnswerWriter } from './answer-writer.js';
 import type { Head, Receiver } from '../client/receiver.js';
-import type { WireRequest } from '../client/transfer.js';
 import { asLines, endToEnd, onlyHeader, withoutHeader } from '../hop-by-hop.js';
-import { decodeHeaders, hasNoBody, indexOfHeader, type RawHeaders } from '../raw-headers.js';
+import { hasNoBody, indexOfHeader, type RawHeaders } from '../raw-headers.js';
 import { reset } from '../server/http1/connection.js';
 import type { Http1Downstream } from '../server/http1/downstream.js';
-import { fieldsToPassOn, type Forwarding, headersForClient, type Passage, trailersForNode } from './passage.js';
+import {
+  fieldsToPassOn,
+  type ForwardedRequest,
+  type Forwarding,
+  headersForClient,
+  type Passage,
+  trailersForNode,
+} from './passage.js';
 
 const UPGRADE_REQUIRED = 426;
 const MAX_TUNNEL_LISTENERS = 30;
 const UNWANTED_UPLOAD_IDLE_MS = 2000;
-const NON_ASCII = /[^\t\x20-\x7e]/;
 const CONTROL_BYTES = /[^\t\x20-\x7e\x80-\xff]/g;
 
 export function hasBody({ headers }: IncomingMessage): boolean {
@@ -57,11 +62,11 @@ function discardRest(request: IncomingMessage): void {
   request.once('end', () => socket.timeout === UNWANTED_UPLOAD_IDLE_MS && socket.setTimeout(0));
 }
 
-function bodyOf(request: IncomingMessage): WireRequest['body'] {
+function bodyOf(request: IncomingMessage): ForwardedRequest['body'] {
   if (!hasBody(request)) return null;
   if (request.complete && request.rawTrailers.length === 0) return request.read() as Buffer | null;
   // The request must outlive a refusal, or there would be no connection left to report it on.
-  return request.iterator({ destroyOnReturn: false }) as unknown as WireRequest['body'];
+  return request.iterator({ destroyOnReturn: false }) as unknown as ForwardedRequest['body'];
 }
 
 export class Http1Forwarding implements Forwarding, Receiver {
@@ -119,7 +124,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const isChunked = body !== null && !Buffer.isBuffer(body) && headers['content-length'] === undefined;
     const given = endToEnd(request.rawHeaders);
     if (passage.via !== undefined) given.push('via', `${request.httpVersion} ${passage.via}`);
-    const options: WireRequest = {
+    const options: ForwardedRequest = {
       origin: `http://${headers.host}`,
       method: request.method!,
       path: request.url!,
@@ -160,7 +165,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     if (this.#isOver || headersSent || request.httpVersionMinor === 0 || socket?.writableNeedDrain !== false) return;
     // A client that asked for this has had ours, and might send its body twice.
     if (status === 100 && request.headers.expect !== undefined) return;
-    const lines = asLines(fieldsToPassOn(decodeHeaders(headers)));
+    const lines = asLines(fieldsToPassOn(headers));
     socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines}\r\n`, 'latin1');
   }
 
@@ -169,9 +174,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const { status, statusText } = head;
     const headers = this.#headersFor(head);
     this.#resume = resume;
-    const reason = NON_ASCII.test(statusText)
-      ? Buffer.from(statusText).toString('latin1').replace(CONTROL_BYTES, ' ')
-      : statusText;
+    const reason = statusText.replace(CONTROL_BYTES, ' ');
     response.writeHead(status, reason, this.#owned(status, withFittingTrailer(headers, status, response.req)));
     this.#writer = new AnswerWriter(response);
   }
@@ -181,7 +184,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const socket = response.socket!;
     this.#isOver = true;
     response.sendDate = false;
-    response.writeHead(status, this.#owned(status, decodeHeaders(headers))).end();
+    response.writeHead(status, this.#owned(status, headers)).end();
     response.detachSocket(socket);
     response.emit('close');
     node.write(this.#upgradeHead!);
@@ -202,7 +205,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
 
   onComplete(trailers: RawHeaders): void {
     const response = this.#response;
-    if (trailers.length > 0) response.addTrailers(inPairs(fieldsToPassOn(decodeHeaders(trailers))));
+    if (trailers.length > 0) response.addTrailers(inPairs(fieldsToPassOn(trailers)));
     this.#writer!.end();
     this.#isOver = true;
     discardRest(response.req);
@@ -222,14 +225,13 @@ export class Http1Forwarding implements Forwarding, Receiver {
   #headersFor(head: Head): string[] {
     const response = this.#response;
     const { via } = this.#passage;
-    const given = decodeHeaders(head.headers);
-    const headers = withDispositionFirst(headersForClient(head, given, this.request.method!, via));
+    const headers = withDispositionFirst(headersForClient(head, this.request.method!, via));
     // Node adds a date only where there is none.
     response.sendDate = via !== undefined;
     if (head.status !== UPGRADE_REQUIRED) return headers;
     // The protocols that it asks for are the point of this answer, and a client can get them through us.
     const connection = response.shouldKeepAlive ? 'upgrade' : 'upgrade, close';
-    return [...headers, ...onlyHeader(given, 'upgrade'), 'connection', connection];
+    return [...headers, ...onlyHeader(head.headers, 'upgrade'), 'connection', connection];
   }
 }
 

@@ -1,15 +1,22 @@
 /** Passes a stream of a `node:http2` server on to a cluster, and the answer back. */
 import type { OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import { atEndOfTurn } from '../../../runtime/end-of-turn.js';
 import { CODE, GRPC_MESSAGE, GRPC_STATUS } from '../../grpc/wire.js';
 import type { Head, Receiver } from '../client/receiver.js';
-import type { WireRequest } from '../client/transfer.js';
 import { endToEnd, withoutHeader } from '../hop-by-hop.js';
 import { asFields, withoutPseudoHeaders } from '../http2.js';
-import { decodeHeaders, type RawHeaders } from '../raw-headers.js';
+import { type RawHeaders } from '../raw-headers.js';
 import type { RequestHead } from '../server/downstream.js';
 import type { Http2Downstream } from '../server/http2/downstream.js';
-import { flushAtEndOfTurn, MAX_HELD_BYTES } from './end-of-turn.js';
-import { fieldsToPassOn, type Forwarding, headersForClient, type Passage, trailersForNode } from './passage.js';
+import {
+  fieldsToPassOn,
+  type ForwardedRequest,
+  type Forwarding,
+  headersForClient,
+  MAX_HELD_BYTES,
+  type Passage,
+  trailersForNode,
+} from './passage.js';
 
 /** What a client's own HTTP/2 layer makes of a lost connection. */
 const CUT_SHORT = { [GRPC_STATUS]: String(CODE.UNAVAILABLE), [GRPC_MESSAGE]: 'the answer was cut short' };
@@ -72,7 +79,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     given.push('via', `2 ${passage.via}`);
     this.#passage = passage;
     if (headers.expect !== undefined && isStreamed) this.client.additionalHeaders({ ':status': 100 });
-    const request: WireRequest = {
+    const request: ForwardedRequest = {
       origin: `http://${headers.host}`,
       method: method!,
       path: url!,
@@ -113,16 +120,16 @@ export class Http2Forwarding implements Forwarding, Receiver {
   onInformation({ status, headers }: Head): void {
     // A client that asked for a 100 has had ours. No flow control holds back the others.
     if (status === 100 || this.isGone || this.client.headersSent || ++this.#hints > MAX_UNREAD_HINTS) return;
-    this.client.additionalHeaders(asFields(fieldsToPassOn(decodeHeaders(headers)), { ':status': status }));
+    this.client.additionalHeaders(asFields(fieldsToPassOn(headers), { ':status': status }));
   }
 
   onHead(head: Head, resume: () => void): void {
     const { status } = head;
     if (status > 599) throw new Error(`The answer has the status ${status}, which HTTP/2 cannot carry`);
-    const headers = headersForClient(head, decodeHeaders(head.headers), this.request.method!, this.#passage.via);
+    const headers = headersForClient(head, this.request.method!, this.#passage.via);
     this.#resume = resume;
     this.#held = { status, headers, chunks: [] };
-    flushAtEndOfTurn(this);
+    atEndOfTurn(this);
   }
 
   onUpgrade(_: Head, socket: { destroy(): void }): void {
@@ -147,7 +154,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.#isOver = true;
     if (held === undefined || raw.length > 0) {
       this.flush();
-      return this.#end(asFields(fieldsToPassOn(decodeHeaders(raw))));
+      return this.#end(asFields(fieldsToPassOn(raw)));
     }
     this.#held = undefined;
     if (this.isGone) return;
@@ -180,11 +187,11 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.discardRest();
   }
 
-  #body(): WireRequest['body'] {
+  #body(): ForwardedRequest['body'] {
     const { isComplete, trailers } = this.#downstream;
     if (this.client.endAfterHeaders) return null;
     if (isComplete && trailers === undefined) return this.client.read() as Buffer | null;
-    return this.#chunks() as unknown as WireRequest['body'];
+    return this.#chunks() as unknown as ForwardedRequest['body'];
   }
 
   async *#chunks(): AsyncGenerator<Buffer> {

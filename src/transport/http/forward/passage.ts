@@ -1,16 +1,21 @@
 /** The two ends between which a request is forwarded: the client that sent it, and the way on to a cluster. */
 import type { Duplex } from 'node:stream';
 import type { Head, Receiver } from '../client/receiver.js';
-import type { WireRequest } from '../client/transfer.js';
+import type { DispatchOptions } from '../client/undici.js';
 import { endToEnd, withoutHeader } from '../hop-by-hop.js';
 import { hasNoBody, headerValues } from '../raw-headers.js';
 import type { RequestHead } from '../server/downstream.js';
+
+export type ForwardedRequest = DispatchOptions & { headers: string[] };
+
+/** The first of a body waits to leave with its head. Past this, joining them costs more than the write that it saves. */
+export const MAX_HELD_BYTES = 8192;
 
 export interface Passage {
   /** How a gateway names itself in `Via`. The agent is no hop, and adds nothing. */
   readonly via: string | undefined;
   /** It may change `request`. */
-  dispatch(request: WireRequest, receiver: Receiver): void;
+  dispatch(request: ForwardedRequest, receiver: Receiver): void;
   /** The call failed. If the answer had begun, only `cutShort` can show that. */
   onError(error: Error): void;
 }
@@ -47,11 +52,12 @@ export const fieldsToPassOn = (given: readonly string[]): string[] => without(en
 
 export const trailersForNode = (given: readonly string[]): string[] => without(fieldsToPassOn(given), HEAD_ONLY);
 
-/** `given` is the head's own, decoded. Throws for an answer that cannot be passed on. */
-export function headersForClient(head: Head, given: string[], method: string, via: string | undefined): string[] {
-  const { status, version } = head;
-  // undici takes off only the chunks, and the client would not be told of the other codings.
-  if (!PLAIN_CODINGS.test(headerValues(given, 'transfer-encoding').join()) && !hasNoBody(status) && method !== 'HEAD')
+/** Throws for an answer that cannot be passed on. */
+export function headersForClient(head: Head, method: string, via: string | undefined): string[] {
+  const { status, version, headers: given } = head;
+  const codings = headerValues(given, 'transfer-encoding');
+  // The parser takes off only the chunks, and the client would not be told of the other codings.
+  if (codings.length > 0 && !PLAIN_CODINGS.test(codings.join()) && !hasNoBody(status) && method !== 'HEAD')
     throw new Error('The answer has a transfer coding other than chunked');
   // RFC 9110, section 8.6.
   const headers = endToEnd(status === 204 ? withoutHeader(given, 'content-length') : given);

@@ -23,7 +23,7 @@ export class IdleLimit {
     this.#openForMs = idleMs;
   }
 
-  /** undici closes a connection well before the time that its node states in `Keep-Alive`. */
+  /** A connection is closed well before the time that its node states in `Keep-Alive`. */
   allows(idleMs: number, isTimeStated: boolean): boolean {
     if (idleMs < MIN_IDLE_MS) return true;
     if (this.#closedAfterMs !== undefined) return idleMs < SHARE_OF_CLOSED * this.#closedAfterMs;

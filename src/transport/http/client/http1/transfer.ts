@@ -1,48 +1,30 @@
 /** A transfer over HTTP/1.1, which has its connection to itself. */
 import type { Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
 import { isOwnShortage } from '../../../../runtime/descriptors.js';
-import { nextTurn, soon } from '../../../../runtime/timers.js';
-import { endWithTrailers } from '../../node-patches.js';
-import { hasNoBody, headerValue, type RawHeaders } from '../../raw-headers.js';
+import { atEndOfTurn } from '../../../../runtime/end-of-turn.js';
+import { realTimers } from '../../../../runtime/timers.js';
+import { hasNoBody, headerValue } from '../../raw-headers.js';
 import type { Head } from '../receiver.js';
-import {
-  type Breakage,
-  isCallersMistake,
-  Transfer,
-  type TransferOwner,
-  type TransferTerms,
-  type WireRequest,
-} from '../transfer.js';
-import type { Handler } from '../undici.js';
-import type { Connection } from './connections.js';
+import { Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
+import { errors } from '../undici.js';
+import type { Connection, ConnectionUser } from './connection.js';
+import type { Parsed, ParseError } from './parser.js';
+import { spoilsConnection, writeStreamed, writeWhole } from './writing.js';
 
 const CONTENT_TOO_LARGE = 413;
 const ONLY_OTHER_PROTOCOLS = 'ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL';
-const SPEAKS_HTTP2 = 'The node speaks HTTP/2. List it as h2c://host:port, or give its source ?scheme=h2c';
-
-/** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
-function isBadAnswer({ name, message }: Error): boolean {
-  if (name === 'HTTPParserError') return !message.includes('Expected HTTP/');
-  return name === 'HeadersOverflowError' || name === 'ResponseContentLengthMismatchError' || message === 'bad upgrade';
-}
-
-/** A server of HTTP/2 begins with a frame whose length is small, and so with a zero byte. */
-function isHttp2({ name, data }: Error & { data?: string }): boolean {
-  return name === 'HTTPParserError' && data?.startsWith('\0\0') === true;
-}
+const NOT_HTTP1 =
+  'The answer is not HTTP/1.1. If the node speaks HTTP/2, list it as h2c://host:port, or give its source ?scheme=h2c';
 
 function isFramed({ headers }: Head): boolean {
   return (headerValue(headers, 'content-length') ?? headerValue(headers, 'transfer-encoding')) !== undefined;
 }
 
-export class Http1Transfer extends Transfer implements Handler {
+export class Http1Transfer extends Transfer implements ConnectionUser {
   readonly connection: Connection;
   #request!: WireRequest;
-  #isSent = false;
-  #isWritten = false;
-  #isDispatching = false;
-  #resumeParser: (() => void) | undefined;
+  #stage: 'unsent' | 'sending' | 'written' = 'unsent';
+  #bodyTimer: NodeJS.Timeout | undefined;
 
   constructor(connection: Connection, owner: TransferOwner, terms: TransferTerms) {
     super(owner, terms);
@@ -54,11 +36,12 @@ export class Http1Transfer extends Transfer implements Handler {
   }
 
   start(request: WireRequest): void {
-    this.connection.holdProcess(!this.terms.inBackground);
+    const { connection } = this;
     this.#request = request;
+    connection.holdProcess(!this.terms.inBackground);
     // The node may have closed a connection that was used before, or sent what would pass for this request's answer.
-    if (this.connection.socket === undefined) this.#dispatch();
-    else nextTurn(() => this.#dispatch());
+    if (connection.parser === undefined) connection.serve(this);
+    else atEndOfTurn(this);
   }
 
   retireConnection(): void {
@@ -67,7 +50,7 @@ export class Http1Transfer extends Transfer implements Handler {
 
   /** Whether the node has all of the request, and has not answered. */
   get awaitsHead(): boolean {
-    return this.#isWritten && this.head === undefined && !this.hasEnded;
+    return this.#stage === 'written' && this.head === undefined && !this.hasEnded;
   }
 
   /**
@@ -80,74 +63,59 @@ export class Http1Transfer extends Transfer implements Handler {
     this.connection.socket!.once('close', onEnd).end();
   }
 
-  // What undici calls.
-
-  onConnect(abort: (error?: Error) => void): void {
-    // undici queues a request again after some kinds of reset. Only the call may decide to send again.
-    if (this.#isSent) return abort(new Error('The connection was reset'));
-    this.#isSent = true;
-    this.connection.dropRepeatsOf(this.#request.headers);
-    if (this.terms.inBackground) this.connection.holdProcess(false);
+  flush(): void {
+    if (this.hasEnded) return;
+    if (!this.connection.socket!.writable) return this.startOver();
+    this.connection.serve(this);
+    this.onOpen();
   }
 
-  onRequestSent(): void {
+  // What its connection tells it.
+
+  onOpen(): void {
+    const request = this.#request;
+    const { body } = request;
     const socket = this.connection.socket!;
-    const { body, trailers } = this.#request;
-    const fields = trailers?.();
-    const { owner } = this;
-    this.#isWritten = true;
-    if (fields !== undefined && fields.length > 0) endWithTrailers(socket, fields);
-    if (owner.onSent === undefined) return;
-    if ((body == null || Buffer.isBuffer(body)) && socket.writableLength === 0) return owner.onSent();
-    // Behind the last chunk, which is still to be written.
-    soon(() => socket.write('', () => owner.onSent!()));
-  }
-
-  onHeaders(_: number, headers: RawHeaders, resume: () => void, statusText: string): boolean {
-    const { status } = this.connection;
-    const head: Head = { status, headers, statusText, version: '1.1' };
-    if (status < 200) this.owner.onInformation?.(head);
-    else {
-      // If it does send the body that it declares, that must not pass for the next answer.
-      if (hasNoBody(status) && isFramed(head) && headerValue(headers, 'content-length') !== '0')
-        this.connection.retire();
-      this.head = head;
-      this.#resumeParser = resume;
-      this.owner.onHead(this, head, false);
+    this.#stage = 'sending';
+    this.connection.parser!.method = request.method;
+    if (body === undefined || body instanceof Uint8Array) {
+      writeWhole(socket, request, body);
+      return this.#onWritten(socket);
     }
-    return !this.isPaused;
+    writeStreamed(socket, request, body).then(
+      () => this.hasEnded || this.#onWritten(socket),
+      (error: unknown) => this.break('bad-request', error as Error),
+    );
   }
 
-  onUpgrade(status: number, headers: RawHeaders, socket: Duplex): void {
-    this.head = { status, headers, statusText: 'Switching Protocols', version: '1.1' };
-    this.end({ socket });
-    this.connection.detach();
-    this.owner.onHead(this, this.head, false);
-  }
-
-  onComplete(trailers: RawHeaders): void {
+  onParsed({ interim, head, chunks, trailers, rest, error, hasExcess }: Parsed): void {
+    if (interim !== undefined) for (const each of interim) if (!this.hasEnded) this.owner.onInformation?.(each);
     if (this.hasEnded) return;
-    // undici takes a reset for the end of a body that has no framing, though the reset may have overtaken a part of it.
-    const { error } = this.connection;
-    if (error !== undefined && this.#mayBeCut(this.head!)) return this.onError(error);
-    const ending = { trailers };
-    this.end(ending);
-    if (error !== undefined) this.connection.retire();
-    // The node has answered without the whole body. It may yet read the rest, or reset the connection.
-    else if (this.connection.socket!.writableLength > 0 || this.head!.status === CONTENT_TOO_LARGE)
-      this.connection.end();
-    this.connection.release();
-    this.passOn(ending);
+    if (rest !== undefined) return this.#upgrade(head!, rest);
+    if (head !== undefined) this.#onHead(head);
+    if (chunks !== undefined) for (const chunk of chunks) if (!this.hasEnded) this.onData(chunk);
+    if (this.hasEnded) return;
+    if (error !== undefined) return this.#onMalformed(error);
+    if (hasExcess) this.connection.retire();
+    if (trailers !== undefined) return this.#complete(trailers);
+    if (this.head !== undefined) this.#awaitMore();
   }
 
-  onError(error: Error): void {
+  onClosed(endsBody: boolean): void {
     if (this.hasEnded) return;
-    // We may be inside the client's own bookkeeping.
-    soon(() => this.connection.destroy());
-    this.fail(this.#breakageOf(error), isHttp2(error) ? Object.assign(error, { message: SPEAKS_HTTP2 }) : error);
+    const { dialError, error, isPrivate } = this.connection;
+    // A reset may have overtaken a part of the body.
+    if (endsBody && (error === undefined || !this.#mayBeCut(this.head!))) return this.#complete([]);
+    const cause = error ?? new errors.SocketError('other side closed');
+    if (dialError === undefined) return this.break(this.#stage === 'unsent' ? 'not-sent' : 'lost', cause);
+    // This request cannot use HTTP/2, which the others can.
+    if (dialError.code === ONLY_OTHER_PROTOCOLS && (isPrivate || this.#request.upgrade))
+      this.break('bad-request', cause);
+    else this.break(isOwnShortage(dialError) ? 'own-shortage' : 'no-connection', cause);
   }
 
   protected cut(): void {
+    realTimers.clearTimeout(this.#bodyTimer);
     this.connection.destroy();
   }
 
@@ -156,30 +124,65 @@ export class Http1Transfer extends Transfer implements Handler {
   }
 
   protected resumeReading(): void {
-    // Not at once: we may be inside another response's callback, and undici's parser cannot be entered twice.
-    soon(() => this.hasEnded || this.isPaused || this.#resumeParser!());
+    this.#bodyTimer?.refresh();
+    this.connection.socket!.resume();
   }
 
-  #dispatch(): void {
-    if (this.hasEnded) return;
-    this.#isDispatching = true;
-    this.connection.dispatch(this.#request, this);
-    this.#isDispatching = false;
+  #onWritten(socket: Socket): void {
+    const { owner } = this;
+    this.#stage = 'written';
+    if (socket.writableLength === 0) owner.onSent?.();
+    else if (socket.writable) socket.write('', () => owner.onSent?.());
+  }
+
+  #onHead(head: Head): void {
+    const { connection } = this;
+    // If it does send the body that it declares, that must not pass for the next answer.
+    const isInDoubt = hasNoBody(head.status) && isFramed(head) && headerValue(head.headers, 'content-length') !== '0';
+    if (isInDoubt || !connection.parser!.keepsAlive || spoilsConnection(this.#request)) connection.retire();
+    this.head = head;
+    this.owner.onHead(this, head, false);
+  }
+
+  #upgrade(head: Head, rest: Buffer): void {
+    const { upgrade, method } = this.#request;
+    if (!upgrade && method !== 'CONNECT') return this.break('bad-answer', new errors.SocketError('bad upgrade'));
+    this.head = head;
+    this.end({ socket: this.connection.detach(rest) });
+    this.owner.onHead(this, head, false);
+  }
+
+  /** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
+  #onMalformed({ code, reason }: ParseError): void {
+    if (code === 'HPE_HEADER_OVERFLOW') return this.break('bad-answer', new errors.HeadersOverflowError());
+    const isOtherProtocol = reason.startsWith('Expected HTTP/');
+    const message = isOtherProtocol ? NOT_HTTP1 : `The answer breaks the rules of HTTP/1.1 (${reason})`;
+    this.break(isOtherProtocol ? 'lost' : 'bad-answer', new errors.HTTPParserError(message, code.slice('HPE_'.length)));
+  }
+
+  #awaitMore(): void {
+    const { bodyTimeoutMs } = this.#request;
+    if (this.isPaused) this.connection.socket!.pause();
+    if (this.#bodyTimer !== undefined) this.#bodyTimer.refresh();
+    else if (bodyTimeoutMs > 0) this.#bodyTimer = realTimers.setTimeout(() => this.noteStill(), bodyTimeoutMs).unref();
+  }
+
+  #complete(trailers: string[]): void {
+    const { connection } = this;
+    const socket = connection.socket!;
+    const { status, headers } = this.head!;
+    const ending = { trailers };
+    if (this.#bodyTimer !== undefined) realTimers.clearTimeout(this.#bodyTimer);
+    this.end(ending);
+    if (connection.error !== undefined || this.#stage !== 'written') connection.retire();
+    // The node has answered without the whole body. It may yet read the rest, or reset the connection.
+    else if (socket.writableLength > 0 || status === CONTENT_TOO_LARGE) connection.end();
+    connection.release(headerValue(headers, 'keep-alive'));
+    this.passOn(ending);
   }
 
   /** A node that turns an upload down without reading it always ends with a reset, so there that shows no loss. */
-  #mayBeCut(head: Head): boolean {
-    const { method, body } = this.#request;
-    return !isFramed(head) && !hasNoBody(head.status) && method !== 'HEAD' && (body == null || head.status < 400);
-  }
-
-  #breakageOf(error: Error): Breakage {
-    const { dialError, isPrivate } = this.connection;
-    // This request cannot use HTTP/2, which the others can.
-    if (dialError?.code === ONLY_OTHER_PROTOCOLS && (isPrivate || this.#request.upgrade)) return 'bad-request';
-    if (dialError !== undefined) return isOwnShortage(dialError) ? 'own-shortage' : 'no-connection';
-    if (isBadAnswer(error)) return 'bad-answer';
-    if (isCallersMistake(error)) return 'bad-request';
-    return this.#isSent ? 'lost' : this.#isDispatching ? 'bad-request' : 'not-sent';
+  #mayBeCut({ status }: Head): boolean {
+    return this.#request.body === undefined || status < 400;
   }
 }

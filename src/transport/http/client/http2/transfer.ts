@@ -1,18 +1,25 @@
 /** A transfer on one stream of an HTTP/2 connection. */
 import { STATUS_CODES } from 'node:http';
-import { type ClientHttp2Session, type ClientHttp2Stream, constants, type IncomingHttpHeaders } from 'node:http2';
+import {
+  type ClientHttp2Session,
+  type ClientHttp2Stream,
+  constants,
+  type IncomingHttpHeaders,
+  type OutgoingHttpHeaders,
+} from 'node:http2';
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import type { HttpAddress } from '../../../../config/address.js';
 import { isOwnShortage } from '../../../../runtime/descriptors.js';
 import { soon } from '../../../../runtime/timers.js';
+import { isGrpcType } from '../../../grpc/wire.js';
 import { asFields, cancel, withoutPseudoHeaders } from '../../http2.js';
 import { watchStreamEnd } from '../../node-patches.js';
 import type { RawHeaders } from '../../raw-headers.js';
 import { listenerFor, setOwner } from '../../stream-events.js';
+import { declaredChunks, drained } from '../body.js';
 import type { Head } from '../receiver.js';
-import { type Breakage, Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
-import { type StreamRequest, streamRequestOf, wrongLength } from './request.js';
+import { Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
 import type { Lessee, Session } from './session.js';
 
 /** A connection that has brought nothing for this long, while a request waited in vain, may lead nowhere. */
@@ -26,6 +33,25 @@ function headOf(fields: IncomingHttpHeaders, raw: string[]): Head {
   return { status, statusText: STATUS_CODES[status] ?? '', version: '2', headers: withoutPseudoHeaders(raw) };
 }
 
+function fieldsOf(
+  { method, path, host, headers, body, length }: WireRequest,
+  { isTls, authority }: HttpAddress,
+): OutgoingHttpHeaders {
+  const scheme = isTls ? 'https' : 'http';
+  const fields = asFields(headers, {
+    ':method': method,
+    ':scheme': scheme,
+    ':authority': host || authority,
+    ':path': path,
+  });
+  // The one thing that HTTP/2 lets it say.
+  if (fields.te !== undefined) fields.te = /\btrailers\b/i.test(String(fields.te)) ? 'trailers' : undefined;
+  // A gRPC server would show it among the call's metadata.
+  if (body !== undefined && !isGrpcType(fields['content-type']?.toString()))
+    fields['content-length'] = body instanceof Uint8Array ? body.length : length;
+  return fields;
+}
+
 export class Http2Transfer extends Transfer implements Lessee {
   static readonly #ON = {
     response: listenerFor((self: Http2Transfer, fields: IncomingHttpHeaders, flags: number, raw: string[]) =>
@@ -37,7 +63,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     data: listenerFor((self: Http2Transfer, chunk: Buffer) => self.#onChunk(chunk)),
     trailers: listenerFor((self: Http2Transfer, _: unknown, __: number, raw: string[]) => (self.#trailers = raw)),
     end: listenerFor((self: Http2Transfer) => self.#isWhole && self.#complete()),
-    timeout: listenerFor((self: Http2Transfer) => self.#onStill()),
+    timeout: listenerFor((self: Http2Transfer) => self.noteStill()),
     error: listenerFor((self: Http2Transfer, error: Error) => (self.#error = error)),
     close: listenerFor((self: Http2Transfer) => self.#onClose()),
   };
@@ -78,22 +104,16 @@ export class Http2Transfer extends Transfer implements Lessee {
 
   onSession(session: ClientHttp2Session): void {
     if (this.hasEnded) return;
-    if (session.closed || session.destroyed) return this.#break('unprocessed', new Error('The connection is closing'));
+    if (session.closed || session.destroyed) return this.break('unprocessed', new Error('The connection is closing'));
     try {
-      this.#send(session, streamRequestOf(this.#request, this.#address));
+      this.#send(session);
     } catch (error) {
-      this.#break('bad-request', error as Error);
+      this.break('bad-request', error as Error);
     }
   }
 
   onNoSession(error: Error): void {
-    this.#break(isOwnShortage(error) ? 'own-shortage' : 'no-connection', error);
-  }
-
-  startOver(): void {
-    if (this.hasEnded) return;
-    this.abort();
-    this.owner.startOver();
+    this.break(isOwnShortage(error) ? 'own-shortage' : 'no-connection', error);
   }
 
   onStreamEnd(isWhole: boolean): void {
@@ -120,8 +140,9 @@ export class Http2Transfer extends Transfer implements Lessee {
     this.#stream!.resume();
   }
 
-  #send(session: ClientHttp2Session, { fields, body, length }: StreamRequest): void {
-    const { trailers } = this.#request;
+  #send(session: ClientHttp2Session): void {
+    const { body, length, trailers } = this.#request;
+    const fields = fieldsOf(this.#request, this.#address);
     const waitForTrailers = trailers !== undefined && body !== undefined;
     const stream = (this.#stream = session.request(fields, { endStream: body === undefined, waitForTrailers }));
     this.#sentAt = performance.now();
@@ -133,19 +154,14 @@ export class Http2Transfer extends Transfer implements Lessee {
     if (waitForTrailers) stream.on('wantTrailers', () => stream.sendTrailers(asFields(trailers())));
     if (body instanceof Uint8Array) stream.end(body, () => this.owner.onSent?.());
     else if (body === undefined) this.owner.onSent?.();
-    else this.#upload(stream, body, length).catch((error: unknown) => this.#break('bad-request', error as Error));
+    else this.#upload(stream, body, length).catch((error: unknown) => this.break('bad-request', error as Error));
   }
 
   async #upload(stream: ClientHttp2Stream, body: AsyncIterable<Uint8Array>, length: number | undefined): Promise<void> {
-    let wake: (() => void) | undefined;
-    let bytes = 0;
-    stream.on('drain', () => wake?.()).on('close', () => wake?.());
-    for await (const chunk of body) {
+    for await (const chunk of declaredChunks(body, length)) {
       if (stream.closed) return;
-      if ((bytes += chunk.length) > (length ?? Infinity)) break;
-      if (!stream.write(chunk)) await new Promise<void>((resolve) => (wake = resolve));
+      if (!stream.write(chunk)) await drained(stream);
     }
-    if (length !== undefined && bytes !== length) throw wrongLength(length);
     stream.end(() => this.owner.onSent?.());
   }
 
@@ -161,24 +177,16 @@ export class Http2Transfer extends Transfer implements Lessee {
     this.head = head;
     this.owner.onHead(this, head, isAll);
     if (isAll) return (stream.resume(), this.#complete());
-    const { bodyTimeout } = this.#request;
-    if (bodyTimeout) stream.on('timeout', on.timeout).setTimeout(bodyTimeout);
+    const { bodyTimeoutMs } = this.#request;
+    if (bodyTimeoutMs > 0) stream.on('timeout', on.timeout).setTimeout(bodyTimeoutMs);
     if (this.isPaused) stream.pause();
     stream.on('trailers', on.trailers).on('data', on.data).on('end', on.end);
   }
 
-  #onStill(): void {
-    if (this.isPaused) return;
-    this.#break('lost', new Error(`The response's body stood still for ${this.#request.bodyTimeout} ms`));
-  }
-
   #onChunk(chunk: Buffer): void {
     this.#session.heard++;
-    try {
-      if (!this.hasEnded && !this.onData(chunk)) this.#stream!.pause();
-    } catch (error) {
-      this.abort(error as Error);
-    }
+    if (!this.hasEnded) this.onData(chunk);
+    if (this.isPaused) this.#stream!.pause();
   }
 
   #complete(): void {
@@ -201,13 +209,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     this.#release();
     if (this.hasEnded) return;
     const cause = this.#session.error ?? this.#error;
-    this.#break(isUnprocessed ? 'unprocessed' : 'lost', cause ?? new Error('The stream was cut before its end'));
-  }
-
-  #break(breakage: Breakage, error: Error): void {
-    if (this.hasEnded) return;
-    this.cut();
-    this.fail(breakage, error);
+    this.break(isUnprocessed ? 'unprocessed' : 'lost', cause ?? new Error('The stream was cut before its end'));
   }
 
   #release(): void {
