@@ -1,37 +1,39 @@
-/** Reads a config file into a plan. Every mistake is found here, and comes with its line. */
-import { dirname, resolve } from 'node:path';
-import { DataFile } from '../config/files/data-file.js';
-import { decode } from '../config/files/read.js';
-import type { DataKind } from '../config/files/values.js';
-import { CONFIG_RULE, VERSION_RULE } from './config-rules.js';
-import { isText } from './config-schema.js';
-import { type Plan, planProxy } from './plan.js';
+/** Reads a config file into a plan, without holding up the traffic of a proxy that runs. */
+import { once } from 'node:events';
+import { dirname, join, resolve } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { FileError } from '../config/files/read.js';
 import type { WatchedFiles } from '../config/files/watched-files.js';
-import { expandVariables } from './variables.js';
+import { OptionError } from '../config/options.js';
+import { inSlices } from '../runtime/slices.js';
+import { CONFIG_RULE } from './config-rules.js';
+import type { ConfigAnswer, ConfigQuestion } from './config-thread.js';
+import { type Plan, planning } from './plan.js';
 
 export interface Loaded {
   readonly plan: Plan;
-  /** Says where the user wrote the option that an error is about. */
-  readonly locate: (error: unknown) => unknown;
+  /** Throws the error. One about an option then says where the user wrote that. */
+  readonly rethrow: (error: unknown) => never | Promise<never>;
 }
 
-const CONFIG: DataKind = {
-  noun: 'config',
-  needs: '"listeners" and "clusters"',
-  isText,
-  schema: CONFIG_RULE.schema,
-  expand: (text) => expandVariables(text, process.env),
-};
+export async function loadConfig(path: string, files: WatchedFiles): Promise<Loaded> {
+  const question = { path, bytes: Uint8Array.from(files.read(path)) };
+  const rethrow = async (error: unknown): Promise<never> => {
+    if (error instanceof OptionError) await ask({ ...question, mistake: { path: error.path, problem: error.problem } });
+    throw error;
+  };
+  const options = await ask(question);
+  try {
+    const read = (named: string): Buffer => files.read(resolve(dirname(path), named));
+    return { plan: await inSlices(planning(CONFIG_RULE.read(options, []), read)), rethrow };
+  } catch (error) {
+    return rethrow(error);
+  }
+}
 
-export function loadConfig(path: string, files: WatchedFiles): Loaded {
-  const file = new DataFile(path, CONFIG, decode(files.read(path)));
-  const plan = file.read((data) => {
-    const { version } = data as { version?: unknown };
-    // First, since a later format would have keys that are unknown here.
-    if (version !== undefined) VERSION_RULE.read(version, ['version']);
-    const options = Object.entries(data as object).filter(([key]) => key !== '$schema' && !key.startsWith('x-'));
-    const config = CONFIG_RULE.read(Object.fromEntries(options), []);
-    return planProxy(config, (named) => files.read(resolve(dirname(path), named)));
-  });
-  return { plan, locate: (error) => file.located(error) };
+async function ask(workerData: ConfigQuestion): Promise<object> {
+  const thread = new Worker(join(__dirname, 'config-thread.js'), { workerData, execArgv: [] });
+  const [answer] = (await once(thread, 'message')) as [ConfigAnswer];
+  if ('mistake' in answer) throw new FileError(answer.mistake);
+  return answer.options;
 }

@@ -10,6 +10,7 @@ import { resolveSwitches } from '../discovery/switches/switches.js';
 import { type DrainSettings, resolveDrain } from '../guard/drain.js';
 import type { TlsOptions } from '../transport/http/client/options.js';
 import { isInKubernetes } from '../runtime/environment.js';
+import { atOnce, type Steps } from '../runtime/slices.js';
 import { loadServerTls, loadTls, type ReadFile } from './certificates.js';
 import type { ClusterConfig, Config, ListenerConfig } from './config-rules.js';
 import { type CorePlan, ListenerCore } from './guard-core.js';
@@ -24,6 +25,8 @@ export interface UpstreamPlan {
   readonly preserveHost: boolean;
   /** Unless it is left to the default. */
   readonly statedTimeoutMs: number | undefined;
+  /** All that `cluster` was made from. */
+  readonly source: string;
 }
 
 export interface ListenerPlan extends CorePlan {
@@ -48,23 +51,32 @@ type Nodes = ReadonlyMap<string, readonly Address[] | undefined>;
 const USUAL_ENDPOINT: Endpoint = { host: LOOPBACK, port: 8080 };
 const MAX_LISTED_NAMES = 20;
 
-export function planProxy(config: Config, read: ReadFile): Plan {
+export const planProxy = (config: Config, read: ReadFile): Plan => atOnce(planning(config, read));
+
+export function* planning(config: Config, read: ReadFile): Steps<Plan> {
   const shared = { switches: resolveSwitches(config.switches) };
   const clusters = Object.entries(config.clusters).map(([name, each]) => [name, { ...shared, ...each }] as const);
-  const nodes: Nodes = new Map(
-    clusters.map(([name, each]) => [name, within(['clusters', name], () => httpNodes(each))]),
-  );
-  const listeners = Object.entries(config.listeners).map(([key, each]) =>
-    within(['listeners', key], () => planListener(key, { ...shared, ...each }, nodes, read)),
-  );
+  const nodes = new Map<string, readonly Address[] | undefined>();
+  for (const [name, each] of clusters)
+    yield void nodes.set(
+      name,
+      within(['clusters', name], () => httpNodes(each)),
+    );
+  const listeners: ListenerPlan[] = [];
+  for (const [key, each] of Object.entries(config.listeners))
+    yield void listeners.push(within(['listeners', key], () => planListener(key, { ...shared, ...each }, nodes, read)));
   if (listeners.length === 0) throw new OptionError(['listeners'], 'must hold at least one listener');
   requireOwnPorts(listeners, config.admin?.endpoint);
 
   const applications = new Set(listeners.flatMap(({ role, router }) => (role === 'inbound' ? router.clusters : [])));
-  const plans = clusters.map(([name, each]) => {
-    return [name, within(['clusters', name], () => planUpstream(name, each, applications.has(name), read))] as const;
-  });
-  return { listeners, clusters: new Map(plans), admin: config.admin, log: config.log ?? {} };
+  const plans = new Map<string, UpstreamPlan>();
+  for (const [name, each] of clusters) {
+    const plan = within(['clusters', name], () =>
+      planUpstream(name, each, nodes.get(name), applications.has(name), read),
+    );
+    yield void plans.set(name, plan);
+  }
+  return { listeners, clusters: plans, admin: config.admin, log: config.log ?? {} };
 }
 
 function httpNodes({ nodes }: ClusterConfig): readonly Address[] | undefined {
@@ -148,14 +160,21 @@ function requireOwnPorts(listeners: readonly ListenerPlan[], admin: Endpoint | u
 }
 
 /** In front of an application the listener's admission sets the limit, and a second learned limit would fight it. */
-function planUpstream(name: string, config: ClusterConfig, isApplication: boolean, read: ReadFile): UpstreamPlan {
+function planUpstream(
+  name: string,
+  config: ClusterConfig,
+  addresses: readonly Address[] | undefined,
+  isApplication: boolean,
+  read: ReadFile,
+): UpstreamPlan {
   const { preserveHost = isApplication, windows = !isApplication, tls, ...options } = config;
   if (isApplication && options.heartbeat === false) {
     throw new OptionError(['heartbeat'], 'cannot be false behind an inbound listener, whose readiness comes from it');
   }
   // With no other node to prefer, a trial would only hold back the first requests after a start.
-  const alone = isApplication && httpNodes(config)?.length === 1 && ({ breaker: false, ramp: false } as const);
-  const cluster = planCluster({ ...alone, ...options, name, windows, ...(tls && { tls: loadTls(tls, read) }) });
+  const alone = isApplication && addresses?.length === 1 && ({ breaker: false, ramp: false } as const);
+  const given = { ...alone, ...options, name, windows, ...(tls && { tls: loadTls(tls, read) }) };
+  const cluster = planCluster(given, addresses && { addresses });
   // The clients know nothing of each other, so one's bad requests must cost the others nothing.
   const { trip } = cluster.control;
   const control = {
@@ -167,5 +186,6 @@ function planUpstream(name: string, config: ClusterConfig, isApplication: boolea
     isApplication,
     preserveHost,
     statedTimeoutMs: config.timeoutMs,
+    source: JSON.stringify([given, isApplication]),
   };
 }

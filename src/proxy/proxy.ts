@@ -1,7 +1,7 @@
 /** The running listeners and clusters, and how they move from one plan to the next without losing a call. */
 import { isDeepStrictEqual } from 'node:util';
 import type { AdminSettings } from '../admin/options.js';
-import { AdminServer } from '../admin/server.js';
+import type { AdminServer } from '../admin/server.js';
 import type { Named } from '../admin/watched.js';
 import { formatEndpoint } from '../config/endpoint.js';
 import type { DrainReport } from '../guard/drain.js';
@@ -97,7 +97,8 @@ export class Proxy {
   async #adminAt(settings: AdminSettings | undefined): Promise<AdminServer | undefined> {
     if (settings === undefined) return undefined;
     if (isDeepStrictEqual(settings.endpoint, this.#admin?.settings.endpoint)) return this.#admin;
-    return AdminServer.start(() => this.parts(), settings, ['admin']);
+    // Only now, since its metrics library costs a proxy megabytes.
+    return (await import('../admin/server.js')).AdminServer.start(() => this.parts(), settings, ['admin']);
   }
 
   #switchTo(plan: Plan, opened: readonly Listener[]): void {

@@ -13,7 +13,7 @@ import { untilChanged, WatchedFiles } from '../config/files/watched-files.js';
 import { standardError } from './standard-error.js';
 
 /** Reads the settings anew. Every file that it needs, it reads through `files`. */
-export type Load = (files: WatchedFiles) => Loaded;
+export type Load = (files: WatchedFiles) => Loaded | Promise<Loaded>;
 
 /** What an application gets even if the drain took all the time. With its 25 s, that fits the 30 s of Kubernetes. */
 const MIN_STOP_MS = 4000;
@@ -29,8 +29,8 @@ export async function runProxy(load: Load, command: readonly string[]): Promise<
   const proxy = new Proxy(log);
   let files = new WatchedFiles();
   const follow = async (): Promise<void> => {
-    const { plan, locate } = load((files = new WatchedFiles()));
-    await proxy.follow(plan).catch((error: unknown) => Promise.reject(locate(error) as Error));
+    const { plan, rethrow } = await load((files = new WatchedFiles()));
+    await proxy.follow(plan).catch(rethrow);
   };
 
   let ending: Promise<void> | undefined;

@@ -51,7 +51,7 @@ export class Upstream {
   }
 
   follow(plan: UpstreamPlan): void {
-    this.engine.follow(plan.cluster);
+    if (plan.source !== this.plan.source) this.engine.follow(plan.cluster);
     this.plan = plan;
   }
 

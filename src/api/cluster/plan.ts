@@ -83,9 +83,8 @@ export function readNodes(given: EngineOptions['nodes']): Nodes {
 }
 
 /** Finds every mistake in options that have passed their rules, and starts nothing. */
-export function planCluster(given: EngineOptions): ClusterPlan {
+export function planCluster(given: EngineOptions, nodes: Nodes = readNodes(given.nodes)): ClusterPlan {
   const { name, outcomeOf, heartbeat = {}, sendHeaders = true, bodyIdleMs = 300_000, replayBytes = 2 ** 20 } = given;
-  const nodes = readNodes(given.nodes);
   const control = resolveControl({ ...given, observeOnly: observeOnlyByEnvironment() || given.observeOnly });
   // Half the timeout leaves the other half for another node. Under a second, one lost packet would take a node out.
   const connectTimeoutMs = Math.min(5000, Math.max(1500, control.timeoutMs / 2));

@@ -18,9 +18,9 @@ export async function startProxy(command: readonly string[], flags: ProxyFlags):
   await runProxy(loaderFor(flags), command).catch(asUsageError);
 }
 
-export function checkConfig(path: string): void {
+export async function checkConfig(path: string): Promise<void> {
   try {
-    const lines = loadConfig(path, new WatchedFiles()).plan.listeners.map(
+    const lines = (await loadConfig(path, new WatchedFiles())).plan.listeners.map(
       ({ key, endpoint, role, router }) =>
         `  ${key}: ${formatEndpoint(endpoint)}, ${role}, to ${router.clusters.join(', ')}`,
     );

@@ -48,18 +48,18 @@ export function loaderFor(flags: ProxyFlags): Load {
   };
   return (sources) => ({
     plan: asFlags(() => planProxy(CONFIG_RULE.read(config, []), (file) => sources.read(file))),
-    locate: namingFlag,
+    rethrow: throwNamingFlag,
   });
 }
 
 /** The flag outranks the file. */
 function withAdmin(path: string, typed: string): Load {
   const endpoint = asFlags(() => ENDPOINT_RULE.read(typed, ['admin']));
-  return (sources) => {
-    const { plan, locate } = loadConfig(path, sources);
+  return async (sources) => {
+    const { plan, rethrow } = await loadConfig(path, sources);
     const admin = asFlags(() => adminSettings(endpoint, plan.admin?.token, ['admin']));
     const isAdmins = (error: unknown): boolean => error instanceof OptionError && error.path[0] === 'admin';
-    return { plan: { ...plan, admin }, locate: (error) => (isAdmins(error) ? namingFlag : locate)(error) };
+    return { plan: { ...plan, admin }, rethrow: (error) => (isAdmins(error) ? throwNamingFlag : rethrow)(error) };
   };
 }
 
@@ -67,12 +67,12 @@ function asFlags<T>(read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw namingFlag(error);
+    return throwNamingFlag(error);
   }
 }
 
-function namingFlag(error: unknown): unknown {
-  if (!(error instanceof OptionError)) return error;
+function throwNamingFlag(error: unknown): never {
+  if (!(error instanceof OptionError)) throw error;
   const key = error.path.find((each) => Object.hasOwn(FLAG_OF_KEY, each));
-  return new UsageError(key === undefined ? error.message : `${FLAG_OF_KEY[key]} ${error.problem}`);
+  throw new UsageError(key === undefined ? error.message : `${FLAG_OF_KEY[key]} ${error.problem}`);
 }

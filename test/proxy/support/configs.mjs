@@ -3,8 +3,10 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { request as requestOverTls } from 'node:https';
-import { FileError, readBytes } from '../../../src/config/files/read.js';
-import { loadConfig } from '../../../src/proxy/config-file.js';
+import { decode, FileError, readBytes } from '../../../src/config/files/read.js';
+import { CONFIG_RULE } from '../../../src/proxy/config-rules.js';
+import { optionsIn, parseConfig } from '../../../src/proxy/config-text.js';
+import { planProxy } from '../../../src/proxy/plan.js';
 import { readFrom } from '../../support/clients.mjs';
 import { TestNode } from '../../support/nodes.mjs';
 
@@ -13,7 +15,8 @@ const DOC = readFileSync(new URL('../../../docs/reference/proxy-config.md', impo
 export const EXAMPLE = /^```yaml\n(.*?)^```/ms.exec(DOC)[1];
 
 export function planOf(content) {
-  return loadConfig('c.yaml', { read: (path) => (path === 'c.yaml' ? Buffer.from(content) : readBytes(path)) }).plan;
+  const file = parseConfig('c.yaml', decode(Buffer.from(content)));
+  return file.read(() => planProxy(CONFIG_RULE.read(optionsIn(file), []), readBytes));
 }
 
 export function mistakeIn(content) {
