@@ -15,11 +15,12 @@ const SMALL_BYTES = 300;
 /** Past the size up to which an upload is read whole before it is sent. */
 const STREAMED_BYTES = 90_000;
 
-const { nodes, admin, proxies, seed } = JSON.parse(process.argv[2]);
+const { nodes, twins, admin, proxies, seed } = JSON.parse(process.argv[2]);
 const random = seededRandom(seed, 1);
 const cluster = createCluster({ name: 'fleet', nodes, ...CLUSTER_OPTIONS });
-const ways = Object.entries(waysOf(cluster, proxies));
-await startAdmin({ fleet: cluster }, { listen: admin });
+const overHttp2 = createCluster({ name: 'twins', nodes: twins, ...CLUSTER_OPTIONS });
+const ways = Object.entries(waysOf(cluster, overHttp2, proxies));
+await startAdmin({ fleet: cluster, twins: overHttp2 }, { listen: admin });
 
 let started = 0;
 let ticker;
@@ -31,6 +32,8 @@ function drawCall() {
   return {
     id: started++,
     way: ways[Math.floor(random() * ways.length)],
+    // A proxy sends these to the nodes of HTTP/2.
+    base: random() < 0.5 ? '/twins' : '',
     method,
     up: method === 'POST' ? sizeOfBody() : 0,
     down: sizeOfBody(),
@@ -39,7 +42,7 @@ function drawCall() {
   };
 }
 
-async function makeCall({ id, way: [way, send], method, up, down, abortMs }) {
+async function makeCall({ id, way: [way, send], base, method, up, down, abortMs }) {
   const record = { id, way, method, startedAt: now() };
   const controller = abortMs === undefined ? undefined : new AbortController();
   const timer = controller && setTimeout(() => controller.abort(), abortMs);
@@ -53,7 +56,7 @@ async function makeCall({ id, way: [way, send], method, up, down, abortMs }) {
   }
   const upload = () =>
     up === 0 ? undefined : up === SMALL_BYTES ? bodyOf(id, up) : Readable.from(slowly(bodyOf(id, up)));
-  const path = `/call?id=${id}&up=${up}&down=${down}${down === STREAMED_BYTES ? '&streamed' : ''}`;
+  const path = `${base}/call?id=${id}&up=${up}&down=${down}${down === STREAMED_BYTES ? '&streamed' : ''}`;
   const onSecondEnding = () => tell({ endedAgain: id });
   try {
     const answer = await send({ method, path, upload, signal: controller?.signal, onSecondEnding });

@@ -89,11 +89,15 @@ const FAULTS = {
       const { listeners, clusters } = proxy.config;
       const listen = site.newAddress();
       const cluster = `posts-${site.addressesUsed}`;
-      const main = { ...listeners.main, maxConcurrency: pick([2, 50], random), routes: [{ method: 'POST', cluster }] };
+      const main = {
+        ...listeners.main,
+        maxConcurrency: pick([2, 50], random),
+        routes: [...listeners.main.routes, { method: 'POST', cluster }],
+      };
       const changed = {
         ...proxy.config,
         listeners: { main, [cluster]: { ...listeners.main, listen, cluster } },
-        clusters: { fleet: { ...clusters.fleet, retry: { attempts: 2 } }, [cluster]: clusters.fleet },
+        clusters: { ...clusters, fleet: { ...clusters.fleet, retry: { attempts: 2 } }, [cluster]: clusters.fleet },
       };
       await reload(proxy, JSON.stringify(changed), 'info', random);
       await sleep(1000);

@@ -10,6 +10,11 @@ export const MISDEEDS = {
     await write(response, piecesOf(body)[0]);
     socket.resetAndDestroy();
   },
+  // With no error, which to Node's own client looks like the end of the body.
+  async 'reset of a stream'({ socket, response, body }) {
+    await write(response, piecesOf(body)[0]);
+    (response.stream ?? socket).destroy();
+  },
   async 'close in a body'({ socket, response, body }) {
     await write(response, piecesOf(body)[0]);
     socket.end();

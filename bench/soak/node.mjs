@@ -1,19 +1,22 @@
-// A node of the fleet. It notes each POST that it runs, and misbehaves when it is told to.
+// A node of the fleet, in both versions of HTTP. It notes each POST that it runs, and misbehaves when it is told to.
 import { once } from 'node:events';
 import { openSync, writeSync } from 'node:fs';
 import { createServer } from 'node:http';
+import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startAdmin } from '../../dist/admin.js';
 import { createGuard } from '../../dist/index.js';
 import { MISDEEDS } from './misdeeds.mjs';
 import { commands } from './probe.cjs';
-import { bodyOf, DRAIN, piecesOf } from './terms.mjs';
+import { bodyOf, DRAIN, piecesOf, twinOf } from './terms.mjs';
 
 const { address, admin, runsFile, isGuarded } = JSON.parse(process.argv[2]);
 const runs = openSync(runsFile, 'a');
 /** The kernel has the line when this returns, so no SIGKILL can lose it. */
 const note = (what, id) => writeSync(runs, `${what} ${id}\n`);
 
+/** Like the kernel's buffer, it takes an upload in while the node is frozen. Each later piece would renew the timeout. */
+const WHOLE_UPLOADS = { initialWindowSize: 2 ** 20 };
 const guests = new Map();
 let misdeed;
 
@@ -22,16 +25,20 @@ function handle(request, response) {
   if (!query.has('id')) return response.writeHead(404).end();
   const [id, up, down] = ['id', 'up', 'down'].map((name) => Number(query.get(name)));
   if (request.method === 'POST') note('ran', id);
+  // For a stream, the connection that it shares with others.
+  const socket = request.stream?.session.socket.valueOf() ?? request.socket;
   const pieces = [];
   request.on('data', (piece) => pieces.push(piece));
   request.on('end', () => {
+    // Node ends the body of a stream that has been reset too.
+    if (request.aborted) return;
     if (!Buffer.concat(pieces).equals(bodyOf(id, up))) note('damaged', id);
-    void answer(request.socket, response, bodyOf(id, down), query.has('streamed'));
+    void answer(socket, response, bodyOf(id, down), query.has('streamed'));
   });
 }
 
 async function answer(socket, response, body, isStreamed) {
-  if (socket.destroyed) return;
+  if ((response.stream ?? socket).destroyed) return;
   if (!isStreamed) response.setHeader('content-length', body.length);
   if (misdeed?.done < misdeed?.most) {
     misdeed.done++;
@@ -45,16 +52,24 @@ async function answer(socket, response, body, isStreamed) {
   response.end();
 }
 
-async function serve(at, guardOptions) {
+async function serveOne(server, at, guardOptions) {
   const [host, port] = at.split(':');
-  const server = createServer(handle);
+  const sockets = new Set();
+  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   const guard = isGuarded ? createGuard(server, { name: 'fleet', drain: DRAIN, ...guardOptions }) : undefined;
+  server.on('session', (session) => session.setLocalWindowSize(2 ** 24));
   await once(server.listen(Number(port), host), 'listening');
-  return { server, guard };
+  return { guard, cut: () => (server.close(), sockets.forEach((socket) => socket.destroy())) };
 }
 
-const { guard } = await serve(address, { drainOn: 'SIGTERM' });
-if (admin !== undefined) await startAdmin({ node: guard }, { listen: admin });
+const serve = (at, options) =>
+  Promise.all([
+    serveOne(createServer(handle), at, options),
+    serveOne(http2.createServer({ settings: WHOLE_UPLOADS }, handle), twinOf(at), options),
+  ]);
+
+const [{ guard }, twin] = await serve(address, { drainOn: 'SIGTERM' });
+if (admin !== undefined) await startAdmin({ node: guard, twin: twin.guard }, { listen: admin });
 
 Object.assign(commands, {
   async misbehave({ kind, most, ms }) {
@@ -64,12 +79,11 @@ Object.assign(commands, {
     return current.done;
   },
   open: async (at) => void guests.set(at, await serve(at)),
-  served: (at) => guests.get(at).guard.snapshot().started,
+  served: (at) => guests.get(at)[0].guard.snapshot().started,
   async close({ at, isAbrupt }) {
     const guest = guests.get(at);
     guests.delete(at);
-    if (isAbrupt) guest.server.close().closeAllConnections();
-    else await guest.guard.drain();
+    await Promise.all(guest.map(({ guard, cut }) => (isAbrupt ? cut() : guard.drain())));
   },
 });
 process.send({ ready: true });

@@ -60,7 +60,7 @@ export class Run {
       this.#eachLasting((member, index) => this.#recount(member, before[index])),
     );
 
-    ledger.judgeTimes((way) => [site.caller, ...(way in site ? [site[way]] : [])].map(({ child }) => child));
+    ledger.judgeTimes((way) => [site.caller, site[way.split(' ')[0]] ?? []].flat().map(({ child }) => child));
     await step('the last drain', Promise.all([...site.proxies, site.elder].map(({ child }) => child.drain())));
     await ledger.judgeRuns(site.runsFile, this.#started);
   }

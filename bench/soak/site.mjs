@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Child } from './child.mjs';
-import { CLUSTER_OPTIONS, DRAIN } from './terms.mjs';
+import { CLUSTER_OPTIONS, DRAIN, twinOf } from './terms.mjs';
 
 const FIRST_HOST = 0x7f4d0001;
 const MORTAL_NODES = 2;
@@ -44,12 +44,18 @@ export class Site {
       this.startNode('application', { isGuarded: false }),
       ...Array.from({ length: MORTAL_NODES }, () => this.startNode('node')),
     ]);
-    this.inbound = await this.#startProxy('inbound', this.application.address);
+    const twins = `${source}-twins`;
+    this.inbound = await this.#startProxy(
+      'inbound',
+      this.application.address,
+      `h2c://${twinOf(this.application.address)}`,
+    );
     this.relist([this.elder, this.inbound, ...this.mortals].map(({ address }) => address));
-    this.outbound = await this.#startProxy('outbound', source);
+    this.outbound = await this.#startProxy('outbound', source, twins);
     const proxies = { outbound: this.outbound.address, inbound: this.inbound.address };
     this.caller = await this.#startScript('caller', 'caller.mjs', {
       nodes: source,
+      twins,
       admin: this.newAddress(),
       proxies,
       seed,
@@ -77,6 +83,9 @@ export class Site {
     for (const address of added) this.listed.add(address);
     for (const address of removed) this.listed.delete(address);
     replaceFile(this.#nodesFile, [...this.listed].map((address) => `http://${address}\n`).join(''));
+    // A proxy takes both versions at one address.
+    const twins = [...this.listed].map((address) => (address === this.inbound.address ? address : twinOf(address)));
+    replaceFile(`${this.#nodesFile}-twins`, twins.map((address) => `h2c://${address}\n`).join(''));
   }
 
   startNode(name, { address = this.newAddress(), isGuarded = true, admin } = {}) {
@@ -89,12 +98,20 @@ export class Site {
     return { child, ...settings };
   }
 
-  async #startProxy(role, nodes) {
+  async #startProxy(role, nodes, twins) {
     const [address, admin] = [this.newAddress(), this.newAddress()];
     const file = join(this.#folder, `${role}.json`);
     const config = {
-      listeners: { main: { listen: address, role, cluster: 'fleet', drain: DRAIN } },
-      clusters: { fleet: { nodes, ...CLUSTER_OPTIONS } },
+      listeners: {
+        main: {
+          listen: address,
+          role,
+          cluster: 'fleet',
+          routes: [{ path: '/twins/*', cluster: 'twins' }],
+          drain: DRAIN,
+        },
+      },
+      clusters: { fleet: { nodes, ...CLUSTER_OPTIONS }, twins: { nodes: twins, ...CLUSTER_OPTIONS } },
       admin,
     };
     const writeConfig = (text) => replaceFile(file, text);

@@ -9,3 +9,6 @@ export const bodyOf = (id, bytes) => Buffer.alloc(bytes, `${id},`);
 
 export const piecesOf = (body) =>
   [0, 1, 2].map((third) => body.subarray((third * body.length) / 3, ((third + 1) * body.length) / 3));
+
+/** Where a node serves HTTP/2. */
+export const twinOf = (address) => address.replace(/^127\.77\./, '127.78.');

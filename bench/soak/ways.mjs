@@ -1,5 +1,6 @@
 // Each way to make a call. It resolves with the answer's head, and rejects as its client does.
 import { Agent, request } from 'node:http';
+import { connect } from 'node:http2';
 import { PassThrough, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 
@@ -43,7 +44,37 @@ function throughDispatcher(dispatcher, { method, path, upload, signal, onSecondE
   });
 }
 
-export const waysOf = (cluster, { outbound, inbound }) => ({
+/** One for each proxy, made anew when it has been sent away. */
+const sessions = new Map();
+
+function throughStream(address, { method, path, upload, signal }) {
+  const known = sessions.get(address);
+  if (known === undefined || known.closed || known.destroyed)
+    sessions.set(
+      address,
+      connect(`http://${address}`).on('error', () => {}),
+    );
+  return new Promise((resolve, reject) => {
+    const stream = sessions.get(address).request({ ':method': method, ':path': path }, { signal }).on('error', reject);
+    async function* whole() {
+      yield* stream.iterator({ destroyOnReturn: false });
+      if (stream.rstCode) throw new Error('The stream was reset');
+    }
+    stream.on('response', (head) =>
+      resolve({ status: head[':status'], refusal: head['weirgate-refused'], body: whole() }),
+    );
+    stream.on('close', () => reject(new Error('The stream was reset')));
+    const body = upload();
+    if (body instanceof Readable) body.pipe(stream);
+    else stream.end(body);
+  });
+}
+
+/** A name that begins with a proxy's goes through that. */
+export const waysOf = (cluster, overHttp2, { outbound, inbound }) => ({
+  'dispatcher over HTTP/2': (call) => throughDispatcher(overHttp2.dispatcher, call),
+  'outbound over HTTP/2': (call) => throughStream(outbound, call),
+  'inbound over HTTP/2': (call) => throughStream(inbound, call),
   fetch: ({ method, path, upload, signal }) => cluster.fetch(path, { method, body: upload(), duplex: 'half', signal }),
   dispatcher: (call) => throughDispatcher(cluster.dispatcher, call),
   agent: (call) => throughAgent(cluster.agent, 'http://fleet', call),

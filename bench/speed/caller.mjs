@@ -91,7 +91,7 @@ const CALLERS = {
   'cluster.dispatcher': () => requesting(createCluster({ nodes }).dispatcher),
   'global fetch': () => overHttp(async () => (await fetch(nodes[0])).text()),
   'cluster.fetch'() {
-    const cluster = createCluster({ nodes });
+    const cluster = createCluster({ nodes: nodes[0] });
     return overHttp(async () => (await cluster.fetch('/')).text());
   },
 };

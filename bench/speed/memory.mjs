@@ -20,7 +20,7 @@ const residentBytes = ({ pid }) => 1024 * Number(/VmRSS:\s*(\d+)/.exec(readFileS
 function overHttp1(port, path) {
   const sockets = [];
   return {
-    async open() {
+    open: async () => {
       const socket = connect(port, '127.0.0.1');
       sockets.push(socket);
       socket.write(`GET ${path} HTTP/1.1\r\nhost: bench\r\n\r\n`);

@@ -52,8 +52,11 @@ export interface Attempt<Result> {
   whenStopped(stop: () => void): void;
   /** It is waiting for the caller's upload: no latency, no timeout and no place in the node's limit. */
   pause(): void;
-  /** More of the upload has come. The node gets the whole time anew for each piece, so a long upload is not cut. */
-  resume(): void;
+  /**
+   * More of the upload has come. The node gets the whole time anew for each piece, so a long upload is not cut.
+   * The time before `since`, when the upload could first be read, stays spent.
+   */
+  resume(since?: number): void;
   /** It is a stream, which goes at its own pace for good, and will teach the limit no latency. */
   detach(): void;
 }

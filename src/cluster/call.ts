@@ -241,9 +241,9 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#host.queue.serve(this.#host.clock.now());
   }
 
-  onResumed(slot: Slot): void {
+  onResumed(slot: Slot, since: number): void {
     const now = this.#host.clock.now();
-    this.#deadline.extend(slot.restart(now));
+    this.#deadline.extend(Math.min(slot.restart(now), now - since));
     this.#clearTimer();
     this.#armDeadline(now);
   }

@@ -9,7 +9,7 @@ export interface AttemptOwner<Result> {
   readonly bill: Bill | undefined;
   onSettled(attempt: OpenAttempt<Result>, report: Report, result: Result | undefined): void;
   onPaused(slot: Slot): void;
-  onResumed(slot: Slot): void;
+  onResumed(slot: Slot, since: number): void;
 }
 
 export class OpenAttempt<Result> implements Attempt<Result> {
@@ -55,8 +55,8 @@ export class OpenAttempt<Result> implements Attempt<Result> {
     if (this.slot.isHeld) this.#owner?.onPaused(this.slot);
   }
 
-  resume(): void {
-    this.#owner?.onResumed(this.slot);
+  resume(since: number = -Infinity): void {
+    this.#owner?.onResumed(this.slot, since);
   }
 
   detach(): void {

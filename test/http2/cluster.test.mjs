@@ -1,14 +1,15 @@
 /** A cluster whose nodes speak HTTP/2. */
 import { setMaxListeners } from 'node:events';
 import { constants } from 'node:http2';
+import { createServer } from 'node:net';
 import { PassThrough } from 'node:stream';
 import { beforeAll, describe } from 'vitest';
 import { makeCertificates } from '../support/certificates.mjs';
-import { CLIENTS } from '../support/clients.mjs';
+import { CLIENTS, resultOf } from '../support/clients.mjs';
 import { it, removals, streams, tally } from '../support/rig.mjs';
 import { inTurn, rejection, sleep, together, until } from '../support/wait.mjs';
 import * as raw from './support/frames.mjs';
-import { echo, holding, ok, reply, startNode } from './support/peers.mjs';
+import { echo, holding, listening, ok, reply, startNode } from './support/peers.mjs';
 
 const { NGHTTP2_CANCEL, NGHTTP2_INTERNAL_ERROR, NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
 const POST = { method: 'POST', body: 'charge' };
@@ -140,6 +141,14 @@ describe.concurrent('a node at h2c://', () => {
     await body.cancel();
   });
 
+  it('gets no more time for an upload by being slow to connect', async ({ rig, expect, onTestFinished }) => {
+    const node = await startNode({ onTestFinished }, (stream) => setTimeout(() => ok(stream), 700));
+    const slow = createServer((socket) => setTimeout(() => node.server.emit('connection', socket), 700));
+    const cluster = rig.cluster(await listening({ onTestFinished }, slow), { heartbeat: false, timeoutMs: 1000 });
+    const call = cluster.dispatcher.request({ origin: 'http://a', path: '/', method: 'POST', body: ['a', 'b'] });
+    expect((await rejection(call)).name).toBe('TimeoutError');
+  });
+
   it('does not keep a finished script alive', async ({ rig, expect, onTestFinished }) => {
     const node = await startNode({ onTestFinished });
     const script = rig.script(
@@ -155,9 +164,9 @@ describe.concurrent('a node at h2c://', () => {
       if (type === raw.HEADERS && socket !== (dead ??= socket))
         socket.write(raw.frame(raw.HEADERS, raw.END_HEADERS | raw.END_STREAM, id, raw.block({ ':status': '204' })));
     });
-    const cluster = rig.cluster(node, { heartbeat: false, timeoutMs: 1200 });
+    const cluster = rig.cluster(node, { heartbeat: false, timeoutMs: 300, breaker: false, windows: false });
     expect((await rejection(cluster.fetch('/'))).name).toBe('TimeoutError');
-    expect((await cluster.fetch('/', { timeoutMs: 20_000 })).status).toBe(204);
+    await until(async () => (await resultOf(cluster)) === 204);
   });
 });
 

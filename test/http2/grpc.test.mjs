@@ -47,7 +47,7 @@ describe.concurrent.for(['inbound', 'outbound'])('an %s proxy', (role) => {
     }
     // The default timeout is 10 s.
     await sleep(10_000);
-    for (const call of calls) (call.write({ text: 'late' }), call.end());
+    for (const call of calls) call.write({ text: 'late' }, () => call.end());
     t.expect((await Promise.all(answers)).flat()).toEqual(Array(200).fill('late'));
   }, 60_000);
 

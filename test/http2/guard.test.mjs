@@ -160,7 +160,7 @@ describe.concurrent('a guard', () => {
     const { waiting, work, open } = gate();
     const server = createServer((request, response) => {
       if (request.url === '/') return void work().then(() => response.end());
-      request.on('end', () => response.end(`sum ${request.trailers['x-sum']}`)).resume();
+      request.on('end', () => response.end(`sum ${String(request.trailers['x-sum'])}`)).resume();
     });
     const { client, guard } = await guarded(t, server, { maxConcurrency: 1 });
     void ask(client);

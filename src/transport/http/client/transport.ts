@@ -147,8 +147,8 @@ export class HttpTransport implements Transport<HttpResult>, HttpCall, UploadWat
     this.#latest?.pause();
   }
 
-  onProgress(): void {
-    this.#latest?.resume();
+  onProgress(since: number): void {
+    this.#latest?.resume(since);
   }
 
   onFault(error: Error): void {

@@ -1,6 +1,7 @@
 /** A request body that can be read only once, recorded up to a limit so that it can be sent again whole. */
 import { PassThrough, Readable, type Stream } from 'node:stream';
 import { isUint8Array } from 'node:util/types';
+import { realClock } from '../../../runtime/clock.js';
 import { nextTurn, realTimers } from '../../../runtime/timers.js';
 
 type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
@@ -8,7 +9,8 @@ type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>
 export interface UploadWatcher {
   /** The caller has nothing to send for now. */
   onStall(): void;
-  onProgress(): void;
+  /** `since` is when this reader began. */
+  onProgress(since: number): void;
   /** The caller's stream failed, or stood still too long. */
   onFault(error: Error): void;
   /** Runs the caller's code in the caller's async context. */
@@ -92,6 +94,7 @@ export class Upload {
   }
 
   async *#readAs(reader: number): AsyncGenerator<Uint8Array> {
+    const since = realClock.now();
     for (let next = 0; ;) {
       if (reader === this.#readers && next === this.#chunks.length && !this.#isEnded) {
         const pulling = this.#pull();
@@ -99,7 +102,7 @@ export class Upload {
         await pulling;
       }
       if (reader !== this.#readers) throw new Error('The upload was stopped');
-      this.#watcher.onProgress();
+      this.#watcher.onProgress(since);
       const chunk = this.#chunks[next++];
       if (chunk === undefined) return;
       // The newest chunk is in memory anyway, so a body that comes in one piece is kept whatever its size.

@@ -4,6 +4,7 @@
  */
 import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import type { Socket } from 'node:net';
+import { performance } from 'node:perf_hooks';
 import type { TLSSocket } from 'node:tls';
 import type { HttpAddress } from '../../../../config/address.js';
 import { detached } from '../../../../runtime/context.js';
@@ -29,12 +30,12 @@ export interface SessionOwner {
 
 /** Servers take many resets for an attack, and end the connection with all that it carries. Netty does so after 200. */
 const MAX_RESETS = 100;
+/** One that has been silent this long when a request is given up may lead nowhere. HTTP/1.1 would close it in any case. */
+const SUSPECT_SILENCE_MS = 1000;
 /** Stream ids are odd, and have 31 bits. */
 const MAX_LEASES = 2 ** 30 - 1;
 
 export class Session {
-  /** Goes up with each head or piece of a body. */
-  heard = 0;
   readonly #owner: SessionOwner;
   #socket: Socket | undefined;
   #session: ClientHttp2Session | undefined;
@@ -45,6 +46,8 @@ export class Session {
   #leases = 0;
   #resets = 0;
   #holders = 0;
+  /** When the first request was sent that nothing has come after. */
+  #silentSince: number | undefined;
   #goaway: { readonly code: number; readonly lastStreamId: number } | undefined;
   #error: Error | undefined;
   #idleTimer: NodeJS.Timeout | undefined;
@@ -108,8 +111,18 @@ export class Session {
     else if (this.#holders === 1 && by === 1) this.#socket?.ref();
   }
 
+  noteSent(): void {
+    this.#silentSince ??= performance.now();
+  }
+
+  /** A head or a piece of a body has come. */
+  noteHeard(): void {
+    this.#silentSince = undefined;
+  }
+
   noteReset(): void {
-    if (++this.#resets === MAX_RESETS) this.retire();
+    const isSuspect = performance.now() - (this.#silentSince ?? Infinity) >= SUSPECT_SILENCE_MS;
+    if (++this.#resets === MAX_RESETS || isSuspect) this.retire();
   }
 
   /** RFC 9113, section 8.7. Node also shows a GOAWAY's code as that of every open stream, which proves nothing. */

@@ -8,7 +8,6 @@ import {
   type OutgoingHttpHeaders,
 } from 'node:http2';
 import type { Socket } from 'node:net';
-import { performance } from 'node:perf_hooks';
 import type { HttpAddress } from '../../../../config/address.js';
 import { isOwnShortage } from '../../../../runtime/descriptors.js';
 import { soon } from '../../../../runtime/timers.js';
@@ -22,8 +21,6 @@ import type { Head } from '../receiver.js';
 import { Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
 import type { Lessee, Session } from './session.js';
 
-/** A connection that has brought nothing for this long, while a request waited in vain, may lead nowhere. */
-const SUSPECT_SILENCE_MS = 1000;
 /** How long a node that has answered may leave the rest of a request unread. */
 const UNREAD_REQUEST_MS = 5000;
 const NO_TRAILERS: RawHeaders = [];
@@ -74,8 +71,6 @@ export class Http2Transfer extends Transfer implements Lessee {
   #stream: ClientHttp2Stream | undefined;
   #trailers = NO_TRAILERS;
   #error: Error | undefined;
-  #sentAt = 0;
-  #heardBefore = 0;
   #isWhole = false;
   #holdsProcess = false;
   #isReleased = false;
@@ -122,13 +117,11 @@ export class Http2Transfer extends Transfer implements Lessee {
   }
 
   protected cut(): void {
-    const [session, stream] = [this.#session, this.#stream];
+    const stream = this.#stream;
     this.holdProcess(false);
     if (stream === undefined) return this.#release();
-    if (!stream.closed) session.noteReset();
+    if (!stream.closed) this.#session.noteReset();
     cancel(stream);
-    // HTTP/1.1 would lose its connection here in any case.
-    if (session.heard === this.#heardBefore && performance.now() - this.#sentAt >= SUSPECT_SILENCE_MS) session.retire();
   }
 
   protected holdProcess(holds: boolean): void {
@@ -145,8 +138,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     const fields = fieldsOf(this.#request, this.#address);
     const waitForTrailers = trailers !== undefined && body !== undefined;
     const stream = (this.#stream = session.request(fields, { endStream: body === undefined, waitForTrailers }));
-    this.#sentAt = performance.now();
-    this.#heardBefore = this.#session.heard;
+    this.#session.noteSent();
     watchStreamEnd(stream, this);
     setOwner(stream, this);
     const on = Http2Transfer.#ON;
@@ -173,7 +165,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     if (this.hasEnded) return;
     const [stream, on] = [this.#stream!, Http2Transfer.#ON];
     const isAll = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
-    this.#session.heard++;
+    this.#session.noteHeard();
     this.head = head;
     this.owner.onHead(this, head, isAll);
     if (isAll) return (stream.resume(), this.#complete());
@@ -184,7 +176,7 @@ export class Http2Transfer extends Transfer implements Lessee {
   }
 
   #onChunk(chunk: Buffer): void {
-    this.#session.heard++;
+    this.#session.noteHeard();
     if (!this.hasEnded) this.onData(chunk);
     if (this.isPaused) this.#stream!.pause();
   }
