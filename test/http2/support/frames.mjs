@@ -2,9 +2,10 @@
 import { connect, createServer } from 'node:net';
 import { listening } from './peers.mjs';
 
-export const [DATA, HEADERS, RST_STREAM, SETTINGS, PING, GOAWAY] = [0, 1, 3, 4, 6, 7];
-export const [END_STREAM, ACK, END_HEADERS] = [1, 1, 4];
-export const PREFACE = Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n');
+export const [DATA, HEADERS, RST_STREAM, GOAWAY] = [0, 1, 3, 7];
+const [SETTINGS, PING, ACK] = [4, 6, 1];
+export const [END_STREAM, END_HEADERS] = [1, 4];
+const PREFACE = Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n');
 
 export function frame(type, flags, id, payload = Buffer.alloc(0)) {
   const head = Buffer.alloc(9);
