@@ -32,6 +32,8 @@ describe('addresses as people type them', () => {
     expect(readAddress('https://ann:p%40ss@[::1]/api/', []).http).toEqual({
       hasScheme: true,
       isTls: true,
+      isH2c: false,
+      authority: '[::1]',
       origin: 'https://[::1]',
       hostname: '::1',
       port: 443,

@@ -364,7 +364,8 @@ describe.concurrent('a client past a limit', () => {
   });
 
   test('on buffered bytes loses streams, and another that reads slowly does not', async (t) => {
-    const body = Buffer.alloc(100_000);
+    // 1100 of these are past the limit of 256 MiB.
+    const body = Buffer.alloc(260_000);
     const { proxy } = await limited(t, { maxStreams: 2000 }, (stream) => stream.end(body));
     const [greedy, slow] = [clientOf(t, proxy, { settings: { initialWindowSize: 0 } }), clientOf(t, proxy)];
     const kept = slow.request();
@@ -373,7 +374,7 @@ describe.concurrent('a client past a limit', () => {
     await until(
       () => proxy.logs.some(({ event }) => event === 'cut') && hoard.some(({ rstCode }) => rstCode === NGHTTP2_CANCEL),
     );
-    t.expect(await answerOn(kept)).toMatchObject({ bytes: { length: 100_000 }, reset: NGHTTP2_NO_ERROR });
+    t.expect(await answerOn(kept)).toMatchObject({ bytes: { length: body.length }, reset: NGHTTP2_NO_ERROR });
   });
 
   test('on connections gives way if it is idle', async (t) => {

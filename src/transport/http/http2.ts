@@ -27,6 +27,11 @@ const SINGLE =
 function addField(fields: OutgoingHttpHeaders, name: string, value: string): void {
   // Node throws for the first two, which are HTTP/1.1's for one hop.
   if (name === 'http2-settings' || name === 'proxy-connection' || name === '__proto__') return;
+  // The one thing that HTTP/2 lets it say, and only once.
+  if (name === 'te') {
+    if (/\btrailers\b/i.test(value)) fields.te = 'trailers';
+    return;
+  }
   const earlier = fields[name];
   if (earlier === undefined || !Object.hasOwn(fields, name)) fields[name] = value;
   else if (Array.isArray(earlier)) earlier.push(value);
@@ -54,6 +59,17 @@ export function cancel(stream: Http2Stream): void {
 
 /** For a stream that was told to wait for trailers, which hangs unless it is given some, if only none. */
 export function endStreamWith(stream: Http2Stream, trailers: () => OutgoingHttpHeaders, last?: string | Buffer): void {
-  stream.once('wantTrailers', () => stream.sendTrailers(trailers()));
+  sendTrailersWhenDue(stream, trailers);
   stream.end(last);
+}
+
+/** Node throws for fields that HTTP/2 cannot carry, and from its event that would end the process. */
+export function sendTrailersWhenDue(stream: Http2Stream, trailers: () => OutgoingHttpHeaders): void {
+  stream.once('wantTrailers', () => {
+    try {
+      stream.sendTrailers(trailers());
+    } catch (error) {
+      stream.destroy(error as Error);
+    }
+  });
 }

@@ -5,9 +5,10 @@ import type { Dial } from './dialer.js';
 import type { Connection } from './http1/connection.js';
 import { ConnectionPool, type Wanted } from './http1/pool.js';
 import { Http1Transfer } from './http1/transfer.js';
+import { HeadSizes } from './http2/head-sizes.js';
 import { Session, type SessionOwner } from './http2/session.js';
 import { Http2Transfer } from './http2/transfer.js';
-import type { Transfer, TransferOwner, TransferTerms } from './transfer.js';
+import type { Transfer, TransferOwner, TransferTerms, WireRequest } from './transfer.js';
 
 export interface Dialing {
   readonly dial: Dial;
@@ -25,6 +26,7 @@ export class NodePool implements SessionOwner {
   /** The oldest with room is taken first, so that spare ones go idle and close. */
   #sessions: Session[] = [];
   #usesHttp2: boolean;
+  #headSizes = new HeadSizes();
   /** Set once the pool has been retired. */
   #onEmpty: (() => void) | undefined;
 
@@ -39,16 +41,23 @@ export class NodePool implements SessionOwner {
     return [...this.http1.busy, ...this.#sessions.filter(({ isBusy }) => isBusy)];
   }
 
-  transfer(wanted: Wanted, owner: TransferOwner, terms: TransferTerms): Transfer {
+  transfer(request: WireRequest, wanted: Wanted, owner: TransferOwner, terms: TransferTerms): Transfer {
     if (!this.#usesHttp2) return new Http1Transfer(this.http1.take(wanted), owner, terms);
-    let session = this.#sessions.find(({ hasRoom, isUnused }) => hasRoom && (isUnused || wanted !== 'new'));
-    if (session === undefined) this.#sessions.push((session = new Session(this, this.#address, this.#dial)));
-    return new Http2Transfer(session, this.#address, owner, terms);
+    const trial = this.#headSizes.trial(request);
+    let session = trial
+      ? undefined
+      : this.#sessions.find(({ hasRoom, isUnused }) => hasRoom && (isUnused || wanted !== 'new'));
+    if (session === undefined)
+      this.#sessions.push((session = new Session(this, this.#address, this.#dial, trial !== undefined)));
+    const transfer = new Http2Transfer(session, this.#address, owner, terms);
+    transfer.onHeadTaken = trial;
+    return transfer;
   }
 
   /** What comes back at this address may be another program, so it is asked anew. */
   noteOut(): void {
     this.#usesHttp2 = this.#triesHttp2;
+    this.#headSizes = new HeadSizes();
     this.http1.closeIdle();
     for (const session of this.#sessions) session.retire();
   }

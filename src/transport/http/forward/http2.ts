@@ -1,5 +1,5 @@
 /** Passes a stream of a `node:http2` server on to a cluster, and the answer back. */
-import type { OutgoingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { OutgoingHttpHeaders, ServerHttp2Stream, ServerStreamResponseOptions } from 'node:http2';
 import { atEndOfTurn } from '../../../runtime/end-of-turn.js';
 import { CODE, GRPC_MESSAGE, GRPC_STATUS } from '../../grpc/wire.js';
 import type { Head, Receiver } from '../client/receiver.js';
@@ -21,6 +21,9 @@ import {
 /** What a client's own HTTP/2 layer makes of a lost connection. */
 const CUT_SHORT = { [GRPC_STATUS]: String(CODE.UNAVAILABLE), [GRPC_MESSAGE]: 'the answer was cut short' };
 const MAX_UNREAD_HINTS = 10;
+/** nghttp2, which most clients use, ends the whole connection for a larger one. */
+const MAX_FIELD_BYTES = 65_536;
+const RESET_CONTENT = 205;
 
 export class Http2Forwarding implements Forwarding, Receiver {
   readonly request: RequestHead;
@@ -120,13 +123,21 @@ export class Http2Forwarding implements Forwarding, Receiver {
   onInformation({ status, headers }: Head): void {
     // A client that asked for a 100 has had ours. No flow control holds back the others.
     if (status === 100 || this.isGone || this.client.headersSent || ++this.#hints > MAX_UNREAD_HINTS) return;
-    this.client.additionalHeaders(asFields(fieldsToPassOn(headers), { ':status': status }));
+    const fields = withoutHeader(fieldsToPassOn(headers), 'content-length');
+    try {
+      if (fit(fields)) this.client.additionalHeaders(asFields(fields, { ':status': status }));
+    } catch {
+      // The client can do without a hint that HTTP/2 cannot carry.
+    }
   }
 
   onHead(head: Head, resume: () => void): void {
     const { status } = head;
     if (status > 599) throw new Error(`The answer has the status ${status}, which HTTP/2 cannot carry`);
-    const headers = headersForClient(head, this.request.method!, this.#passage.via);
+    const given = headersForClient(head, this.request.method!, this.#passage.via);
+    if (!fit(given)) throw new Error('The answer has a header that is too large for HTTP/2');
+    // Its body is dropped.
+    const headers = status === RESET_CONTENT ? withoutHeader(given, 'content-length') : given;
     this.#resume = resume;
     this.#held = { status, headers, chunks: [] };
     atEndOfTurn(this);
@@ -143,7 +154,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.flush();
     const stream = this.client;
     this.#downstream.moves++;
-    if (stream.writableEnded || stream.write(chunk)) return true;
+    if (stream.writableEnded || stream.destroyed || stream.write(chunk)) return true;
     if (this.#resume !== undefined) stream.on('drain', this.#resume);
     this.#resume = undefined;
     return false;
@@ -154,13 +165,13 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.#isOver = true;
     if (held === undefined || raw.length > 0) {
       this.flush();
-      return this.#end(asFields(fieldsToPassOn(raw)));
+      return fit(raw) ? this.#end(asFields(fieldsToPassOn(raw))) : this.cutShort();
     }
     this.#held = undefined;
     if (this.isGone) return;
     // This keeps gRPC's answer that is only a status in one frame, as its clients need it.
     const endStream = held.chunks.length === 0 || this.#downstream.takesNoBody(held.status);
-    this.#downstream.respond(held.status, held.headers, { endStream });
+    if (!this.#respond(held, { endStream })) return;
     if (!endStream) this.client.end(joined(held.chunks));
     this.discardRest();
   }
@@ -177,8 +188,19 @@ export class Http2Forwarding implements Forwarding, Receiver {
     this.#held = undefined;
     if (held === undefined || this.isGone) return;
     const endStream = this.#downstream.takesNoBody(held.status);
-    this.#downstream.respond(held.status, held.headers, { endStream, waitForTrailers: !endStream });
+    if (!this.#respond(held, { endStream, waitForTrailers: !endStream })) return;
     if (!endStream && held.chunks.length > 0) this.client.write(joined(held.chunks));
+  }
+
+  /** Node throws for a head that HTTP/2 cannot carry, which must cost only this stream. Returns whether it was written. */
+  #respond({ status, headers }: { status: number; headers: string[] }, options: ServerStreamResponseOptions): boolean {
+    try {
+      this.#downstream.respond(status, headers, options);
+      return true;
+    } catch (error) {
+      this.client.destroy(error as Error);
+      return false;
+    }
   }
 
   #end(trailers: OutgoingHttpHeaders): void {
@@ -203,5 +225,7 @@ export class Http2Forwarding implements Forwarding, Receiver {
     if (!this.#downstream.isComplete) throw new Error("The request's body was cut short");
   }
 }
+
+const fit = (fields: readonly string[]): boolean => fields.every(({ length }) => length < MAX_FIELD_BYTES);
 
 const joined = (chunks: Buffer[]): Buffer => (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));

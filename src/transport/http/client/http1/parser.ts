@@ -99,7 +99,7 @@ export class ResponseParser {
     const parsed = this.#parsed;
     if (parsed.hasExcess) return STOP_AT_HEAD;
     const head: Head = { status, statusText, version: '1.1', headers: fields ?? this.#takeLots() };
-    this.#isInterim = status < 200 && status !== SWITCHING_PROTOCOLS;
+    this.#isInterim = status >= 100 && status < 200 && status !== SWITCHING_PROTOCOLS;
     if (this.#isInterim) (parsed.interim ??= []).push(head);
     else parsed.head = head;
     this.keepsAlive = keepsAlive;

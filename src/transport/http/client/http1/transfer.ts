@@ -76,13 +76,12 @@ export class Http1Transfer extends Transfer implements ConnectionUser {
     const request = this.#request;
     const { body } = request;
     const socket = this.connection.socket!;
-    this.#stage = 'sending';
     this.connection.parser!.method = request.method;
     if (body === undefined || body instanceof Uint8Array) {
       writeWhole(socket, request, body);
       return this.#onWritten(socket);
     }
-    writeStreamed(socket, request, body).then(
+    writeStreamed(socket, request, body, () => (this.#stage = 'sending')).then(
       () => this.hasEnded || this.#onWritten(socket),
       (error: unknown) => this.break('bad-request', error as Error),
     );
@@ -91,6 +90,8 @@ export class Http1Transfer extends Transfer implements ConnectionUser {
   onParsed({ interim, head, chunks, trailers, rest, error, hasExcess }: Parsed): void {
     if (interim !== undefined) for (const each of interim) if (!this.hasEnded) this.owner.onInformation?.(each);
     if (this.hasEnded) return;
+    if (head !== undefined && head.status < 100)
+      return this.#onMalformed({ code: 'HPE_INVALID_STATUS', reason: 'Invalid status code' });
     if (rest !== undefined) return this.#upgrade(head!, rest);
     if (head !== undefined) this.#onHead(head);
     if (chunks !== undefined) for (const chunk of chunks) if (!this.hasEnded) this.onData(chunk);
@@ -153,7 +154,7 @@ export class Http1Transfer extends Transfer implements ConnectionUser {
   }
 
   /** An answer that does not even begin as HTTP is rather one node's fault than the handler's. */
-  #onMalformed({ code, reason }: ParseError): void {
+  #onMalformed({ code, reason }: Pick<ParseError, 'code' | 'reason'>): void {
     if (code === 'HPE_HEADER_OVERFLOW') return this.break('bad-answer', new errors.HeadersOverflowError());
     const isOtherProtocol = reason.startsWith('Expected HTTP/');
     const message = isOtherProtocol ? NOT_HTTP1 : `The answer breaks the rules of HTTP/1.1 (${reason})`;

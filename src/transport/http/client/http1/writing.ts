@@ -1,11 +1,13 @@
 /** Writes a request as HTTP/1.1 (RFC 9112). Everything in it has been checked. */
 import type { Socket } from 'node:net';
+import { realTimers } from '../../../../runtime/timers.js';
 import { asLines } from '../../hop-by-hop.js';
 import { declaredChunks, drained } from '../body.js';
 import type { WireRequest } from '../transfer.js';
 
 /** RFC 9110, section 8.6. Some servers turn these down without a length. */
 const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY', 'PROPFIND', 'PROPPATCH']);
+const FIRST_PIECE_MS = 100;
 
 /** Some servers send a body for HEAD, or leave unread one that they do not expect. It would spoil the next exchange. */
 export function spoilsConnection({ method, body, closes }: WireRequest): boolean {
@@ -32,28 +34,42 @@ export function writeWhole(socket: Socket, request: WireRequest, body: Uint8Arra
   socket.uncork();
 }
 
-/** The head waits for the first piece, so that a body which turns out to be empty needs no chunks. */
+/**
+ * The head waits a moment for the first piece, so that a body which turns out to be empty needs no chunks. If it waited
+ * longer, the node would close the connection as idle. `onBegun` is called as it is written.
+ */
 export async function writeStreamed(
   socket: Socket,
   request: WireRequest,
   body: AsyncIterable<Uint8Array>,
+  onBegun: () => void,
 ): Promise<void> {
   const { length } = request;
-  let before = headOf(request, length);
   let hasBegun = false;
-  for await (const chunk of declaredChunks(body, length)) {
-    if (!socket.writable) return;
-    socket.cork();
-    if (length === undefined) socket.write(`${before}${chunk.length.toString(16)}\r\n`, 'latin1');
-    else if (!hasBegun) socket.write(before, 'latin1');
-    socket.write(chunk);
-    if (length === undefined) socket.write('\r\n', 'latin1');
-    socket.uncork();
-    [before, hasBegun] = ['', true];
-    if (socket.writableNeedDrain) await drained(socket);
+  const begin = (): void => {
+    if (hasBegun || !socket.writable) return;
+    hasBegun = true;
+    onBegun();
+    socket.write(headOf(request, length), 'latin1');
+  };
+  const timer = realTimers.setTimeout(begin, FIRST_PIECE_MS).unref();
+  try {
+    for await (const chunk of declaredChunks(body, length)) {
+      if (!socket.writable) return;
+      socket.cork();
+      begin();
+      if (length === undefined) socket.write(`${chunk.length.toString(16)}\r\n`, 'latin1');
+      socket.write(chunk);
+      if (length === undefined) socket.write('\r\n', 'latin1');
+      socket.uncork();
+      if (socket.writableNeedDrain) await drained(socket);
+    }
+  } finally {
+    realTimers.clearTimeout(timer);
   }
   const trailers = length === undefined ? (request.trailers?.() ?? []) : [];
   if (!socket.writable) return;
-  if (!hasBegun && trailers.length === 0) writeWhole(socket, request, undefined);
-  else if (length === undefined) socket.write(`${before}0\r\n${asLines(trailers)}\r\n`, 'latin1');
+  if (!hasBegun && trailers.length === 0) return writeWhole(socket, request, undefined);
+  begin();
+  if (length === undefined) socket.write(`0\r\n${asLines(trailers)}\r\n`, 'latin1');
 }

@@ -51,10 +51,11 @@ export class Session {
   #goaway: { readonly code: number; readonly lastStreamId: number } | undefined;
   #error: Error | undefined;
   #idleTimer: NodeJS.Timeout | undefined;
-  #isRetired = false;
+  #isRetired: boolean;
   #isDestroyed = false;
 
-  constructor(owner: SessionOwner, address: HttpAddress, dial: Dial) {
+  constructor(owner: SessionOwner, address: HttpAddress, dial: Dial, isForOne: boolean = false) {
+    this.#isRetired = isForOne;
     this.#owner = owner;
     this.#maxStreams = owner.maxStreams;
     const onDialed = (error: Error | null, socket?: Socket): void =>

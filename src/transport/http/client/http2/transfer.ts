@@ -12,18 +12,21 @@ import type { HttpAddress } from '../../../../config/address.js';
 import { isOwnShortage } from '../../../../runtime/descriptors.js';
 import { soon } from '../../../../runtime/timers.js';
 import { isGrpcType } from '../../../grpc/wire.js';
-import { asFields, cancel, withoutPseudoHeaders } from '../../http2.js';
+import { asFields, cancel, sendTrailersWhenDue, withoutPseudoHeaders } from '../../http2.js';
 import { watchStreamEnd } from '../../node-patches.js';
 import type { RawHeaders } from '../../raw-headers.js';
 import { listenerFor, setOwner } from '../../stream-events.js';
 import { declaredChunks, drained } from '../body.js';
 import type { Head } from '../receiver.js';
 import { Transfer, type TransferOwner, type TransferTerms, type WireRequest } from '../transfer.js';
+import { errors } from '../undici.js';
 import type { Lessee, Session } from './session.js';
 
 /** How long a node that has answered may leave the rest of a request unread. */
 const UNREAD_REQUEST_MS = 5000;
 const NO_TRAILERS: RawHeaders = [];
+/** How servers end a stream, or its connection, for the size of its head. */
+const TOO_LARGE = new Set([constants.NGHTTP2_ENHANCE_YOUR_CALM, constants.NGHTTP2_COMPRESSION_ERROR]);
 
 function headOf(fields: IncomingHttpHeaders, raw: string[]): Head {
   const status = Number(fields[':status']);
@@ -41,8 +44,6 @@ function fieldsOf(
     ':authority': host || authority,
     ':path': path,
   });
-  // The one thing that HTTP/2 lets it say.
-  if (fields.te !== undefined) fields.te = /\btrailers\b/i.test(String(fields.te)) ? 'trailers' : undefined;
   // A gRPC server would show it among the call's metadata.
   if (body !== undefined && !isGrpcType(fields['content-type']?.toString()))
     fields['content-length'] = body instanceof Uint8Array ? body.length : length;
@@ -71,6 +72,8 @@ export class Http2Transfer extends Transfer implements Lessee {
   #stream: ClientHttp2Stream | undefined;
   #trailers = NO_TRAILERS;
   #error: Error | undefined;
+  /** Set if its head is larger than any that the node has taken. */
+  onHeadTaken: (() => void) | undefined;
   #isWhole = false;
   #holdsProcess = false;
   #isReleased = false;
@@ -114,6 +117,8 @@ export class Http2Transfer extends Transfer implements Lessee {
   onStreamEnd(isWhole: boolean): void {
     this.#isWhole = isWhole;
     if (!isWhole) soon(() => this.#stream!.destroy());
+    // What a paused stream holds would be lost with its connection. That is at most one window.
+    else if (this.head !== undefined) this.#stream!.resume();
   }
 
   protected cut(): void {
@@ -143,7 +148,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     setOwner(stream, this);
     const on = Http2Transfer.#ON;
     stream.on('response', on.response).on('headers', on.headers).on('error', on.error).on('close', on.close);
-    if (waitForTrailers) stream.on('wantTrailers', () => stream.sendTrailers(asFields(trailers())));
+    if (waitForTrailers) sendTrailersWhenDue(stream, () => asFields(trailers()));
     if (body instanceof Uint8Array) stream.end(body, () => this.owner.onSent?.());
     else if (body === undefined) this.owner.onSent?.();
     else this.#upload(stream, body, length).catch((error: unknown) => this.break('bad-request', error as Error));
@@ -166,19 +171,20 @@ export class Http2Transfer extends Transfer implements Lessee {
     const [stream, on] = [this.#stream!, Http2Transfer.#ON];
     const isAll = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
     this.#session.noteHeard();
+    this.onHeadTaken?.();
     this.head = head;
     this.owner.onHead(this, head, isAll);
     if (isAll) return (stream.resume(), this.#complete());
     const { bodyTimeoutMs } = this.#request;
     if (bodyTimeoutMs > 0) stream.on('timeout', on.timeout).setTimeout(bodyTimeoutMs);
-    if (this.isPaused) stream.pause();
+    if (this.isPaused && !this.#isWhole) stream.pause();
     stream.on('trailers', on.trailers).on('data', on.data).on('end', on.end);
   }
 
   #onChunk(chunk: Buffer): void {
     this.#session.noteHeard();
     if (!this.hasEnded) this.onData(chunk);
-    if (this.isPaused) this.#stream!.pause();
+    if (this.isPaused && !this.#isWhole) this.#stream!.pause();
   }
 
   #complete(): void {
@@ -188,7 +194,7 @@ export class Http2Transfer extends Transfer implements Lessee {
     this.end(ending);
     this.holdProcess(false);
     // To end an upload here would pass off a part as the whole.
-    if (!stream.writableEnded) this.cut();
+    if (!stream.writableEnded || (stream.closed && !stream.writableFinished)) this.cut();
     else if (!stream.writableFinished) stream.on('timeout', () => this.cut()).setTimeout(UNREAD_REQUEST_MS);
     this.passOn(ending);
   }
@@ -200,6 +206,8 @@ export class Http2Transfer extends Transfer implements Lessee {
     setOwner(stream, undefined);
     this.#release();
     if (this.hasEnded) return;
+    if (this.onHeadTaken !== undefined && this.head === undefined && TOO_LARGE.has(rstCode))
+      return this.break('bad-request', new errors.InvalidArgumentError('The node takes no head of this size'));
     const cause = this.#session.error ?? this.#error;
     this.break(isUnprocessed ? 'unprocessed' : 'lost', cause ?? new Error('The stream was cut before its end'));
   }
