@@ -25,7 +25,7 @@ const LISTED = [
     include: [
       'test/{config,policy}/**/*.test.mjs',
       'test/cluster/{attempts,hedging,node-life,placement,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/sim/{chains,engine,leaps,placement,reality,rules,scenario-file,slowdown,tenants}.test.mjs',
+      'test/sim/{chains,engine,leaps,placement,reality,replay,replay-formats,rules,scenario-file,slowdown,tenants}.test.mjs',
     ],
     ...SIMULATED,
   },
@@ -35,12 +35,12 @@ const LISTED = [
     name: 'slow-programs',
     include: [
       'test/{api-listing,bundles,check-docs,demo-dashboard,demo-stopping}.test.mjs',
-      'test/admin/{dashboard,prometheus}.test.mjs',
+      'test/admin/{dashboard,fleet-dashboard,prometheus,workers}.test.mjs',
       'test/discovery/{consul,contract,etcd,kubernetes,registration,slow-news,switches}.test.mjs',
       'test/features/{bullmq,examples}.test.mjs',
       'test/guard/{pm2,rolling-restart}.test.mjs',
       'test/proxy/{rolling,sidecar}.test.mjs',
-      'test/sim/{command,report}.test.mjs',
+      'test/sim/{command,replay-command,report}.test.mjs',
     ],
     ...REAL_TIME,
     maxConcurrency: 6,

@@ -34,6 +34,7 @@ const GROUPS = {
     '@fastify/http-proxy',
     'HAProxy',
   ],
+  log: [measureServers, 'proxy, inbound', 'proxy with an access log'],
   http2: [measureStreamServers, 'HTTP/2 forwarder', 'proxy, inbound', 'proxy, outbound', 'HAProxy', 'nghttpx'],
   idle: [measureMemory('idle'), 'http-proxy', 'proxy, inbound'],
   streams: [measureMemory('streams'), 'http-proxy', 'proxy, inbound', 'proxy, HTTP/2'],

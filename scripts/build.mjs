@@ -13,11 +13,25 @@ chmodSync('dist/cli/main.js', 0o755);
 
 // The decoder comes only as an ES module, which Jest cannot require.
 await build({
-  stdin: { contents: "export { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';", resolveDir: '.' },
+  stdin: {
+    contents: "export { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';",
+    resolveDir: '.',
+  },
   outfile: 'dist/encoding.js',
   bundle: true,
   platform: 'node',
   banner: { js: noticeOf('@exodus/bytes') },
+});
+
+// Only a proxy that is asked for spans loads the SDK, so it is not worth a dependency for everyone.
+await build({
+  entryPoints: ['src/proxy/span-export.ts'],
+  outfile: 'dist/proxy/span-export.js',
+  bundle: true,
+  minify: true,
+  platform: 'node',
+  mainFields: ['module', 'main'],
+  banner: { js: noticeOf('@opentelemetry/sdk-trace-base') },
 });
 
 const { outputFiles } = await build({

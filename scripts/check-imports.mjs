@@ -8,6 +8,7 @@ const ROWS = [
   ['cli'],
   ['proxy', 'demo'],
   ['.'], // The package's entry files.
+  ['opentelemetry'],
   ['admin'],
   ['api'],
   ['telemetry'],

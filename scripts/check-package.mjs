@@ -53,7 +53,7 @@ import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 
 const require = createRequire(import.meta.url);
-for (const peer of ['@grpc/grpc-js', '@grpc/proto-loader', 'bullmq', 'ioredis']) {
+for (const peer of ['@grpc/grpc-js', '@grpc/proto-loader', '@opentelemetry/api', 'bullmq', 'ioredis']) {
   assert.throws(() => require.resolve(peer), { code: 'MODULE_NOT_FOUND' }, peer + ' is installed');
 }
 
@@ -64,7 +64,11 @@ await assert.rejects(load(subpath), ({ message }) => message.startsWith(subpath)
 assert.equal(typeof (await load('weirgate')).createCluster, 'function');
 `;
 
-const ADVICE = { 'weirgate/grpc': 'npm install @grpc/grpc-js', 'weirgate/bullmq': 'npm install bullmq ioredis' };
+const ADVICE = {
+  'weirgate/grpc': 'npm install @grpc/grpc-js',
+  'weirgate/bullmq': 'npm install bullmq ioredis',
+  'weirgate/opentelemetry': 'npm install @opentelemetry/api',
+};
 
 const HAS_PEERS = `
 import assert from 'node:assert/strict';
@@ -149,6 +153,7 @@ import { type Cluster, createBreaker, createCluster, createGuard, createThrottle
 import { startAdmin } from 'weirgate/admin';
 import { createBullQueue } from 'weirgate/bullmq';
 import { createGrpcGuard, type GrpcCallHead } from 'weirgate/grpc';
+import { enableMetrics, enableTracing } from 'weirgate/opentelemetry';
 
 declare const server: http.Server;
 declare const init: RequestInit;
@@ -168,6 +173,9 @@ export async function use(): Promise<unknown> {
 
   const guard = createGuard(server, { drainOn: ['SIGTERM'] });
   await startAdmin({ orders, guard }, { listen: 9901 });
+  enableTracing();
+  enableMetrics({ orders, guard });
+  orders.on('request', ({ attempts }) => attempts.length);
   const queue = createBullQueue({ name: 'mail', connection: 'redis://10.0.0.9' });
   await guard.feature('mail').defer((to: string) => to.length, { queue }).run('ann');
   await guard.drain();
@@ -303,6 +311,7 @@ function checksWithOldestPeers(folder, spec) {
       await npm(folder, 'install', spec, ...oldest);
     },
     'makes a gRPC call': () => printsOk('weirgate/grpc'),
+    'traces a call': () => printsOk('weirgate/opentelemetry'),
     ...(hasRedis && {
       async 'stores a job and takes it'() {
         const redis = await startRedis();

@@ -36,3 +36,4 @@ export type { DrainReport } from './guard/drain.js';
 export type { JobQueue, TakenJob } from './guard/features/job-queue.js';
 export type { RequestHead } from './transport/http/server/downstream.js';
 export type { ClusterDispatcher } from './transport/http/client/dispatcher.js';
+export type { AttemptRecord, RequestRecord } from './telemetry/records/record.js';

@@ -17,8 +17,10 @@ export const proxyCommand = (...flags) => [process.execPath, fileAt('../../dist/
 export function commandFor(name, port, urls, isHttp2) {
   const nodes = isHttp2 ? urls.map((url) => url.replace('http:', 'h2c:')) : urls;
   const { host, port: nodesPort } = new URL(urls[0]);
-  if (name.startsWith('proxy'))
-    return proxyCommand('--listen', port, '--to', name.endsWith('outbound') ? nodes.join() : nodes[0]);
+  if (name.startsWith('proxy')) {
+    const log = name.endsWith('access log') ? ['--access-log', processes.pathIn('access.log')] : [];
+    return proxyCommand('--listen', port, '--to', name.endsWith('outbound') ? nodes.join() : nodes[0], ...log);
+  }
   if (name === 'HAProxy') return processes.haproxy([port], `server node ${host}${isHttp2 ? ' proto h2' : ''}`);
   if (name === 'nghttpx')
     return [

@@ -49,7 +49,7 @@ function quotedInBuild(pattern) {
 }
 
 function adminRoutes() {
-  return Object.keys(routesFor(() => [])).flatMap((route) => {
+  return Object.keys(routesFor(() => []).own).flatMap((route) => {
     const body = CONTROLS[route.split(' ')[1]]?.schema ?? {};
     return [route, ...keysIn(body).map((key) => `  ${key}`)];
   });

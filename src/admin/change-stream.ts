@@ -4,25 +4,24 @@
  */
 import type { ServerResponse } from 'node:http';
 import { realClock } from '../runtime/clock.js';
-import { MAX_CHANGES } from '../telemetry/event-log.js';
-import { changesSince } from './status.js';
-import type { Watched } from './watched.js';
+import type { NamedChange } from './status.js';
 
 const POLL_MS = 200;
 /** Proxies close a connection that stays silent, and a viewer that has vanished shows only on a write. */
 const POLLS_PER_COMMENT = 50;
 
-export function streamChanges(response: ServerResponse, watched: Watched, afterId: number): void {
-  let lastId = afterId;
+/** `next` gives the changes since it was last called. */
+export function streamChanges(response: ServerResponse, next: () => Promise<readonly NamedChange[]>): void {
   let polls = 0;
-  const poll = (): void => {
+  const poll = async (): Promise<void> => {
     if (response.writableEnded || response.destroyed) return;
-    realClock.setBackgroundTimer(POLL_MS, poll);
-    if (response.writableNeedDrain) return;
-    const changes = changesSince(watched(), lastId, MAX_CHANGES);
-    lastId = changes.at(-1)?.id ?? lastId;
-    const text = changes.map((change) => `id: ${change.id}\ndata: ${JSON.stringify(change)}\n\n`).join('');
-    if (polls++ % POLLS_PER_COMMENT === 0 || text !== '') response.write(text || ':\n\n');
+    if (!response.writableNeedDrain) {
+      const changes = await next().catch(() => []);
+      const text = changes.map((change) => `id: ${change.id}\ndata: ${JSON.stringify(change)}\n\n`).join('');
+      if (polls++ % POLLS_PER_COMMENT === 0 || text !== '') response.write(text || ':\n\n');
+    }
+    realClock.setBackgroundTimer(POLL_MS, () => void poll());
   };
-  poll();
+  response.writeHead(200, { 'content-type': 'text/event-stream' });
+  void poll();
 }

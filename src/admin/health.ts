@@ -9,7 +9,7 @@ import { holdsOf, type Reading } from './reading.js';
 import type { Sample } from './traffic.js';
 
 export interface Finding {
-  readonly kind: Kind;
+  readonly kind: Kind | 'worker';
   readonly name: string;
   /** `info` is worth knowing, and no trouble. */
   readonly level: 'info' | 'warn' | 'error';
@@ -31,16 +31,20 @@ const NOTABLE_SHARE = 0.02;
 const MAX_NAMED = 3;
 
 export function healthOf(readings: readonly Reading[], samplesOf: (reading: Reading) => readonly Sample[]): Health {
-  const findings = readings
-    .flatMap((reading) =>
+  return healthFrom(
+    readings.flatMap((reading) =>
       [...inState(reading), ...inTraffic(samplesOf(reading)), ...inHolds(reading)].map(([level, message]) => ({
         kind: reading.kind,
         name: reading.name,
         level,
         message,
       })),
-    )
-    .sort((a, b) => GRAVITY.indexOf(a.level) - GRAVITY.indexOf(b.level));
+    ),
+  );
+}
+
+export function healthFrom(found: readonly Finding[]): Health {
+  const findings = found.toSorted((a, b) => GRAVITY.indexOf(a.level) - GRAVITY.indexOf(b.level));
   const gravest = findings[0]?.level ?? 'info';
   return { level: gravest === 'info' ? 'ok' : gravest, findings };
 }

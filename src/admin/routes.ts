@@ -1,16 +1,16 @@
 /** What the admin endpoint answers on each path. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Registry } from 'prom-client';
-import { lastChangeId } from '../telemetry/event-log.js';
+import { lastChangeId, MAX_CHANGES } from '../telemetry/event-log.js';
 import { streamChanges } from './change-stream.js';
 import { CONTROLS } from './controls.js';
 import { registerWatched } from './metrics/metrics.js';
 import { Problem } from './problem.js';
-import { statusOf } from './status.js';
-import type { Traffic } from './traffic.js';
+import { changesSince, statusOf } from './status.js';
+import type { Track, Traffic } from './traffic.js';
 import type { Watched } from './watched.js';
 
-interface Asked {
+export interface Asked {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly query: URLSearchParams;
@@ -21,7 +21,8 @@ export type Routes = Readonly<Record<string, (asked: Asked) => unknown>>;
 
 const MAX_BODY = 16_384;
 
-export function routesFor(watched: Watched, traffic: Traffic): Routes {
+/** `forWorkers` is what a worker's siblings ask it besides. */
+export function routesFor(watched: Watched, traffic: Traffic): { own: Routes; forWorkers: Routes } {
   const registry = new Registry();
   registerWatched(registry, watched);
   const controls = Object.entries(CONTROLS).map(
@@ -31,29 +32,45 @@ export function routesFor(watched: Watched, traffic: Traffic): Routes {
         ({ request }: Asked) => readJson(request).then((body) => control.apply(watched(), body)),
       ] as const,
   );
-  return {
+  const own: Routes = {
     'GET /status': () => statusOf(watched(), traffic),
-    'GET /traffic': ({ query }) => {
-      const since = wholeNumber('since', query.get('since') ?? '0');
+    'GET /traffic': ({ query }): Track[] => {
+      const since = sinceOf(query);
       return watched().map((part) => ({
         kind: part.kind,
         name: part.name,
         samples: traffic.of(part).filter(({ time }) => time > since),
       }));
     },
-    'GET /metrics': async ({ response }) => {
-      const text = await registry.metrics();
-      response.writeHead(200, { 'content-type': registry.contentType }).end(text);
-    },
+    'GET /metrics': ({ response }) => sendMetrics(response, registry),
     'GET /changes': ({ request, response }) => {
-      const lastSeen = wholeNumber('Last-Event-ID', String(request.headers['last-event-id'] ?? 0));
-      response.writeHead(200, { 'content-type': 'text/event-stream' });
+      const lastSeen = lastEventIdOf(request);
       // An id from the future is from a process that ran here before.
-      streamChanges(response, watched, lastSeen > lastChangeId() ? 0 : lastSeen);
+      let lastId = lastSeen > lastChangeId() ? 0 : lastSeen;
+      streamChanges(response, async () => {
+        const changes = changesSince(watched(), lastId, MAX_CHANGES);
+        lastId = changes.at(-1)?.id ?? lastId;
+        return changes;
+      });
     },
     ...Object.fromEntries(controls),
   };
+  const forWorkers: Routes = {
+    'GET /scraped': () => registry.getMetricsAsJSON(),
+    'GET /history': ({ query }) => changesSince(watched(), sinceOf(query), MAX_CHANGES),
+  };
+  return { own, forWorkers };
 }
+
+export async function sendMetrics(response: ServerResponse, registry: Registry): Promise<void> {
+  const text = await registry.metrics();
+  response.writeHead(200, { 'content-type': registry.contentType }).end(text);
+}
+
+export const sinceOf = (query: URLSearchParams): number => wholeNumber('since', query.get('since') ?? '0');
+
+export const lastEventIdOf = ({ headers }: IncomingMessage): number =>
+  wholeNumber('Last-Event-ID', String(headers['last-event-id'] ?? 0));
 
 /** Whatever its type says, since `curl -d` calls JSON a form. An empty body is `{}`. */
 export async function readJson(request: IncomingMessage): Promise<unknown> {
@@ -72,6 +89,6 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
 }
 
 function wholeNumber(name: string, typed: string): number {
-  if (/^\d{1,15}$/.test(typed)) return Number(typed);
+  if (/^\d{1,16}$/.test(typed)) return Number(typed);
   throw new Problem(400, `${name} must be a whole number`);
 }

@@ -1,9 +1,12 @@
 /** The admin endpoint: a process's state, and control over it. */
+import cluster from 'node:cluster';
+import { randomBytes } from 'node:crypto';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { formatEndpoint } from '../config/endpoint.js';
+import { formatEndpoint, LOOPBACK } from '../config/endpoint.js';
 import { OptionError, type OptionPath } from '../config/options.js';
 import { messageOf, printable } from '../text/printable.js';
+import { warn } from '../runtime/hooks.js';
 import { listen } from '../runtime/listen.js';
 import { requireAuthority, requireOwnPage } from './access.js';
 import { ADMIN_OPTIONS, type AdminOptions, type AdminSettings } from './options.js';
@@ -12,6 +15,8 @@ import { Problem } from './problem.js';
 import { type Routes, routesFor } from './routes.js';
 import { Traffic } from './traffic.js';
 import { type Parts, watch, type Watched } from './watched.js';
+import { Roll } from './workers/roll.js';
+import { doubtingRoutes, sharedRoutes } from './workers/routes.js';
 
 export interface Admin {
   /** Where the dashboard is, such as `http://127.0.0.1:9901`. */
@@ -42,33 +47,50 @@ export class AdminServer implements Admin {
   /** A new token holds from the next request on. */
   settings: AdminSettings;
   readonly #server: Server;
-  readonly #traffic: Traffic;
-  readonly #routes: Routes;
   readonly #answering = new WeakSet<Socket>();
+  readonly #cleanUps: (() => unknown)[] = [];
+  #routes: Routes;
 
-  /** A failure to listen is a mistake in the option at `path`. */
+  /** Shows these parts. A failure to listen is a mistake in the option at `path`. */
   static async start(
     watched: Watched,
     settings: AdminSettings,
     path: OptionPath,
     more: Routes = {},
   ): Promise<AdminServer> {
-    const admin = new AdminServer(watched, settings, more);
+    const traffic = new Traffic(watched);
+    const { own, forWorkers } = routesFor(watched, traffic);
+    let inner: AdminServer | undefined;
     try {
-      admin.url = `http://${formatEndpoint(await listen(admin.#server, settings.endpoint, path))}`;
+      // First, so that no request to the shared port can find this worker speaking for itself alone.
+      if (cluster.isWorker) inner = await AdminServer.#serveSiblings({ ...own, ...forWorkers }, path);
+      const admin = await AdminServer.serve({ ...own, ...more }, settings, path);
+      admin.#cleanUps.push(() => traffic.stop());
+      if (inner !== undefined) admin.#speakForAll(inner, own);
+      return admin;
     } catch (error) {
-      admin.#traffic.stop();
+      traffic.stop();
+      await inner?.close();
       throw error;
     }
+  }
+
+  static async serve(routes: Routes, settings: AdminSettings, path: OptionPath): Promise<AdminServer> {
+    const admin = new AdminServer(routes, settings);
+    admin.url = `http://${formatEndpoint(await listen(admin.#server, settings.endpoint, path))}`;
     // A connection that cannot be accepted, as when file descriptors run out, must not end the process.
     admin.#server.on('error', () => {});
     return admin;
   }
 
-  private constructor(watched: Watched, settings: AdminSettings, more: Routes) {
+  static #serveSiblings(routes: Routes, path: OptionPath): Promise<AdminServer> {
+    const endpoint = { host: LOOPBACK, port: 0, exclusive: true };
+    return AdminServer.serve(routes, { endpoint, token: randomBytes(24).toString('hex') }, path);
+  }
+
+  private constructor(routes: Routes, settings: AdminSettings) {
     this.settings = settings;
-    this.#traffic = new Traffic(watched);
-    this.#routes = { ...routesFor(watched, this.#traffic), ...more };
+    this.#routes = routes;
     const limits = { requestTimeout: REQUEST_MS, connectionsCheckingInterval: REQUEST_MS / 2 };
     this.#server = createServer(limits, (request, response) => this.#receive(request, response));
     this.#server.maxConnections = MAX_CONNECTIONS;
@@ -76,9 +98,24 @@ export class AdminServer implements Admin {
     this.#server.unref().on('connection', (socket) => socket.unref());
   }
 
-  close(): Promise<void> {
-    this.#traffic.stop();
-    return new Promise((done) => this.#server.close(() => done()).closeAllConnections());
+  async close(): Promise<void> {
+    const closed = new Promise<void>((done) => this.#server.close(() => done()).closeAllConnections());
+    await Promise.all([closed, ...this.#cleanUps.splice(0).map((cleanUp) => cleanUp())]);
+  }
+
+  #speakForAll(inner: AdminServer, own: Routes): void {
+    this.#cleanUps.push(() => inner.close());
+    try {
+      const roll = new Roll(this.url, { url: inner.url, token: inner.settings.token });
+      this.#cleanUps.push(roll.leave);
+      this.#routes = { ...this.#routes, ...sharedRoutes(roll) };
+    } catch (error) {
+      warn(
+        'The admin endpoint cannot find other workers, and shows only this one. Set TMPDIR to a folder that it can write.',
+        error,
+      );
+      this.#routes = { ...this.#routes, ...doubtingRoutes(own, error) };
+    }
   }
 
   #receive(request: IncomingMessage, response: ServerResponse): void {

@@ -12,6 +12,8 @@ import type { Named } from './watched.js';
 export interface NamedChange extends Change {
   readonly kind: Kind;
   readonly name: string;
+  /** Of its worker, where several share the port. */
+  readonly pid?: number;
 }
 
 /** Each part's snapshot, under its name. */
@@ -36,9 +38,11 @@ export interface Status {
   readonly throttles: StatusOf<ThrottleSnapshot>;
   /** The last 100, oldest first. */
   readonly changes: readonly NamedChange[];
+  /** The process ids behind the port, under `node:cluster` or PM2. The status covers those that answered. */
+  readonly workers?: { readonly answered: readonly number[]; readonly missed: readonly number[] };
 }
 
-const CHANGES_IN_STATUS = 100;
+export const CHANGES_IN_STATUS = 100;
 
 export function statusOf(parts: readonly Named[], traffic: Traffic): Status {
   const readings = parts.map(read);

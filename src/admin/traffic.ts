@@ -4,7 +4,7 @@ import type { Timer } from '../policy/clock.js';
 import type { Outcome } from '../policy/outcomes.js';
 import { quantileMs } from '../policy/stats/timings.js';
 import { realClock } from '../runtime/clock.js';
-import type { History } from '../telemetry/event-log.js';
+import type { History, Kind } from '../telemetry/event-log.js';
 import type { Watched } from './watched.js';
 
 /** Rates are per second. `failed` calls ran or may have, and had no success. Cancelled ones are only `offered`. */
@@ -17,6 +17,12 @@ export interface Sample {
   readonly refused: number;
   readonly p50Ms: number | null;
   readonly p99Ms: number | null;
+}
+
+export interface Track {
+  readonly kind: Kind;
+  readonly name: string;
+  readonly samples: readonly Sample[];
 }
 
 interface Totals {
@@ -49,8 +55,10 @@ export class Traffic {
   }
 
   #sample(): void {
-    this.#timer = realClock.setBackgroundTimer(SAMPLE_MS, () => this.#sample());
     const time = Date.now();
+    // On the second, so that the samples of several workers can be added up.
+    const nextAt = SAMPLE_MS * (Math.round(time / SAMPLE_MS) + 1);
+    this.#timer = realClock.setBackgroundTimer(nextAt - time, () => this.#sample());
     for (const part of this.#watched()) {
       const last = totalsOf(part, realClock.now());
       const track = this.#tracks.get(part.history);

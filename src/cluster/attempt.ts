@@ -3,6 +3,7 @@ import type { Tenant } from '../config/tenants.js';
 import type { RefusalReason } from '../policy/errors.js';
 import type { Outcome } from '../policy/outcomes.js';
 import type { Node } from './nodes/node.js';
+import type { AttemptObserver } from './observer.js';
 
 /** What a transport saw of an attempt. */
 export interface Report {
@@ -44,6 +45,7 @@ export interface Attempt<Result> {
   /** Whether it must avoid the connections that have been used before. */
   readonly needsNewConnection: boolean;
   readonly isOpen: boolean;
+  readonly observer: AttemptObserver | undefined;
   /** If the attempt may have run, the call keeps `result` for its caller. */
   settle(report: Report, result?: Result): void;
   /** What stayed open has ended. Until then it was load on its node, and if it `isBroken` it is a failure. */
@@ -65,6 +67,8 @@ export interface Attempt<Result> {
 export interface Transport<Result> {
   /** Whether it can have two attempts under way. A body that is read as it comes can feed only one. */
   readonly canOverlap: boolean;
+  /** Whether its attempts are made by the user's own function. */
+  readonly isOwnWork?: boolean;
   send(attempt: Attempt<Result>): void;
   /** Whether the request could be sent again, whole. */
   canResend(): boolean;

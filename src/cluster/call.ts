@@ -13,6 +13,7 @@ import { CallDeadline, type Served } from './deadline.js';
 import type { Hedging } from './hedging.js';
 import { type Id, textOf } from './labels.js';
 import type { Node } from './nodes/node.js';
+import type { CallObserver, CallWatch } from './observer.js';
 import { type AttemptOwner, OpenAttempt } from './open-attempt.js';
 import type { PendingQueue } from './pending-queue.js';
 import type { ResendPolicy } from './resend-policy.js';
@@ -43,6 +44,7 @@ export interface CallHost {
   readonly resends: ResendPolicy;
   readonly tenants: Tenants;
   readonly hedging: Hedging | undefined;
+  readonly watch: CallWatch | undefined;
   readonly counts: { readonly hedges: { sent: number; won: number } };
   routeFor(route: CallTerms['route'], now: number): ClusterRoute;
   admit(call: QueuedCall, now: number): RefusalReason | undefined;
@@ -107,6 +109,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   #result: Result | undefined;
   /** From its start to the end of its last attempt. */
   #latencyMs: number | undefined;
+  #observer: CallObserver | undefined;
   #isOver = false;
 
   constructor(host: CallHost, transport: Transport<Result>, terms: CallTerms, boundTo?: Node) {
@@ -184,6 +187,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     this.#deadline.start(now);
     this.route = this.#host.routeFor(this.#routeName, now);
     this.bill = this.#host.tenants.billFor(this.#tenant, now);
+    this.#observe(now);
     this.#advance(ADMIT, now);
   }
 
@@ -284,12 +288,23 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     return this.#isIdempotent && this.#transport.canOverlap;
   }
 
+  #observe(now: number): void {
+    const { watch } = this.#host;
+    const passesOn = this.#serves?.observer;
+    if (watch === undefined || (passesOn === undefined && !watch.isActive)) return;
+    const { route, criticality, timeoutMs } = this;
+    const isOwnWork = this.#transport.isOwnWork === true;
+    const call = { route: route.name, criticality, tenant: this.#tenant?.label, timeoutMs, isOwnWork };
+    this.#observer = watch.observeCall(call, passesOn, now);
+  }
+
   #send(node: Node, now: number): void {
     const waitedMs = this.#tried === undefined ? this.#deadline.elapsedMs(now) : undefined;
     const slot = this.#host.takeSlot(this, node, waitedMs, now);
     const needsNewConnection = meansLeaving(this.#lastOutcome) && this.#tried?.has(node) === true;
     const attempt = new OpenAttempt(this, slot, this.#deadline.toldToNode - now, needsNewConnection);
     attempt.isHedge = this.#first !== undefined;
+    attempt.observer = this.#observer?.onAttempt(node.address.id, now);
     if (attempt.isHedge) this.#second = attempt;
     else this.#first = attempt;
     this.#armDeadline(now);
@@ -338,6 +353,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     if (this.#hedge !== undefined && outcome === 'success')
       this.#host.hedging?.noteLatency(this.route, now - this.#hedge.since);
     this.#host.noteOutcome(outcome, this.#latencyMs);
+    this.#observer?.onOutcome(outcome, now);
     try {
       this.#transport.deliver(this.#result!);
     } finally {
@@ -351,6 +367,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
       this.#serves.hasMetOverload = true;
     this.bill?.noteRefusal();
     this.#host.noteRefusal(reason, this.criticality);
+    this.#observer?.onRefusal(reason, this.#host.clock.now());
     this.#transport.fail(reason);
   }
 
@@ -371,6 +388,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
     }
     this.#keep(undefined, undefined);
     host.noteOutcome(ending, this.#latencyMs);
+    this.#observer?.onOutcome(ending, now);
     host.queue.serve(now);
     try {
       if (ending === 'timeout') this.#transport.fail(ending);
@@ -394,6 +412,7 @@ export class Call<Result> implements QueuedCall, AttemptOwner<Result> {
   #release(attempt: OpenAttempt<Result>, report: Report, now: number): void {
     const { slot } = attempt;
     attempt.close();
+    attempt.observer?.onEnd(report.outcome, report.mayHaveRun, now);
     this.#hedge?.timer?.cancel();
     if (attempt === this.#first) this.#first = this.#second;
     this.#second = undefined;

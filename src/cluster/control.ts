@@ -15,6 +15,7 @@ import type { Report } from './attempt.js';
 import { PlacementPicker } from './balancer/placement.js';
 import type { CallHost, CallTerms } from './call.js';
 import { Hedging } from './hedging.js';
+import type { CallWatch } from './observer.js';
 import { ResendPolicy } from './resend-policy.js';
 import { ClusterRoute, type QueuedCall } from './route.js';
 import { Slot, type SlotHost } from './slot.js';
@@ -38,6 +39,7 @@ export interface World {
   readonly emit: Emit;
   readonly prober?: Prober | undefined;
   readonly tcpCheck?: TcpCheck | undefined;
+  readonly watch?: CallWatch;
   /** Lets a protocol close its idle connections to a node that has gone out, or off the list. */
   readonly onOut?: (node: Node) => void;
 }
@@ -59,6 +61,7 @@ export class Control implements CallHost, SlotHost {
   readonly stalls: StallWatch;
   readonly unproven: UnprovenStreams;
   readonly tenants = new Tenants();
+  readonly watch: CallWatch | undefined;
   resends!: ResendPolicy;
   hedging: Hedging | undefined;
   throttles: Throttles | undefined;
@@ -93,6 +96,7 @@ export class Control implements CallHost, SlotHost {
     const picker = (this.picker = new PlacementPicker(settings, world.random));
     this.#emit = emit;
     this.clock = clock;
+    this.watch = world.watch;
     this.#random = world.random;
     this.routes = new RouteTable((name) => this.#newRoute(name));
     this.membership = new Membership(addresses, settings, world, () => this.nodeSet);

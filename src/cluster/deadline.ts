@@ -9,6 +9,8 @@ export interface Served extends Omit<RequestContext, 'criticality'> {
   readonly hidesDeadline?: boolean;
   /** Its caller gets each 429 itself, and so is not throttled for them here. */
   readonly hearsQuota?: boolean;
+  /** Set by a proxy that records the request. The call's attempts then go into that record. */
+  readonly observer?: object | undefined;
 }
 
 export class CallDeadline {

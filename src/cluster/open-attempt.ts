@@ -3,6 +3,7 @@ import type { Tenant } from '../config/tenants.js';
 import type { Bill } from '../policy/queue/tenants.js';
 import type { Attempt, Report } from './attempt.js';
 import type { Node } from './nodes/node.js';
+import type { AttemptObserver } from './observer.js';
 import type { Slot } from './slot.js';
 
 export interface AttemptOwner<Result> {
@@ -18,6 +19,7 @@ export class OpenAttempt<Result> implements Attempt<Result> {
   readonly needsNewConnection: boolean;
   readonly tenant: Tenant | undefined;
   isHedge = false;
+  observer: AttemptObserver | undefined;
   #owner: AttemptOwner<Result> | undefined;
   #stop: (() => void) | undefined;
 

@@ -75,6 +75,7 @@ export class RequestPermit implements Permit, QueuedRequest {
     const deadline = request.deadline.isTrusted ? this.callersDeadline : Infinity;
     const tenant = this.bill?.tenant ?? request.tenant;
     this.#context = { criticality: this.criticality, tenant, deadline, isAnswered: false, isClosed: false };
+    request.observer?.noteTerms(this.criticality, tenant?.label, Math.min(request.deadline.timeLeftMs, this.timeoutMs));
   }
 
   // For the pipeline, the queue and the scheduler.
@@ -109,12 +110,14 @@ export class RequestPermit implements Permit, QueuedRequest {
   }
 
   start(): void {
+    this.#request.observer?.noteStart();
     this.#request.start();
   }
 
   turnDown(refusal: Refusal): void {
     const { settings, stats } = this.#host;
     (settings.observeOnly ? stats.observed : stats.refused).add(refusal.reason, this.criticality);
+    this.#request.observer?.noteRefusal(refusal.reason, settings.observeOnly);
     if (settings.observeOnly) return;
     this.#stage = 'over';
     this.bill?.noteRefusal();

@@ -2,6 +2,7 @@
 import type { Tenant } from '../config/tenants.js';
 import type { RequestContext } from '../runtime/context.js';
 import type { GuardRequest, Refusal } from './gate.js';
+import type { RequestObserver } from './observer.js';
 
 /** A request of which nothing has been looked at yet. */
 export interface Arrival {
@@ -27,6 +28,7 @@ export interface IncomingRequest extends GuardRequest {
   readonly bytes?: number;
   readonly isExempt: boolean;
   readonly tenant?: Tenant | undefined;
+  readonly observer?: RequestObserver | undefined;
   /** Comes before anything else. */
   attach(permit: Permit): void;
   /** Runs the handler. */

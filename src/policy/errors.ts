@@ -23,6 +23,11 @@ export class RefusedError extends Error {
   override readonly name = 'RefusedError';
   readonly code = 'WEIRGATE_REFUSED';
   readonly reason: RefusalReason;
+  /** Under these names, frameworks look for the answer to an error that no handler has caught. */
+  readonly status = 503;
+  readonly statusCode = 503;
+  /** Keeps the message, which may name a node, out of that answer. */
+  readonly expose = false;
 
   constructor(reason: RefusalReason, options: { target?: string; cause?: unknown } = {}) {
     const { target, cause } = options;

@@ -6,6 +6,7 @@ import { FileError } from '../config/files/read.js';
 import type { WatchedFiles } from '../config/files/watched-files.js';
 import { OptionError } from '../config/options.js';
 import { inSlices } from '../runtime/slices.js';
+import { STANDARD_OUTPUT } from './access-log/line-file.js';
 import { CONFIG_RULE } from './config-rules.js';
 import type { ConfigAnswer, ConfigQuestion } from './config-thread.js';
 import { type Plan, planning } from './plan.js';
@@ -25,7 +26,10 @@ export async function loadConfig(path: string, files: WatchedFiles): Promise<Loa
   const options = await ask(question);
   try {
     const read = (named: string): Buffer => files.read(resolve(dirname(path), named));
-    return { plan: await inSlices(planning(CONFIG_RULE.read(options, []), read)), rethrow };
+    const plan = await inSlices(planning(CONFIG_RULE.read(options, []), read));
+    const { accessLog } = plan;
+    if (accessLog === undefined || accessLog.file === STANDARD_OUTPUT) return { plan, rethrow };
+    return { plan: { ...plan, accessLog: { ...accessLog, file: resolve(dirname(path), accessLog.file) } }, rethrow };
   } catch (error) {
     return rethrow(error);
   }

@@ -33,6 +33,7 @@ import { SWITCHES_RULE } from '../discovery/switches/switches.js';
 import { DRAIN_RULES, type DrainSettings } from '../guard/drain.js';
 import { type Hold, HOLDS } from '../policy/hold.js';
 import { HTTP_RULES } from '../transport/http/client/options.js';
+import { ACCESS_LOG_RULE, type AccessLogSettings } from './access-log/settings.js';
 import { CLIENT_TLS_RULE, SERVER_TLS_RULE, type TlsConfig } from './certificates.js';
 import { type Fallback, FALLBACK_RULE } from './fallback.js';
 import { FORWARDED_HEADERS, type ForwardedHeaders } from './headers.js';
@@ -102,6 +103,7 @@ export interface Config {
   switches?: string | false;
   admin?: AdminSettings;
   log?: LogSettings;
+  accessLog?: AccessLogSettings;
 }
 
 const VERSION = 1;
@@ -223,6 +225,7 @@ export const CONFIG_RULE: Rule<Config> = section<Config>(
     switches: SWITCHES_RULE,
     admin: ADMIN_RULE,
     log: section(LOG_RULES),
+    accessLog: ACCESS_LOG_RULE,
   },
   ['listeners', 'clusters'],
 );

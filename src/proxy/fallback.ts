@@ -1,8 +1,9 @@
 /** A route's fixed answer, for when no node gives one. */
 import { converted, integer, oneOrMore, OptionError, type Rule, section, text } from '../config/options.js';
 import { endToEnd } from '../transport/http/hop-by-hop.js';
-import type { Reply } from '../transport/http/server/reply.js';
+import { PROXY_STATUS, type Reply } from '../transport/http/server/reply.js';
 import { headersRule } from './match.js';
+import { proxyStatusOf } from './own-answers.js';
 
 export interface Fallback {
   readonly status: number;
@@ -44,10 +45,12 @@ export const FALLBACK_RULE: Rule<Fallback> = converted(
   },
 );
 
-export function answerWithFallback(reply: Reply, { status, headers, body }: Fallback): void {
+/** `cause` is the reason of the refusal, or the status, that it stands in for. */
+export function answerWithFallback(reply: Reply, { status, headers, body }: Fallback, cause: string | number): void {
   reply.excuse ??= 'degraded';
   reply.downstream.outlastUpload();
-  reply.downstream.answer(status, [...headers, ...Object.entries(reply.notice(undefined)!).flat()], body);
+  const ours = { ...reply.notice(undefined), [PROXY_STATUS]: proxyStatusOf(cause) };
+  reply.downstream.answer(status, [...headers, ...Object.entries(ours).flat()], body);
 }
 
 function isJson(body: string): boolean {

@@ -5,10 +5,10 @@ import type { Timer } from '../policy/clock.js';
 import { cutShort } from '../transport/http/forward/http1.js';
 import type { ServerConnections } from '../transport/http/server/connections.js';
 import { Http1Downstream } from '../transport/http/server/http1/downstream.js';
-import { answerPlainly } from '../transport/http/server/reply.js';
 import { realClock } from '../runtime/clock.js';
 import type { IdleStreams } from './idle-streams.js';
 import type { Limits } from './limits.js';
+import { answerOurselves } from './own-answers.js';
 
 const MAX_SWEEP_MS = 1000;
 
@@ -70,7 +70,7 @@ export class IdleClients {
       else if (response === undefined) socket.destroy();
       else if (response.headersSent) cutShort(response);
       else
-        answerPlainly(new Http1Downstream(response.req, response, connection), 408, 'the upload stood still', {
+        answerOurselves(new Http1Downstream(response.req, response, connection), 408, 'the upload stood still', {
           connection: 'close',
         });
     }

@@ -31,6 +31,7 @@ import { IdleClients } from './idle-clients.js';
 import { IdleStreams } from './idle-streams.js';
 import { applyLimits, type Limits, resolveLimits } from './limits.js';
 import type { Log } from './log.js';
+import { proxyStatusOf } from './own-answers.js';
 import type { ListenerPlan } from './plan.js';
 import { Relay, type RelayHost } from './relay.js';
 import { createListenerServer } from './server.js';
@@ -46,6 +47,7 @@ export class Listener implements Guarded, RelayHost {
   readonly drain: Drain;
   readonly connections: ServerConnections;
   readonly passesContext = false;
+  readonly proxyStatusOf = proxyStatusOf;
   readonly uploaders = new Set<string | undefined>();
   plan: ListenerPlan;
   address: Endpoint;
@@ -60,6 +62,7 @@ export class Listener implements Guarded, RelayHost {
   readonly #connectionLimit: ConnectionLimit;
   readonly #registration: Registration;
   readonly #events = new EventLog('guard', () => this.plan.key, GUARD_MESSAGES);
+  readonly watch = this.#events.recording;
   readonly #drainSettings: Required<DrainSettings>;
   /** Requests that came between `listen` and the first `follow`. */
   #early: (() => void)[] | undefined = [];

@@ -11,6 +11,7 @@ import { type DrainSettings, resolveDrain } from '../guard/drain.js';
 import type { TlsOptions } from '../transport/http/client/options.js';
 import { isInKubernetes } from '../runtime/environment.js';
 import { atOnce, type Steps } from '../runtime/slices.js';
+import type { AccessLogSettings } from './access-log/settings.js';
 import { loadServerTls, loadTls, type ReadFile } from './certificates.js';
 import type { ClusterConfig, Config, ListenerConfig } from './config-rules.js';
 import { type CorePlan, ListenerCore } from './guard-core.js';
@@ -43,6 +44,7 @@ export interface Plan {
   readonly clusters: ReadonlyMap<string, UpstreamPlan>;
   readonly admin: AdminSettings | undefined;
   readonly log: LogSettings;
+  readonly accessLog: AccessLogSettings | undefined;
 }
 
 /** `undefined` for a cluster whose nodes come from a source. */
@@ -76,7 +78,7 @@ export function* planning(config: Config, read: ReadFile): Steps<Plan> {
     );
     yield void plans.set(name, plan);
   }
-  return { listeners, clusters: plans, admin: config.admin, log: config.log ?? {} };
+  return { listeners, clusters: plans, admin: config.admin, log: config.log ?? {}, accessLog: config.accessLog };
 }
 
 function httpNodes({ nodes }: ClusterConfig): readonly Address[] | undefined {

@@ -5,6 +5,7 @@ import type { AdminServer } from '../admin/server.js';
 import type { Named } from '../admin/watched.js';
 import { formatEndpoint } from '../config/endpoint.js';
 import type { DrainReport } from '../guard/drain.js';
+import { AccessLog } from './access-log/access-log.js';
 import type { Role } from './config-rules.js';
 import { Listener } from './listener.js';
 import type { Log } from './log.js';
@@ -18,6 +19,7 @@ export class Proxy {
   readonly #leaving = new Set<Listener>();
   #upstreams: ReadonlyMap<string, Upstream> = new Map();
   #admin: AdminServer | undefined;
+  #accessLog: AccessLog | undefined;
   #isDraining = false;
 
   constructor(log: Log) {
@@ -33,20 +35,26 @@ export class Proxy {
   async follow(plan: Plan): Promise<void> {
     const opened: Listener[] = [];
     let admin = this.#admin;
+    let accessLog = this.#accessLog;
     try {
       for (const each of plan.listeners) this.#listeners.get(identityOf(each))?.check(each);
       for (const each of plan.listeners)
         if (!this.#listeners.has(identityOf(each))) opened.push(await this.#open(each));
       admin = await this.#adminAt(plan.admin);
+      const file = plan.accessLog?.file;
+      if (file !== accessLog?.file.path)
+        accessLog = file === undefined ? undefined : await AccessLog.open(file, this.#log);
       if (this.#isDraining || [...this.#listeners.values()].some(({ isLeaving }) => isLeaving))
         throw new Error('The proxy is draining');
     } catch (error) {
       for (const listener of opened) listener.abandon();
       if (admin !== this.#admin) void admin?.close();
+      if (accessLog !== this.#accessLog) void accessLog?.file.close();
       throw error;
     }
     this.#log.configure(plan.log);
     this.#switchTo(plan, opened);
+    this.#logRequestsTo(accessLog, plan);
     for (const {
       plan: { key, role, tls },
       address,
@@ -70,6 +78,11 @@ export class Proxy {
     const listeners = [...this.#leaving, ...this.#listeners.values()].filter(({ plan }) => plan.role === role);
     const reports = listeners.map(async (each) => [each.plan.key, await each.leave(skipNotice)] as const);
     return Object.fromEntries(await Promise.all(reports));
+  }
+
+  /** For the end, once it has drained. */
+  async closeAccessLog(): Promise<void> {
+    await this.#accessLog?.file.close();
   }
 
   /** For a start that has failed. */
@@ -99,6 +112,13 @@ export class Proxy {
     if (isDeepStrictEqual(settings.endpoint, this.#admin?.settings.endpoint)) return this.#admin;
     // Only now, since its metrics library costs a proxy megabytes.
     return (await import('../admin/server.js')).AdminServer.start(() => this.parts(), settings, ['admin']);
+  }
+
+  #logRequestsTo(accessLog: AccessLog | undefined, plan: Plan): void {
+    if (accessLog !== undefined) accessLog.include = plan.accessLog!.include ?? [];
+    for (const { watch } of [...this.#leaving, ...this.#listeners.values()]) watch.sink = accessLog;
+    if (accessLog !== this.#accessLog) void this.closeAccessLog();
+    this.#accessLog = accessLog;
   }
 
   #switchTo(plan: Plan, opened: readonly Listener[]): void {

@@ -96,7 +96,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#forwarding.discardRest();
     if (fallback === undefined) return reply.refuse(refusal);
     if (refusal.reason === 'tripped') reply.excuse = 'tripped';
-    answerWithFallback(reply, fallback);
+    answerWithFallback(reply, fallback, refusal.reason);
   }
 
   handle(reply: Reply, permit: Permit): void {
@@ -153,6 +153,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
       deadline,
       hidesDeadline: deadline !== trusted,
       hearsQuota: true,
+      observer: this.#reply.observer,
       isAnswered: false,
       isClosed: false,
     };
@@ -247,7 +248,7 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#log('refused', 'was refused', error);
     const fallback = this.#fallbackOf(this.#route);
     if (fallback === undefined) reply.refuse(refusal);
-    else answerWithFallback(reply, fallback);
+    else answerWithFallback(reply, fallback, refusal.reason);
   }
 
   #onTimeout(error: TimeoutError): void {
@@ -259,17 +260,20 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#log(status === 504 ? 'timeout' : 'failed', 'failed', error);
     const fallback = this.#fallbackOf(this.#route);
     if (fallback === undefined) answerOurselves(this.#reply.downstream, status, words);
-    else answerWithFallback(this.#reply, fallback);
+    else answerWithFallback(this.#reply, fallback, status);
   }
 
   #reject(status: number, words: string): void {
     this.#permit.settle('ignored');
+    if (status >= 400) this.#reply.observer?.noteFailure('failure', words);
     answerOurselves(this.#reply.downstream, status, words);
     this.#forwarding.discardRest();
   }
 
   /** The query is left out, since it may hold secrets. */
   #log(event: string, verb: string, error: Error): void {
+    if (!(error instanceof RefusedError))
+      this.#reply.observer?.noteFailure(error instanceof TimeoutError ? 'timeout' : 'failure', messageOf(error));
     const { method } = this.#request;
     const path = pathOf(this.#request).slice(0, MAX_LOGGED_PATH);
     const subject = { listener: this.#host.plan.key, cluster: this.#route.cluster };

@@ -11,6 +11,7 @@ import { Log } from './log.js';
 import { Proxy } from './proxy.js';
 import { untilChanged, WatchedFiles } from '../config/files/watched-files.js';
 import { standardError } from './standard-error.js';
+import { traceIfAsked } from './tracing.js';
 
 /** Reads the settings anew. Every file that it needs, it reads through `files`. */
 export type Load = (files: WatchedFiles) => Loaded | Promise<Loaded>;
@@ -35,13 +36,19 @@ export async function runProxy(load: Load, command: readonly string[]): Promise<
 
   let ending: Promise<void> | undefined;
   // The ports come first, so that no application is started for a proxy that cannot run, or has been told to end.
-  const starting = follow().then(() =>
-    command.length > 0 && ending === undefined ? startApplication(command, proxy) : undefined,
-  );
+  const tracing = traceIfAsked(log);
+  const starting = tracing
+    .then(follow)
+    .then(() => (command.length > 0 && ending === undefined ? startApplication(command, proxy) : undefined));
   const end = (skipNotice: boolean): Promise<void> =>
     (ending ??= starting.then(
       // A proxy that never started its application has nothing to serve during a notice.
-      (application) => endInOrder(proxy, application, skipNotice || (command.length > 0 && !application), log),
+      async (application) => {
+        await endInOrder(proxy, application, skipNotice || (command.length > 0 && !application), log);
+        // The requests that the drain has cut hear of it a turn later.
+        await sleep(1);
+        await Promise.all([proxy.closeAccessLog(), tracing.then((flush) => flush())]);
+      },
       () => {},
     ));
   // From the first moment, or an early signal would leave the application running without its proxy.

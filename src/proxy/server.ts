@@ -6,6 +6,7 @@ import type { Duplex } from 'node:stream';
 import { hasBody, responseToUpgrade } from '../transport/http/forward/http1.js';
 import type { TlsOptions } from '../transport/http/client/options.js';
 import type { Limits } from './limits.js';
+import { answerOnSocket } from './own-answers.js';
 import { divertHttp2 } from './versions.js';
 
 export type OnRequest = (
@@ -16,6 +17,11 @@ export type OnRequest = (
 ) => void;
 
 const ALLOWED = METHODS.filter((method) => method !== 'CONNECT').join(', ');
+const STATUS_OF_FAULT: Readonly<Record<string, number>> = {
+  ERR_HTTP_REQUEST_TIMEOUT: 408,
+  HPE_CHUNK_EXTENSIONS_OVERFLOW: 413,
+  HPE_HEADER_OVERFLOW: 431,
+};
 const MAX_PIPELINED = 256;
 const ABSOLUTE_TARGET = /^https?:\/\/(?:[^/?#@]*@)?([^/?#]+)\/?(.*)$/is;
 
@@ -47,6 +53,8 @@ export function createListenerServer(
   const options = {
     IncomingMessage: ProxiedRequest,
     connectionsCheckingInterval: 500,
+    // The relay turns such a request down, and says why.
+    requireHostHeader: false,
     // Finds the dead peer of a quiet stream or tunnel.
     keepAlive: true,
     keepAliveInitialDelay: 60_000,
@@ -79,14 +87,17 @@ export function createListenerServer(
   return server
     .on('request', (request, response) => begin(request, response, false, undefined))
     .on('checkContinue', (request, response) => begin(request, response, true, undefined))
+    .on('checkExpectation', (request, response) => begin(request, response, false, undefined))
     .on('upgrade', (request, socket, head) => {
       const response = responseOrClose(request, socket);
       if (response !== undefined) begin(request, response, false, head);
     })
-    .on('connect', (_, socket) => {
-      const fields = `allow: ${ALLOWED}\r\ndate: ${new Date().toUTCString()}\r\nconnection: close\r\ncontent-length: 0`;
-      const answer = `HTTP/1.1 405 Method Not Allowed\r\n${fields}\r\n\r\n`;
-      socket.on('error', () => {}).end(answer, () => socket.destroy());
+    .on('connect', (_, socket) => answerOnSocket(socket, 405, 'allow', ALLOWED))
+    .on('clientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
+      // As Node would, but with our `Proxy-Status`. Nothing may be written into an answer that has begun.
+      const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse | null };
+      if (socket.writable && response?.headersSent !== true) answerOnSocket(socket, STATUS_OF_FAULT[code] ?? 400);
+      else socket.destroy();
     });
 }
 

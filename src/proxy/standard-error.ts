@@ -12,7 +12,7 @@ const STDERR = 2;
 export function standardError(): Output {
   let giveUpAt = Infinity;
   const stream = destination({
-    dest: ownDescriptor(),
+    dest: ownDescriptor(STDERR),
     sync: false,
     maxLength: MAX_UNWRITTEN_BYTES,
     retryEAGAIN: () => performance.now() < giveUpAt,
@@ -30,15 +30,13 @@ export function standardError(): Output {
 }
 
 /**
- * Starting an application makes the stderr that it inherits blocking, and Node cannot exit during a blocked write.
+ * Starting an application makes the outputs that it inherits blocking, and Node cannot exit during a blocked write.
  * Linux can open a pipe a second time, with flags of its own.
  */
-function ownDescriptor(): number {
+export function ownDescriptor(fd: number): number {
   try {
-    return fstatSync(STDERR).isFIFO()
-      ? openSync(`/proc/self/fd/${STDERR}`, constants.O_WRONLY | constants.O_NONBLOCK)
-      : STDERR;
+    return fstatSync(fd).isFIFO() ? openSync(`/proc/self/fd/${fd}`, constants.O_WRONLY | constants.O_NONBLOCK) : fd;
   } catch {
-    return STDERR;
+    return fd;
   }
 }

@@ -12,23 +12,29 @@ type Subscriber = (event: never) => unknown;
 export class Emitter<Events> {
   readonly #listeners = new Map<keyof Events, Set<Subscriber>>();
   readonly #knownName: Rule<string>;
+  readonly #onListeners: ((name: keyof Events, count: number) => void) | undefined;
 
-  constructor(names: readonly (keyof Events & string)[]) {
+  constructor(names: readonly (keyof Events & string)[], onListeners?: (name: keyof Events, count: number) => void) {
     this.#knownName = oneOf(names);
+    this.#onListeners = onListeners;
   }
 
   /** Gives `target` the `on` and `off` of this emitter. */
   addTo<Target extends object>(target: Target): Target & Listenable<Events> {
+    const changed = (name: keyof Events): Target => {
+      this.#onListeners?.(name, this.#listeners.get(name)?.size ?? 0);
+      return target;
+    };
     const listenable = Object.assign(target, {
       on: (name: keyof Events, listener: Subscriber) => {
         this.#knownName.read(name, ['event']);
         callback().read(listener, ['listener']);
         this.#listeners.set(name, (this.#listeners.get(name) ?? new Set<Subscriber>()).add(listener));
-        return listenable;
+        return changed(name);
       },
       off: (name: keyof Events, listener: Subscriber) => {
         this.#listeners.get(name)?.delete(listener);
-        return listenable;
+        return changed(name);
       },
     });
     return listenable as Target & Listenable<Events>;

@@ -4,6 +4,8 @@ import { messageOf } from '../text/printable.js';
 import { withoutAddressSecrets } from '../text/secrets.js';
 import { Emitter, type Listenable } from '../runtime/emitter.js';
 import { soon } from '../runtime/timers.js';
+import type { RecordEvents } from './records/record.js';
+import { Recording } from './records/recording.js';
 
 export type Kind = 'cluster' | 'guard' | 'breaker' | 'throttle';
 
@@ -53,10 +55,11 @@ export class EventLog<Events> implements History {
   /** Hears of each change just after it. */
   onChange: ((change: Change) => void) | undefined;
   readonly counts: { readonly event: string; readonly state: string; count: number }[];
+  readonly recording: Recording;
   readonly #kind: Kind;
   readonly #name: () => string | undefined;
   readonly #messages: Messages<Events>;
-  readonly #emitter: Emitter<Explained<Events>>;
+  readonly #emitter: Emitter<Record<string, unknown>>;
   readonly #changes: Change[] = [];
 
   constructor(kind: Kind, name: () => string | undefined, messages: Messages<Events>) {
@@ -64,19 +67,23 @@ export class EventLog<Events> implements History {
     this.#kind = kind;
     this.#name = name;
     this.#messages = messages;
-    this.#emitter = new Emitter(events);
+    this.recording = new Recording(name, (record) => this.#emitter.emit('request', record));
+    const isRecorded = kind === 'cluster' || kind === 'guard';
+    this.#emitter = new Emitter(isRecorded ? [...events, 'request'] : events, (event, count) => {
+      if (event === 'request') this.recording.hasListeners = count > 0;
+    });
     this.counts = events.flatMap((event) => messages[event].states.map((state) => ({ event, state, count: 0 })));
   }
 
   /** Gives `target` its `on` and `off`. */
-  addTo<Target extends object>(target: Target): Target & Listenable<Explained<Events>> {
-    return this.#emitter.addTo(target);
+  addTo<Target extends object>(target: Target): Target & Listenable<Explained<Events> & RecordEvents> {
+    return this.#emitter.addTo(target) as never;
   }
 
   readonly emit = <Name extends keyof Events>(name: Name, event: Events[Name]): void => {
     const [state, level, message] = this.#messages[name].tell(event);
     const change = { id: ++lastId, time: Date.now(), event: String(name), level, message, detail: plain(event) };
-    this.#emitter.emit(name, { ...event, message });
+    this.#emitter.emit(String(name), { ...event, message });
     if (level !== 'debug') {
       this.counts.find((each) => each.event === name && each.state === state)!.count++;
       if (this.#changes.push(change) > MAX_CHANGES) this.#changes.shift();

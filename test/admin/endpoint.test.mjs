@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { request } from 'undici';
 import { describe, expect, test, vi } from 'vitest';
 import { startAdmin } from '../../src/admin.js';
-import { streamChanges } from '../../src/admin/change-stream.js';
+import { routesFor } from '../../src/admin/routes.js';
 import { watch } from '../../src/admin/watched.js';
 import { createBreaker, createCluster, createGuard, createThrottle } from '../../src/index.js';
 import { runProxy } from '../proxy/support/in-process.mjs';
@@ -236,7 +236,8 @@ describe('the stream of changes', () => {
     t.onTestFinished(() => viewer.destroy());
     viewer.write('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n');
     const [, response] = await once(server, 'request');
-    streamChanges(response, watch({ ['long name'.repeat(1000)]: bank }), 0);
+    const { own } = routesFor(watch({ ['long name'.repeat(1000)]: bank }));
+    own['GET /changes']({ request: response.req, response });
     const write = vi.spyOn(response, 'write');
     const change = () => {
       for (let turn = 0; turn < 1000; turn++) bank.hold(turn % 2 === 0 ? 'open' : 'closed');

@@ -1,69 +1,13 @@
-import { execFile } from 'node:child_process';
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
 import { createCluster } from '../../src/index.js';
 import { sleep, until } from '../support/wait.mjs';
+import { isRunning, privatePm2 } from './support/pm2.mjs';
 
-const pathTo = (relative) => fileURLToPath(new URL(relative, import.meta.url));
-const PM2 = pathTo('../../node_modules/pm2/bin/pm2');
-const CONFIG = pathTo('../../examples/pm2/ecosystem.config.cjs');
-
-/** In turn: the version check of a first run, the daily one, and the agent of PM2's monitoring service. */
-const OFFLINE = { PM2_DISCRETE_MODE: 'true', PM2_DISABLE_VERSION_CHECK: 'true', PM2_NO_INTERACTION: 'true' };
+const CONFIG = fileURLToPath(new URL('../../examples/pm2/ecosystem.config.cjs', import.meta.url));
 
 /** PM2 kills a worker after 1.6 s unless it is told otherwise. */
 const SLOW_ORDER_MS = 2000;
-
-const linesOf = (file) => (existsSync(file) ? readFileSync(file, 'utf8').split('\n').filter(Boolean) : []);
-
-function isRunning(pid) {
-  try {
-    process.kill(pid, 0);
-    // In a container without an init process, nobody reaps a daemon that has exited.
-    return !/\) Z /.test(linesOf(`/proc/${pid}/stat`).join());
-  } catch {
-    return false;
-  }
-}
-
-function privatePm2(test) {
-  const home = mkdtempSync(join(tmpdir(), 'weirgate-pm2-'));
-  // Nothing else is inherited, so no key can link this PM2 to an account, and no path can lead it to another daemon.
-  const env = {
-    ...OFFLINE,
-    PATH: process.env.PATH,
-    HOME: home,
-    PM2_HOME: home,
-    NODE_OPTIONS: `--require ${JSON.stringify(pathTo('support/no-connections.cjs'))}`,
-    CONNECTIONS_FILE: join(home, 'connections'),
-    ORDERS_FILE: join(home, 'orders'),
-    PORT: '0',
-  };
-  const linesIn = (folder) =>
-    existsSync(join(home, folder))
-      ? readdirSync(join(home, folder)).flatMap((file) => linesOf(join(home, folder, file)))
-      : [];
-  const pm2 = {
-    run: (...args) => promisify(execFile)(process.execPath, [PM2, ...args], { env, cwd: home, timeout: 40_000 }),
-    lines: (file) => linesOf(join(home, file)),
-    daemon: () => pm2.lines('pm2.pid').map(Number),
-    workers: () => linesIn('pids').map(Number),
-    urls: () => linesIn('logs').flatMap((line) => /^Listening on (\S+)/.exec(line)?.[1] ?? []),
-  };
-  test.onTestFinished(async () => {
-    // Workers end with their primary, which is the daemon.
-    const left = pm2.daemon().filter(isRunning);
-    const workers = pm2.workers();
-    for (const pid of left) process.kill(pid, 'SIGKILL');
-    await until(() => ![...left, ...workers].some(isRunning));
-    rmSync(home, { recursive: true, force: true });
-  });
-  return pm2;
-}
 
 function keepPosting(test, url) {
   const cluster = createCluster({ nodes: [url], timeoutMs: 30_000 });

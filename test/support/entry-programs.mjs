@@ -46,6 +46,16 @@ const SOURCES = {
     import { createBullQueue } from 'weirgate/bullmq';
     const queue = createBullQueue({ name: 'jobs', connection: process.argv[2] });
     queue.add('ok').then(() => queue.take()).then(({ job }) => finish(job));`,
+  'weirgate/opentelemetry': `
+    import { enableMetrics, enableTracing } from 'weirgate/opentelemetry';
+    import { trace } from '@opentelemetry/api';
+    import { createCluster } from 'weirgate';
+    const names = [];
+    const startSpan = (name) => names.push(name) && trace.getTracer('none').startSpan(name);
+    enableTracing({ tracerProvider: { getTracer: () => ({ startSpan }) } });
+    const orders = createCluster({ name: 'orders', nodes: ['a'] });
+    enableMetrics({ orders });
+    orders.run(() => 'ok').then((text) => finish(names.includes('weirgate call orders') ? text : names));`,
 };
 
 const FINISH = 'function finish(result) { console.log(result); process.exit(); }';

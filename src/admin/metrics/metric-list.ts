@@ -8,7 +8,6 @@ import { CRITICALITIES } from '../../policy/criticality.js';
 import { REFUSAL_REASONS } from '../../policy/errors.js';
 import { OUTCOMES } from '../../policy/outcomes.js';
 import type { RefusalCounts } from '../../policy/stats/refusal-counts.js';
-import { BOUNDS_MS, type Timings } from '../../policy/stats/timings.js';
 import { DRAIN_PHASES } from '../../guard/drain.js';
 import { GUARD_REFUSALS } from '../../guard/gate.js';
 import { OWN_BREAKER_STATES } from '../../guard/breaker/server-breaker.js';
@@ -25,13 +24,6 @@ const refusals = <Reason extends string>(reasons: readonly Reason[], counts: Ref
   reasons.flatMap((reason) =>
     CRITICALITIES.map((criticality): Point => [{ reason, criticality }, counts.of(reason, criticality)]),
   );
-
-function buckets({ counts, sumMs }: Timings): Point[] {
-  let total = 0;
-  const bounds = [...BOUNDS_MS.map((ms) => ms / 1000), '+Inf'];
-  const cumulative = bounds.map((le, bucket): Point => [{ le }, (total += counts[bucket]!), '_bucket']);
-  return [...cumulative, [{}, sumMs / 1000, '_sum'], [{}, total, '_count']];
-}
 
 const cluster = metricsOf('weirgate_cluster', partsOf('cluster'));
 const node = metricsOf('weirgate_node', NODES);
@@ -53,8 +45,8 @@ export const METRICS: readonly Metric[] = [
   cluster('count', 'pending_calls', 'Calls that have not ended.', ({ seen }) => seen.pending),
   cluster('count', 'waiting_calls', 'Pending calls that wait for room.', ({ seen }) => seen.waiting),
   cluster('histogram', 'latency_seconds', "From a call's start to its answer or timeout.",
-    (part) => buckets(part.meters().latency)),
-  cluster('histogram', 'wait_seconds', "From a call's start to its first attempt.", (part) => buckets(part.meters().wait)),
+    (part) => part.meters().latency),
+  cluster('histogram', 'wait_seconds', "From a call's start to its first attempt.", (part) => part.meters().wait),
   cluster('level', 'available', '0 while no node is left.', ({ seen }) => seen.available),
   cluster('level', 'nodes', 'Nodes in use, by state.',
     ({ seen }) => NODE_STATES.map((state) => [{ state }, seen.nodes.filter((each) => each.state === state).length])),
@@ -94,8 +86,8 @@ export const METRICS: readonly Metric[] = [
   guard('counter', 'left_total', 'Requests that never ran, since their caller had left.', ({ seen }) => seen.left),
   guard('count', 'waiting_requests', 'Requests that wait for admission.', ({ seen }) => seen.waiting),
   guard('count', 'running_requests', 'Requests whose handler is not done.', ({ seen }) => seen.running),
-  guard('histogram', 'latency_seconds', "From a request's arrival to its answer.", (part) => buckets(part.meters().latency)),
-  guard('histogram', 'wait_seconds', "From a request's arrival to its start.", (part) => buckets(part.meters().wait)),
+  guard('histogram', 'latency_seconds', "From a request's arrival to its answer.", (part) => part.meters().latency),
+  guard('histogram', 'wait_seconds', "From a request's arrival to its start.", (part) => part.meters().wait),
   guard('count', 'limit', 'Requests that may run at once, for each kind of request that has a limit now.',
     ({ seen }) => seen.limits.map(({ route, limit }) => [{ route }, limit])),
   guard('level', 'pressed', '1 while requests queue, or have just been refused.', ({ seen }) => seen.pressed),

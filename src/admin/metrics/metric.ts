@@ -1,6 +1,7 @@
 /** What a metric is, and how its series come from the readings of one scrape. */
 import type { Component } from '../../api/components.js';
 import type { NodeSnapshot } from '../../cluster/snapshot.js';
+import { BOUNDS_MS, Timings } from '../../policy/stats/timings.js';
 import type { Kind } from '../../telemetry/event-log.js';
 import type { Reading } from '../reading.js';
 
@@ -21,6 +22,8 @@ export interface Metric {
   readonly type: 'counter' | 'gauge' | 'histogram';
   readonly aggregator: 'sum' | 'average';
   readonly seriesOf: (readings: readonly Reading[]) => Series[];
+  /** Only for a histogram. */
+  readonly timingsOf: (readings: readonly Reading[]) => (readonly [Labels, Timings])[];
 }
 
 /** `count` is a gauge that is added up over the workers of `node:cluster`, and `level` one that is averaged. */
@@ -49,21 +52,38 @@ export const NODES: Subjects<NodeSnapshot> = oncePerScrape((readings) =>
 );
 
 export function metricsOf<Subject>(prefix: string, subjectsOf: Subjects<Subject>) {
-  type PointsOf = (subject: Subject) => number | boolean | readonly Point[];
+  type PointsOf = (subject: Subject) => number | boolean | readonly Point[] | Timings;
   return (type: Type, suffix: string, help: string, pointsOf: PointsOf): Metric => {
     const name = `${prefix}_${suffix}`;
     const seriesOf: Metric['seriesOf'] = (readings) => {
       const all: Series[] = [];
       for (const [naming, subject] of subjectsOf(readings)) {
-        const points = pointsOf(subject);
+        const given = pointsOf(subject);
+        const points = given instanceof Timings ? buckets(given) : given;
         for (const [labels, value, ending] of typeof points === 'object' ? points : [[{}, points] as Point])
           all.push({ metricName: ending && name + ending, labels: { ...labels, ...naming }, value: Number(value) });
       }
       return all;
     };
+    const timingsOf: Metric['timingsOf'] = (readings) =>
+      subjectsOf(readings).map(([naming, subject]) => [naming, pointsOf(subject) as Timings]);
     const isGauge = type === 'count' || type === 'level';
-    return { name, help, type: isGauge ? 'gauge' : type, aggregator: type === 'level' ? 'average' : 'sum', seriesOf };
+    return {
+      name,
+      help,
+      type: isGauge ? 'gauge' : type,
+      aggregator: type === 'level' ? 'average' : 'sum',
+      seriesOf,
+      timingsOf,
+    };
   };
+}
+
+function buckets({ counts, sumMs }: Timings): Point[] {
+  let total = 0;
+  const bounds = [...BOUNDS_MS.map((ms) => ms / 1000), '+Inf'];
+  const cumulative = bounds.map((le, bucket): Point => [{ le }, (total += counts[bucket]!), '_bucket']);
+  return [...cumulative, [{}, sumMs / 1000, '_sum'], [{}, total, '_count']];
 }
 
 function oncePerScrape<Subject>(subjectsOf: Subjects<Subject>): Subjects<Subject> {

@@ -11,6 +11,7 @@ import { followNodes } from '../../discovery/node-lists.js';
 import { SwitchView } from '../../discovery/switches/switches.js';
 import { realClock } from '../../runtime/clock.js';
 import { type Explained, EventLog } from '../../telemetry/event-log.js';
+import type { RecordEvents } from '../../telemetry/records/record.js';
 import { checkBy } from './own-check.js';
 import type { ClusterPlan } from './plan.js';
 import { checkTcp } from './tcp-check.js';
@@ -19,7 +20,7 @@ import type { NodeHold } from '../../policy/hold.js';
 import type { ComponentOf, Meters, Observable } from '../component.js';
 import { CLUSTER_MESSAGES, type ClusterChanges } from '../../telemetry/messages/cluster.js';
 
-export type ClusterEvents = Explained<ClusterChanges>;
+export type ClusterEvents = Explained<ClusterChanges> & RecordEvents;
 
 export interface ClusterSnapshot extends ControlSnapshot {
   readonly name: string | null;
@@ -81,6 +82,7 @@ export class ClusterEngine {
         random: Math.random,
         emit: (name, event) => this.events.emit(name, event as never),
         prober: protocol.prober(),
+        watch: this.events.recording,
         tcpCheck: (address, done) => this.#checkUnlisted(address, done),
         onOut: (node) => protocol.onOut(node),
       },

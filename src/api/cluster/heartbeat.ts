@@ -12,6 +12,7 @@ import { isOwnShortage } from '../../runtime/descriptors.js';
 import { soon } from '../../runtime/timers.js';
 import { LazyNodeContext, type NodeWork } from './run.js';
 import { LazyContext, start } from '../work.js';
+import { untraced } from '../../telemetry/records/tracing.js';
 
 /** Set at most one of `path`, `service` and `check`. */
 export interface HeartbeatOptions {
@@ -85,7 +86,7 @@ function askUser(check: NodeWork<unknown>, node: Node, done: (pulse: Pulse) => v
     done(pulse);
   };
   // A call that finds no node can bring a heartbeat forward, and its request must not lend that a deadline.
-  detached(() => start(check, context)).then(
+  detached(() => untraced(() => start(check, context))).then(
     (result) => settle(result === false ? 'unready' : 'ready'),
     (error: unknown) => settle(isOwnShortage(error) ? 'unasked' : 'unready'),
   );

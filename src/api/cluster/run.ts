@@ -47,6 +47,7 @@ interface Settled {
 
 class RunTransport<Result> implements Transport<Settled> {
   readonly canOverlap = true;
+  readonly isOwnWork = true;
   readonly #runner: Runner;
   readonly #work: NodeWork<Result>;
   readonly #resolve: (value: Result) => void;
@@ -114,7 +115,8 @@ class RunTransport<Result> implements Transport<Settled> {
   #run(attempt: Attempt<Settled>): void {
     const context = new LazyNodeContext(attempt.node);
     attempt.whenStopped(() => LazyContext.abort(context, this.#error));
-    start(this.#work, context).then(
+    const { observer } = attempt;
+    (observer?.run(() => start(this.#work, context)) ?? start(this.#work, context)).then(
       (value) => this.#settle(attempt, false, value),
       (error: unknown) => this.#settle(attempt, true, error),
     );

@@ -22,6 +22,7 @@ import {
 } from '../../guard/breaker/settings.js';
 import { isOwnShortage } from '../../runtime/descriptors.js';
 import { LazyContext, start, type WorkContext } from '../work.js';
+import { untraced } from '../../telemetry/records/tracing.js';
 
 export type { OwnBreakerSnapshot } from '../../guard/breaker/gate.js';
 
@@ -92,7 +93,7 @@ function needOf(name: string, given: DependencyOptions): Need {
 
 function ask(probe: DependencyOptions['probe'], done: (result?: ProbeResult) => void): (reason: unknown) => void {
   const context = new LazyContext();
-  start(probe, context).then(
+  untraced(() => start(probe, context)).then(
     (value) => done(value === false ? { up: false, error: new Error('The probe returned false') } : { up: true }),
     (error: unknown) => done(isOwnShortage(error) ? undefined : { up: false, error }),
   );

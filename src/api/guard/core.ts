@@ -9,6 +9,7 @@ import { Pipeline, type PipelineWorld, type ProtectionSnapshot } from '../../gua
 import { realClock } from '../../runtime/clock.js';
 import { observeOnlyByEnvironment } from '../../runtime/environment.js';
 import type { Explained, EventLog } from '../../telemetry/event-log.js';
+import type { RecordEvents } from '../../telemetry/records/record.js';
 import { Pacer } from '../../guard/scheduler/pacer.js';
 import { Scheduler } from '../../guard/scheduler/scheduler.js';
 import { realLoop } from '../../runtime/event-loop.js';
@@ -56,7 +57,7 @@ export const DEFENCE_RULES: Rules<DefenceOptions> = {
 
 export type CoreDrain = DrainView & PipelineWorld['drain'];
 
-export type GuardEvents = Explained<GuardChanges>;
+export type GuardEvents = Explained<GuardChanges> & RecordEvents;
 
 export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, FeaturesSnapshot {
   readonly name: string;

@@ -55,6 +55,7 @@ export function createGrpcGuard(options: GrpcGuardOptions = {}): GrpcGuard {
   const guarded: GrpcGuarded = {
     drain: life.drain,
     core: life.core,
+    watch: life.watch,
     passesContext: given.context ?? true,
     open: 0,
     isExempt: (route) => isListed?.(route) === true,

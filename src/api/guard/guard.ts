@@ -27,10 +27,10 @@ export function createGuard(server: AnyServer, options: GuardOptions<never> = {}
   const given = OPTIONS.read(options, []);
   const connections = new ServerConnections(server, () => realClock.now());
   const life = new Lifecycle(given, server, connections);
-  const { drain, core, isStarting } = life;
+  const { drain, core, watch, isStarting } = life;
   const classifier = createClassifier(given);
   Object.defineProperty(server, GUARDED, { value: true });
-  const guarded = { drain, connections, core, classifier, passesContext: given.context ?? true, isStarting };
+  const guarded = { drain, connections, core, watch, classifier, passesContext: given.context ?? true, isStarting };
   const protect = (each: NetServer): void => {
     guardRequests(each, guarded);
     if (speaksHttp2(each)) guardStreams(each, guarded);

@@ -10,6 +10,7 @@ import {
   type DrainTarget,
   resolveDrain,
 } from '../../guard/drain.js';
+import type { RequestWatch } from '../../guard/observer.js';
 import { drainClock } from '../../runtime/clock.js';
 import type { Listenable } from '../../runtime/emitter.js';
 import { isInKubernetes } from '../../runtime/environment.js';
@@ -66,6 +67,7 @@ export class Lifecycle {
   readonly guard: Guard;
   readonly core: GuardCore;
   readonly drain: Drain;
+  readonly watch: RequestWatch;
   readonly #options: LifeOptions;
   readonly #registration: Registration;
   readonly #member: Drainable;
@@ -77,6 +79,7 @@ export class Lifecycle {
     const { ready, cleanUp } = (this.#options = options);
     const settings = resolveDrain(options.drain ?? {}, isInKubernetes(), ['drain']);
     const events = new EventLog('guard', () => options.name, GUARD_MESSAGES);
+    this.watch = events.recording;
     const finishing = new AbortController();
     // Every open stream may listen.
     setMaxListeners(0, finishing.signal);

@@ -2,6 +2,7 @@
 import { adminSettings } from '../../admin/options.js';
 import { ENDPOINT_RULE } from '../../config/endpoint.js';
 import { OptionError } from '../../config/options.js';
+import { ACCESS_LOG_RULE } from '../../proxy/access-log/settings.js';
 import { loadConfig } from '../../proxy/config-file.js';
 import { CONFIG_RULE, splitAddresses } from '../../proxy/config-rules.js';
 import { planProxy } from '../../proxy/plan.js';
@@ -17,6 +18,7 @@ export interface ProxyFlags {
   readonly heartbeatPath?: string;
   readonly trustedProxies?: readonly string[];
   readonly admin?: string;
+  readonly accessLog?: string;
   readonly config?: string;
 }
 
@@ -28,11 +30,12 @@ const FLAG_OF_KEY: Record<string, string> = {
   heartbeat: '--heartbeat-path',
   trustedProxies: '--trusted-proxies',
   admin: '--admin',
+  accessLog: '--access-log',
 };
 
 export function loaderFor(flags: ProxyFlags): Load {
-  const { config: path, to, listen, timeout, maxWait, heartbeatPath, trustedProxies, admin } = flags;
-  if (path !== undefined) return admin === undefined ? (sources) => loadConfig(path, sources) : withAdmin(path, admin);
+  const { config: path, to, listen, timeout, maxWait, heartbeatPath, trustedProxies, admin, accessLog } = flags;
+  if (path !== undefined) return fromFile(path, flags);
   if (to === undefined) throw new UsageError('Name the nodes with --to URL, or a file with --config FILE');
   const nodes = asFlags(() => to.flatMap((each) => splitAddresses(each, ['nodes'])));
   const cluster = {
@@ -45,6 +48,7 @@ export function loaderFor(flags: ProxyFlags): Load {
     listeners: { main: { listen, cluster: 'main', maxWaitMs, trustedProxies } },
     clusters: { main: cluster },
     admin,
+    accessLog,
   };
   return (sources) => ({
     plan: asFlags(() => planProxy(CONFIG_RULE.read(config, []), (file) => sources.read(file))),
@@ -52,14 +56,22 @@ export function loaderFor(flags: ProxyFlags): Load {
   });
 }
 
-/** The flag outranks the file. */
-function withAdmin(path: string, typed: string): Load {
-  const endpoint = asFlags(() => ENDPOINT_RULE.read(typed, ['admin']));
+/** A flag outranks the file. */
+function fromFile(path: string, flags: ProxyFlags): Load {
+  const endpoint = asFlags(() => (flags.admin === undefined ? undefined : ENDPOINT_RULE.read(flags.admin, ['admin'])));
+  const logged = asFlags(() =>
+    flags.accessLog === undefined ? undefined : ACCESS_LOG_RULE.read(flags.accessLog, ['accessLog']),
+  );
+  const isFlags = (error: unknown): boolean =>
+    error instanceof OptionError && { admin: endpoint, accessLog: logged }[error.path[0]!] !== undefined;
   return async (sources) => {
     const { plan, rethrow } = await loadConfig(path, sources);
-    const admin = asFlags(() => adminSettings(endpoint, plan.admin?.token, ['admin']));
-    const isAdmins = (error: unknown): boolean => error instanceof OptionError && error.path[0] === 'admin';
-    return { plan: { ...plan, admin }, rethrow: (error) => (isAdmins(error) ? throwNamingFlag : rethrow)(error) };
+    const admin = endpoint ? asFlags(() => adminSettings(endpoint, plan.admin?.token, ['admin'])) : plan.admin;
+    const accessLog = logged ? { ...plan.accessLog, ...logged } : plan.accessLog;
+    return {
+      plan: { ...plan, admin, accessLog },
+      rethrow: (error) => (isFlags(error) ? throwNamingFlag : rethrow)(error),
+    };
   };
 }
 

@@ -39,11 +39,15 @@ export function readBytes(path: string): Buffer {
       closeSync(file);
     }
   } catch (error) {
-    const { code = 'it has no usable name' } = error as NodeJS.ErrnoException;
-    throw new UnreadableFileError(path, `cannot be read: ${REASONS[code] ?? code}`);
+    throw new UnreadableFileError(path, whyUnreadable(error));
   }
   if (length > MAX_BYTES) throw new UnreadableFileError(path, 'is larger than the limit of 1 MiB');
   return buffer.subarray(0, length);
+}
+
+export function whyUnreadable(error: unknown): string {
+  const { code = 'it has no usable name' } = error as NodeJS.ErrnoException;
+  return `cannot be read: ${REASONS[code] ?? code}`;
 }
 
 export const ENCODINGS = 'UTF-8, or UTF-16 with a byte order mark';
@@ -54,4 +58,10 @@ export const UNDECODED = '\ufffd';
 export function decode(bytes: Buffer): string {
   // Loaded only now, since most processes read no file.
   return (require('#encoding') as { legacyHookDecode(bytes: Buffer): string }).legacyHookDecode(bytes);
+}
+
+/** As `decode`, for a file that is read in pieces. */
+export function decoderFor(start: Buffer): InstanceType<typeof TextDecoder> {
+  const { getBOMEncoding } = require('#encoding') as { getBOMEncoding: (bytes: Buffer) => string | null };
+  return new TextDecoder(getBOMEncoding(start) ?? 'utf-8');
 }

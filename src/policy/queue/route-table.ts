@@ -1,11 +1,15 @@
 /** Finds the partition of a route, and bounds how many there are. */
+import type { Route } from '../../config/routes.js';
 
+const REST = '*';
 const MAX_ROUTES = 64;
 const IDLE_ROUTE_MS = 60_000;
 const PRUNE_EVERY_MS = 1000;
 const NAME_SEGMENTS = 3;
 /** A segment that looks like an id: it is long, or has a digit and is no version. */
 const ID = /^(?!v\d{1,2}$).*\d|.{25}/;
+/** A path that is its own name. */
+const PLAIN = /^(\/[^\d/]{0,24}){1,2}$/;
 /** Paths whose route is remembered, so that the usual request needs no parsing. */
 const MAX_PATHS = 1000;
 const MAX_PATH = 200;
@@ -14,6 +18,14 @@ interface Entry {
   usedAt: number;
   readonly isIdle: boolean;
   readonly limit: { lift(): void };
+}
+
+/** An HTTP route is the method and the first segments of the path, with ids folded together. A gRPC route is the whole path. */
+export function routeNameOf({ method, path, isMethod }: Route): string {
+  if (isMethod === true) return path.length > MAX_PATH ? REST : path;
+  if (PLAIN.test(path)) return `${method} ${path}`;
+  const segments = path.split('/', NAME_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
+  return `${method} ${segments.join('/')}`;
 }
 
 export class RouteTable<P extends Entry> {
@@ -26,7 +38,7 @@ export class RouteTable<P extends Entry> {
 
   constructor(create: (name: string) => P) {
     this.#create = create;
-    this.rest = create('*');
+    this.rest = create(REST);
   }
 
   get all(): P[] {
@@ -39,18 +51,15 @@ export class RouteTable<P extends Entry> {
     return entry;
   }
 
-  /** An HTTP route is the method and the first segments of the path, with ids folded together. `path` has no query. */
   forPath(method: string, path: string, now: number): P {
     const known = this.#byPath.get(path);
     if (known?.method === method) return ((known.entry.usedAt = now), known.entry);
-    const segments = path.split('/', NAME_SEGMENTS + 1).map((segment) => (ID.test(segment) ? ':id' : segment));
-    const entry = this.named(`${method} ${segments.join('/')}`, now);
+    const entry = this.named(routeNameOf({ method, path }), now);
     if (this.#byPath.size >= MAX_PATHS) this.#byPath.clear();
     if (path.length <= MAX_PATH && entry !== this.rest) this.#byPath.set(path, { method, entry });
     return entry;
   }
 
-  /** A gRPC route is the method's whole path. */
   forMethod(path: string, now: number): P {
     return this.named(path.length > MAX_PATH ? undefined : path, now);
   }

@@ -8,12 +8,22 @@ export const BOUNDS_MS: readonly number[] = [
 export class Timings {
   readonly counts = new Float64Array(BOUNDS_MS.length + 1);
   sumMs = 0;
+  #subscribers: ((ms: number) => void)[] | undefined;
 
   add(ms: number): void {
     let bucket = 0;
     while (bucket < BOUNDS_MS.length && ms > BOUNDS_MS[bucket]!) bucket++;
     this.counts[bucket]!++;
     this.sumMs += ms;
+    if (this.#subscribers !== undefined) for (const subscriber of this.#subscribers) subscriber(ms);
+  }
+
+  subscribe(subscriber: (ms: number) => void): void {
+    (this.#subscribers ??= []).push(subscriber);
+  }
+
+  unsubscribe(subscriber: (ms: number) => void): void {
+    this.#subscribers = this.#subscribers?.filter((each) => each !== subscriber);
   }
 }
 

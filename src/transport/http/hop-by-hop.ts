@@ -41,6 +41,12 @@ export function withoutHeader(headers: string[], lowerCaseName: string): string[
   return headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() !== lowerCaseName);
 }
 
+/** A copy with these in place of their like. Their names are in lower case. */
+export function withHeaders(headers: readonly string[], added: Readonly<Record<string, string>>): string[] {
+  const others = headers.filter((_, i) => !Object.hasOwn(added, headers[i - (i % 2)]!.toLowerCase()));
+  return others.concat(Object.entries(added).flat());
+}
+
 export function onlyHeader(headers: readonly string[], lowerCaseName: string): string[] {
   return headers.filter((_, i) => headers[i - (i % 2)]!.toLowerCase() === lowerCaseName);
 }

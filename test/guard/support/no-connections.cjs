@@ -7,7 +7,8 @@ const connect = Reflect.get(Socket.prototype, 'connect');
 Socket.prototype.connect = function (...args) {
   const [target] = args.flat();
   const isUnixSocket = typeof target === 'string' ? target.startsWith('/') : Boolean(target.path) && !target.port;
-  if (isUnixSocket) return connect.apply(this, args);
+  const isAllowed = target.host !== undefined && target.host === process.env.ALLOWED_HOST;
+  if (isUnixSocket || isAllowed) return connect.apply(this, args);
   appendFileSync(process.env.CONNECTIONS_FILE, `${target.host}:${target.port ?? target}\n`);
   return this.destroy(new Error('This process may make no TCP connection'));
 };

@@ -271,6 +271,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     this.#mayResend &&= retryAfterMs !== Infinity;
     const mayHaveRun = refusal === undefined || !this.#isOwnRefusal(sent, status.metadata);
     sent.status = status;
+    sent.attempt.observer?.noteAnswer(undefined, status.code);
     const outcome = refusal === undefined ? this.#outcomeOf(status, fate === 'reset') : outcomeOfRefusal(refusal);
     this.#report(sent, { outcome, mayHaveRun, notice, retryAfterMs, isRejection: status.code !== grpc.status.OK });
   }
@@ -289,6 +290,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const metadata = this.#metadata.clone();
     if (token !== undefined) metadata.set(ATTEMPT, token);
     if (token !== undefined && attempt.tenant !== undefined) metadata.set(TENANT, tenantOnWire(attempt.tenant));
+    for (const [name, value] of Object.entries(attempt.observer?.traceFields ?? {})) metadata.set(name, value);
     if (this.#credentials !== undefined) call.setCredentials(this.#credentials);
     call.start(metadata, {
       onReceiveMetadata: (head) => this.#onHead(sent, head),
@@ -310,6 +312,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     if (this.#ending !== undefined) return;
     link.retire();
     this.#dialError = link.faultOf(details);
+    attempt.observer?.noteError(this.#dialError);
     attempt.settle(isOwnShortage(this.#dialError) ? OWN_SHORTAGE : { outcome: 'unsent', mayHaveRun: false });
   }
 

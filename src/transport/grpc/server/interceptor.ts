@@ -4,7 +4,9 @@ import type { Criticality } from '../../../policy/criticality.js';
 import type { Route } from '../../../config/routes.js';
 import type { Tenant } from '../../../config/tenants.js';
 import type { Drain } from '../../../guard/drain.js';
+import type { ObservedRequest, RequestObserver, RequestWatch } from '../../../guard/observer.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
+import { isInstrumented } from '../../instrumented.js';
 import { ATTEMPT, isToken, REFUSED, SEEN, STATE, targetDigest, withToken } from '../../wire.js';
 import { CancelHoldingCall } from './cancel-holding-call.js';
 import { grpc } from '../peer.js';
@@ -15,6 +17,7 @@ import { codeOfRefusal, HEALTH_SERVICE, PUSHBACK } from '../wire.js';
 export interface GrpcGuarded {
   readonly drain: Drain;
   readonly core: { readonly pipeline: Pipeline };
+  readonly watch: RequestWatch;
   readonly passesContext: boolean;
   /** How many calls have not ended. */
   open: number;
@@ -22,6 +25,19 @@ export interface GrpcGuarded {
   tenantOf(path: string, metadata: Metadata): Tenant | undefined;
   isTrusted(path: string, metadata: Metadata): boolean;
   isExempt(route: Route): boolean;
+}
+
+function observed(path: string, metadata: Metadata): ObservedRequest {
+  return {
+    method: 'POST',
+    path,
+    isMethod: true,
+    target: path,
+    client: undefined,
+    isInstrumented: isInstrumented(grpc.Server.prototype, 'register'),
+    header: (name) => textIn(metadata, name),
+    setHeader: (name, value) => metadata.set(name, value),
+  };
 }
 
 export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
@@ -32,6 +48,9 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
     /** Set for a call with one request, until all of that has come. */
     let whenComplete: ((handle: () => void) => void) | undefined;
     let isOpen = false;
+    let observer: RequestObserver | undefined;
+    const noteEnd = (grpcStatus: number | undefined): void =>
+      observer?.onEnd({ status: undefined, grpcStatus, isWhole: grpcStatus !== undefined });
     const notice = (): Record<string, string> => {
       const state = guarded.drain.phase === 'serving' ? guarded.core.pipeline.notice : 'draining';
       return state === undefined ? {} : withToken({ [STATE]: state }, token);
@@ -44,6 +63,8 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
         details: `The call was refused: ${reason}`,
         metadata: withOwnFields(undefined, withToken({ ...notice(), [REFUSED]: reason, ...pushback, ...seen }, token)),
       });
+      observer?.noteRefusal(reason, false);
+      noteEnd(codeOfRefusal(reason));
     };
     const read = (
       metadata: Metadata,
@@ -58,7 +79,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
       const shape = { isStream: requestStream || responseStream, isComplete: !requestStream };
       const arrive = (handle: () => void): void => {
         const deadline = { timeLeftMs: Number(call.getDeadline()) - Date.now(), isTrusted };
-        const head = { ...route, deadline, tenant, isExempt: guarded.isExempt(route) };
+        const head = { ...route, deadline, tenant, observer, isExempt: guarded.isExempt(route) };
         next((request = new GrpcRequest(guarded, head, { ...shape, handle, refuse })));
       };
       if (requestStream) return arrive(() => pass(metadata));
@@ -74,6 +95,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
             // A handler that passed the token on could relay a refusal that we never made.
             token = [textIn(metadata, ATTEMPT)].find(isToken);
             metadata.remove(ATTEMPT);
+            if (guarded.watch.isActive) observer = guarded.watch.observeRequest(observed(path, metadata));
             guarded.core.pipeline.admit({
               refuseForDrain: () => refuse('draining'),
               read: (goOn) => read(metadata, pass, goOn),
@@ -85,6 +107,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
           onCancel() {
             if (isOpen) guarded.open--;
             isOpen = false;
+            noteEnd(undefined);
           },
         }),
       sendMetadata: (metadata, pass) => pass(withOwnFields(metadata, notice())),
@@ -94,6 +117,7 @@ export function interceptorFor(guarded: GrpcGuarded): ServerInterceptor {
       },
       sendStatus(status, pass) {
         request?.noteAnswer(status.code);
+        noteEnd(status.code);
         pass({ ...status, metadata: withOwnFields(status.metadata, notice()) });
       },
     };

@@ -4,6 +4,7 @@ import type { StatusObject } from '@grpc/grpc-js';
 import type { Tenant } from '../../../config/tenants.js';
 import type { Drain } from '../../../guard/drain.js';
 import type { GuardRequest, Refusal } from '../../../guard/gate.js';
+import type { RequestObserver } from '../../../guard/observer.js';
 import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.js';
 import type { Criticality } from '../../../policy/criticality.js';
 import { runInContext } from '../../../runtime/context.js';
@@ -19,6 +20,7 @@ interface Head extends GuardRequest {
   readonly deadline: Deadline;
   readonly isExempt: boolean;
   readonly tenant: Tenant | undefined;
+  readonly observer: RequestObserver | undefined;
 }
 
 interface Handover {
@@ -38,6 +40,7 @@ export class GrpcRequest implements IncomingRequest {
   readonly timeoutMs = Infinity;
   readonly isExempt: boolean;
   readonly tenant: Tenant | undefined;
+  readonly observer: RequestObserver | undefined;
   readonly #host: Host;
   readonly #handover: Handover;
   /** The handler starts from the scheduler, and must not inherit the async context of whichever call woke that. */
@@ -55,6 +58,7 @@ export class GrpcRequest implements IncomingRequest {
     this.deadline = head.deadline;
     this.isExempt = head.isExempt;
     this.tenant = head.tenant;
+    this.observer = head.observer;
     this.#host = host;
     this.#handover = handover;
   }
@@ -76,7 +80,9 @@ export class GrpcRequest implements IncomingRequest {
     this.#handover.refuse(reason, retryAfterMs);
   }
 
-  inContext(work: () => void): void {
+  inContext(given: () => void): void {
+    const { observer } = this;
+    const work = observer === undefined ? given : (): void => observer.run(given);
     if (this.#host.passesContext) runInContext(this.#permit.context, work);
     else work();
   }

@@ -2,7 +2,9 @@
 import type { AddressInfo } from 'node:net';
 import type { deserialize, serialize, Server, ServerCredentials } from '@grpc/grpc-js';
 import type { Cut, DrainTarget } from '../../../guard/drain.js';
+import { uninstrumented } from '../../instrumented.js';
 import { grpc } from '../peer.js';
+import { HEALTH_SERVICE } from '../wire.js';
 
 export class GuardedServer extends grpc.Server {
   readonly #paths = new Set<string>();
@@ -31,7 +33,9 @@ export class GuardedServer extends grpc.Server {
     type: string,
   ): boolean {
     this.#paths.add(path);
-    return super.register(path, handler, serialize, deserialize, type);
+    if (!path.startsWith(HEALTH_SERVICE)) return super.register(path, handler, serialize, deserialize, type);
+    // OpenTelemetry would start a trace for each heartbeat.
+    return uninstrumented(grpc.Server.prototype, 'register').bind(this)(path, handler, serialize, deserialize, type);
   }
 
   override unregister(path: string): boolean {

@@ -4,6 +4,7 @@
  * takes the same path as any other.
  */
 import { AsyncResource } from 'node:async_hooks';
+import { EventEmitter } from 'node:events';
 import { Agent, type ClientRequest, createServer, type Server, type ServerResponse } from 'node:http';
 import { type CallLabels, labelsIn } from '../../../cluster/labels.js';
 import { currentContext, detached } from '../../../runtime/context.js';
@@ -47,6 +48,8 @@ export class ClusterAgent extends Agent {
         const response = responseToUpgrade(request, socket);
         new Http1Forwarding(response, false, head).forward(passageFor(response));
       });
+    // It is no server, and must not look like one to a tracer that has patched them all.
+    this.#parser.emit = EventEmitter.prototype.emit.bind(this.#parser) as Server['emit'];
     // Past any count, Node would drop headers without a word.
     this.#parser.maxHeadersCount = 0;
   }

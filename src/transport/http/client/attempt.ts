@@ -3,6 +3,7 @@ import { type Attempt, meansLeaving, OWN_SHORTAGE, type Report, UNPROCESSED } fr
 import type { HttpAddress } from '../../../config/address.js';
 import { CODE, DEADLINE_SLACK_MS, GRPC_TIMEOUT, grpcTimeoutOnWire, outcomeOfCode } from '../../grpc/wire.js';
 import { ATTEMPT, CRITICALITY, freshToken, TENANT, tenantOnWire, TIMEOUT } from '../../wire.js';
+import { withHeaders } from '../hop-by-hop.js';
 import { indexOfHeader, type RawHeaders } from '../raw-headers.js';
 import { codeIn, dropClaimOfRefusal, reportOn, reportOnStatus } from './answer.js';
 import { Readings } from './body.js';
@@ -65,7 +66,9 @@ export class HttpAttempt implements TransferOwner {
 
   send(): void {
     this.#request = this.#wireRequest();
-    this.#traced = TracedRequest.of(this.#request, this.#address.origin);
+    // With a span of our own, undici's tracers would count it twice.
+    const hasSpan = this.#attempt.observer?.traceFields !== undefined;
+    this.#traced = hasSpan ? undefined : TracedRequest.of(this.#request, this.#address.origin);
     this.#attempt.whenStopped(() => this.#stop(this.#transfer!));
     this.startOver();
   }
@@ -96,6 +99,7 @@ export class HttpAttempt implements TransferOwner {
     const { node } = this.#attempt;
     this.#traced?.noteHead(head);
     const isStatus = this.#isGrpc && isAll && head.status === 200;
+    this.#attempt.observer?.noteAnswer(head.status, isStatus ? codeIn(head.headers) : undefined);
     if (isStatus && codeIn(head.headers) === CODE.DEADLINE_EXCEEDED && this.#isPastDeadline)
       return this.#call.timeOut();
     const { outcomeOf } = shared.settings;
@@ -136,6 +140,7 @@ export class HttpAttempt implements TransferOwner {
       return this.#call.inScope(() => this.send());
     }
     const report = REPORTS[breakage];
+    this.#attempt.observer?.noteError(error);
     if (breakage === 'own-shortage') this.#call.noteShortage(error);
     else if (!report.mayHaveRun) this.#call.shared.pools.lastDialError = error;
     this.#settle(report, error);
@@ -162,7 +167,7 @@ export class HttpAttempt implements TransferOwner {
     shared.pools.carriesGrpc ||= this.#isGrpc;
     // An upgrade and a sign-in each need a connection to themselves.
     const needsHttp1 = (signIn !== undefined || Boolean(request.options.upgrade)) && !this.#address.isH2c;
-    if (!needsHttp1) return pool.transfer(wanted, this, this.#call);
+    if (!needsHttp1) return pool.transfer(this.#request, wanted, this, this.#call);
     const connection = signIn?.take(node) ?? pool.http1.take(wanted);
     connection.isPrivate = signIn !== undefined;
     return new Http1Transfer(connection, this, this.#call);
@@ -191,7 +196,8 @@ export class HttpAttempt implements TransferOwner {
   #headers(): string[] {
     const { headers, authorization, terms } = this.#call.request;
     const { credentials } = this.#address;
-    const all = headers.slice();
+    const traceFields = this.#attempt.observer?.traceFields;
+    const all = traceFields === undefined ? headers.slice() : withHeaders(headers, traceFields);
     if (credentials !== undefined && authorization === undefined)
       all.push('authorization', basicAuthorization(credentials));
     const { grpcDeadline = Infinity } = terms;

@@ -64,7 +64,7 @@ class Question implements TransferOwner {
     if (this.#isGrpc) headers.push('content-type', GRPC_TYPE, 'te', 'trailers');
     const what = this.#isGrpc ? { method: 'POST', path: HEALTH_CHECK, body: WHOLE_SERVER } : { method: 'GET', path };
     const request: WireRequest = { ...what, host: authority, headers, bodyTimeoutMs: TERMS.idleMs };
-    this.#transfer = this.#pools.of(this.#node).transfer('open', this, TERMS);
+    this.#transfer = this.#pools.of(this.#node).transfer(request, 'open', this, TERMS);
     this.#transfer.start(request);
   }
 

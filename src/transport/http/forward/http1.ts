@@ -105,6 +105,12 @@ export class Http1Forwarding implements Forwarding, Receiver {
     // RFC 9112, section 3.2. Node keeps the first, but whatever stands in front of us may have gone by another.
     if (indexOfHeader(rawHeaders, 'host', indexOfHeader(rawHeaders, 'host') + 2) > 1)
       return { status: 400, words: 'more than one Host' };
+    if (httpVersionMinor > 0 && indexOfHeader(rawHeaders, 'host') < 0) {
+      this.#response.shouldKeepAlive = false;
+      return { status: 400, words: 'no Host' };
+    }
+    if (httpVersionMinor > 0 && headers.expect !== undefined && !/\b100-continue\b/i.test(headers.expect))
+      return { status: 417, words: 'unknown expectation' };
     if (coding === undefined) return undefined;
     // RFC 9112, section 6.1: whatever stands in front of us may have seen another end of this request.
     if (httpVersionMinor === 0) {

@@ -2,6 +2,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
+import type { Answer } from '../../../guard/observer.js';
 import type { Permit } from '../../../guard/request.js';
 
 /** What comes before a request's body. Node's `IncomingMessage` is one. */
@@ -38,6 +39,7 @@ export interface Downstream {
   /** As much of its body as can be held in memory while it waits. */
   readonly bytes: number;
 
+  answerSoFar(): Answer;
   watch(served: ServedRequest): void;
   /** The permit of an earlier request that waits and must start first. */
   firstWaiting(): Permit | undefined;

@@ -1,19 +1,19 @@
 /** The two sides between which an HTTP request is passed: the guard, and the application behind it. */
-import type { Drain } from '../../../guard/drain.js';
 import type { Refusal } from '../../../guard/gate.js';
+import type { RequestWatch } from '../../../guard/observer.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import type { Permit } from '../../../guard/request.js';
 import type { Criticality } from '../../../policy/criticality.js';
 import type { Classifier } from './classify.js';
 import type { ServerConnections } from './connections.js';
-import type { Reply } from './reply.js';
+import type { Author, Reply } from './reply.js';
 
 /** It is read anew for each request, so its parts can change while it serves. */
-export interface Guarded {
-  readonly drain: Drain;
+export interface Guarded extends Author {
   readonly connections: ServerConnections;
   readonly core: { readonly name: string; readonly pipeline: Pipeline; readonly observeOnly: boolean };
   readonly classifier: Classifier;
+  readonly watch: RequestWatch;
   readonly passesContext: boolean;
   isStarting(): boolean;
 }
@@ -24,6 +24,8 @@ export interface Application {
   readonly timeoutMs?: number;
   /** Its own say on how much the request matters. */
   readonly criticality?: Criticality | undefined;
+  /** Whether another instrumentation will make a span around `handle`. */
+  readonly isInstrumented?: boolean;
   handle(reply: Reply, permit: Permit): void;
   /** The response that it handles has been sent, or no longer can be. It must close the permit. */
   onOver(reply: Reply, permit: Permit): void;

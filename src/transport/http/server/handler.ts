@@ -5,10 +5,12 @@ import type { Application } from './guarded.js';
 import type { Reply } from './reply.js';
 
 export class Handler implements Application {
+  readonly isInstrumented: boolean;
   readonly #emit: () => void;
   readonly #drain: Drain;
 
-  constructor(emit: () => void, drain: Drain) {
+  constructor(emit: () => void, drain: Drain, isInstrumented: boolean = false) {
+    this.isInstrumented = isInstrumented;
     this.#emit = emit;
     this.#drain = drain;
   }

@@ -5,18 +5,21 @@ import { ATTEMPT, LIVE_PATH, READY_PATH } from '../../wire.js';
 import type { Downstream, RequestHead } from './downstream.js';
 import type { Application, Guarded } from './guarded.js';
 import { Http1Downstream } from './http1/downstream.js';
+import { ObservedHttpRequest } from './observed.js';
 import { takeToken } from './own-headers.js';
 import { Reply } from './reply.js';
 import { HttpRequest } from './request.js';
 
 /** Hands the request over, now or later, if the application is to see it. */
 export function receive(guarded: Guarded, downstream: Downstream, application: Application): void {
-  const { drain, core } = guarded;
-  const reply = new Reply(downstream, takeToken(downstream.request), drain);
+  const { core, watch } = guarded;
+  const reply = new Reply(downstream, takeToken(downstream.request), guarded);
   const heartbeat = heartbeatPath(downstream.request);
   if (heartbeat !== undefined) return reply.answerHeartbeat(heartbeat, core.name, guarded.isStarting());
   const isHealthCheck = downstream.isGrpc && downstream.request.url === HEALTH_CHECK;
   if (isHealthCheck && reply.answerHealth(core.name, guarded.isStarting())) return;
+  if (watch.isActive && !isHealthCheck)
+    reply.observer = watch.observeRequest(new ObservedHttpRequest(downstream, application.isInstrumented === true));
   core.pipeline.admit({
     refuseForDrain: () => reply.refuseForDrain(),
     read: (next) => next(new HttpRequest(guarded, reply, application)),

@@ -1,6 +1,7 @@
 /** What a guard says in one answer: its own refusals and heartbeats, and its notices on the handler's. */
 import type { Drain } from '../../../guard/drain.js';
 import type { Refusal } from '../../../guard/gate.js';
+import type { RequestObserver } from '../../../guard/observer.js';
 import {
   CODE,
   codeOfRefusal,
@@ -15,6 +16,8 @@ import {
 import { LIVE_PATH, REFUSED, SEEN, SERVICE, serviceOnWire, STATE, withToken } from '../../wire.js';
 import type { Downstream, Fields } from './downstream.js';
 import { seenOf } from './own-headers.js';
+
+export const PROXY_STATUS = 'proxy-status';
 
 /** Only a proxy refuses as `unavailable`. */
 export interface WireRefusal extends Omit<Refusal, 'reason'> {
@@ -36,19 +39,28 @@ export function answerWithStatus(to: Downstream, code: number, message: string, 
   to.answer(200, fields);
 }
 
+export interface Author {
+  readonly drain: Drain;
+  /** A proxy's `Proxy-Status` for a refusal. A guard is an origin, and may not send one. */
+  proxyStatusOf?(reason: string): string;
+}
+
 export class Reply {
   readonly downstream: Downstream;
   /** What a proxy says of an answer that it gives because it has none from a node. */
   excuse: 'tripped' | 'degraded' | undefined;
+  observer: RequestObserver | undefined;
   readonly #token: string | undefined;
   readonly #drain: Drain;
+  readonly #author: Author;
   /** Our headers, once they can no longer change. */
   #fixed: Fields | undefined;
 
-  constructor(downstream: Downstream, token: string | undefined, drain: Drain) {
+  constructor(downstream: Downstream, token: string | undefined, author: Author) {
     this.downstream = downstream;
     this.#token = token;
-    this.#drain = drain;
+    this.#drain = author.drain;
+    this.#author = author;
   }
 
   answerHeartbeat(path: string, name: string, isStarting: boolean): void {
@@ -76,6 +88,8 @@ export class Reply {
 
   refuseForDrain(): void {
     this.#refuse('draining', undefined, this.#tellOfDrain(REFUSED));
+    this.observer?.noteRefusal('draining', false);
+    this.observer?.onEnd(this.downstream.answerSoFar());
   }
 
   refuse({ reason, retryAfterMs }: WireRefusal): void {
@@ -97,6 +111,8 @@ export class Reply {
     const { downstream } = this;
     this.#fixed = headers;
     if (this.#token !== undefined) headers[SEEN] = seenOf(downstream.request);
+    const proxyStatus = this.#author.proxyStatusOf?.(reason);
+    if (proxyStatus !== undefined) headers[PROXY_STATUS] = proxyStatus;
     if (downstream.isGrpc) {
       if (retryAfterMs !== undefined) headers[PUSHBACK] = String(Math.ceil(retryAfterMs));
       return answerWithStatus(downstream, codeOfRefusal(reason), `The call was refused: ${reason}`, headers);

@@ -2,10 +2,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Tenant } from '../../../config/tenants.js';
 import type { Refusal } from '../../../guard/gate.js';
+import type { RequestObserver } from '../../../guard/observer.js';
 import type { Pipeline } from '../../../guard/pipeline.js';
 import type { Deadline, IncomingRequest, Permit } from '../../../guard/request.js';
 import type { Criticality } from '../../../policy/criticality.js';
 import { runInContext } from '../../../runtime/context.js';
+import { soon } from '../../../runtime/timers.js';
 import { HEALTH_SERVICE } from '../../grpc/wire.js';
 import { pathOf } from './classify.js';
 import type { Downstream, Fields, ServedRequest } from './downstream.js';
@@ -23,6 +25,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
   readonly bytes: number;
   readonly isExempt: boolean;
   readonly tenant: Tenant | undefined;
+  readonly observer: RequestObserver | undefined;
   readonly #downstream: Downstream;
   readonly #reply: Reply;
   readonly #application: Application;
@@ -49,6 +52,7 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     this.tenant = classifier.tenantOf(request);
     this.timeoutMs = application.timeoutMs ?? Infinity;
     this.bytes = downstream.bytes;
+    this.observer = reply.observer;
     this.#downstream = downstream;
     this.#reply = reply;
     this.#application = application;
@@ -100,6 +104,8 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     this.#arrival.emitDestroy();
     if (this.#hasStarted) this.#application.onOver(this.#reply, this.#permit);
     else this.#permit.close();
+    // After a proxy's call has heard of it, and has ended.
+    if (this.observer !== undefined) soon(this.observer.onEnd.bind(this.observer, this.#downstream.answerSoFar()));
   }
 
   /** Returns our headers for the answer. */
@@ -109,7 +115,9 @@ export class HttpRequest implements IncomingRequest, ServedRequest {
     return this.#reply.notice(this.#pipeline.notice);
   }
 
-  #inContext<Result>(work: () => Result): Result {
+  #inContext<Result>(given: () => Result): Result {
+    const { observer } = this;
+    const work = observer === undefined ? given : (): Result => observer.run(given);
     return this.#arrival.runInAsyncScope(this.#passesContext ? () => runInContext(this.#permit.context, work) : work);
   }
 

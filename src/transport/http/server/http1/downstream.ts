@@ -1,5 +1,6 @@
 /** A request that a `node:http` server has parsed, and its response. */
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Answer } from '../../../../guard/observer.js';
 import type { Permit } from '../../../../guard/request.js';
 import { interceptHead, watchClosedResponse } from '../../node-patches.js';
 import type { Downstream, Fields, OnHead, ServedRequest } from '../downstream.js';
@@ -40,6 +41,12 @@ export class Http1Downstream implements Downstream {
     const { headers } = this.request;
     if (headers['transfer-encoding'] !== undefined) return READ_BYTES;
     return Math.min(READ_BYTES, Number(headers['content-length'] ?? 0));
+  }
+
+  answerSoFar(): Answer {
+    const { headersSent, statusCode, writableFinished } = this.response;
+    const isWhole = writableFinished || statusCode === SWITCHING_PROTOCOLS;
+    return { status: headersSent ? statusCode : undefined, grpcStatus: undefined, isWhole };
   }
 
   watch(served: ServedRequest): void {

@@ -7,10 +7,13 @@ import { interceptEvents } from '../../node-patches.js';
 import type { Guarded } from '../guarded.js';
 import { Handler } from '../handler.js';
 import { noteHttp1, receive } from '../receive.js';
+import { isInstrumented } from '../../../instrumented.js';
 import { CRITICALITY, REFUSED, SEEN, TENANT, withToken } from '../../../wire.js';
 
 export function guardRequests(server: Server, guarded: Guarded): void {
   const { drain, connections, classifier } = guarded;
+  // Our own wrapper hides that from here on.
+  const hasOwnSpans = isInstrumented(server, 'emit');
 
   function admitUpgrade(request: IncomingMessage, socket: Socket): boolean {
     const token = takeToken(request);
@@ -47,7 +50,8 @@ export function guardRequests(server: Server, guarded: Guarded): void {
     if ((event === 'request' || event === 'checkContinue' || event === 'checkExpectation') && !continued.has(request)) {
       if (event !== 'request') continued.add(request);
       const downstream = noteHttp1(guarded, request, args[1] as ServerResponse);
-      if (downstream !== undefined) receive(guarded, downstream, new Handler(() => emit(event, ...args), drain));
+      if (downstream !== undefined)
+        receive(guarded, downstream, new Handler(() => emit(event, ...args), drain, hasOwnSpans));
       return true;
     }
     if ((event === 'upgrade' || event === 'connect') && !admitUpgrade(request, args[1] as Socket)) return true;

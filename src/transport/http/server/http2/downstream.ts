@@ -5,6 +5,7 @@ import type {
   ServerHttp2Stream,
   ServerStreamResponseOptions,
 } from 'node:http2';
+import type { Answer } from '../../../../guard/observer.js';
 import type { Permit } from '../../../../guard/request.js';
 import type { Place } from '../../../../policy/queue/line.js';
 import { nextTurn, realTimers, soon } from '../../../../runtime/timers.js';
@@ -101,6 +102,16 @@ export class Http2Downstream implements Downstream {
 
   onStreamEnd(isWhole: boolean): void {
     this.isComplete ||= isWhole;
+  }
+
+  answerSoFar(): Answer {
+    const { aborted, sentHeaders, sentTrailers } = this.body as Partial<ServerHttp2Stream>;
+    const code = this.isGrpc ? (sentTrailers?.[GRPC_STATUS] ?? sentHeaders?.[GRPC_STATUS]) : undefined;
+    return {
+      status: sentHeaders && Number(sentHeaders[':status'] ?? 200),
+      grpcStatus: code === undefined ? undefined : readCode(String(code)),
+      isWhole: sentHeaders !== undefined && aborted === false,
+    };
   }
 
   watch(served: ServedRequest): void {

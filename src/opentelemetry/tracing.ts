@@ -1,0 +1,29 @@
+import type { TracerProvider } from '@opentelemetry/api';
+import { rule, section } from '../config/options.js';
+import { tracing } from '../telemetry/records/tracing.js';
+import { api, SCOPE } from './peer.js';
+import { createTracer } from './tracer.js';
+
+export interface TracingOptions {
+  /** Where the spans go. By default, the global provider. */
+  tracerProvider?: TracerProvider;
+}
+
+const OPTIONS = section<TracingOptions>({
+  tracerProvider: rule(
+    'a TracerProvider',
+    (value) => typeof (value as TracerProvider | null)?.getTracer === 'function',
+  ),
+});
+
+/** Traces the requests of every guard and the calls of every cluster in the process. Returns the function that stops it. */
+export function enableTracing(options: TracingOptions = {}): () => void {
+  const { tracerProvider = api.trace } = OPTIONS.read(options, []);
+  const tracer = (tracing.tracer = createTracer({
+    tracer: tracerProvider.getTracer(SCOPE),
+    propagator: api.propagation,
+  }));
+  return () => {
+    if (tracing.tracer === tracer) tracing.tracer = undefined;
+  };
+}
