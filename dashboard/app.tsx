@@ -1,20 +1,23 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { Commands } from './controls/commands.js';
+import { PROCESS } from './data/endpoint.js';
 import type { Feed, Seen } from './data/feed.js';
 import { keyOf, partsOf } from './data/parts.js';
 import { Demo } from './demo.js';
+import { FleetBoard } from './fleet/fleet-board.js';
 import { Health } from './health.js';
 import { PartList } from './parts/part-list.js';
 import { PartView } from './parts/part-view.js';
-import { timeOfDay } from './text.js';
+import { Text, timeOfDay } from './text.js';
 import { Timeline } from './timeline.js';
 import { TokenForm } from './token-form.js';
 
 export function App({ feed }: { feed: Feed }): VNode {
   const [view, setView] = useState(feed.view);
   useEffect(() => void feed.follow(setView), [feed]);
-  const { link, seen } = view;
+  const { link, seen, fleet } = view;
+  const time = (seen?.status ?? fleet)?.time;
   const refresh = (): void => feed.refresh();
   return (
     <Commands onDone={refresh}>
@@ -24,12 +27,26 @@ export function App({ feed }: { feed: Feed }): VNode {
           <path d="M4 8h5c4 0 2 5 6 5h5M4 13h3c4 0 2 5 6 5h7" />
         </svg>
         <h1>weirgate</h1>
-        <p class="hint">{location.host}</p>
-        {link === 'live' && seen && <span class="hint live">Live, {timeOfDay(seen.status.time)}</span>}
+        <p class="hint">
+          {PROCESS === null ? (
+            location.host
+          ) : (
+            <>
+              <a href={location.pathname}>Fleet</a> / <Text>{PROCESS}</Text>
+            </>
+          )}
+        </p>
+        {link === 'live' && time && <span class="hint live">Live, {timeOfDay(time)}</span>}
       </header>
       <main class={link}>
         <Health view={view} />
-        {link === 'locked' ? <TokenForm view={view} onEntered={refresh} /> : seen && <Board seen={seen} />}
+        {link === 'locked' ? (
+          <TokenForm view={view} onEntered={refresh} />
+        ) : fleet ? (
+          <FleetBoard fleet={fleet} />
+        ) : (
+          seen && <Board seen={seen} />
+        )}
       </main>
     </Commands>
   );

@@ -3,7 +3,7 @@ import { useEffect } from 'preact/hooks';
 import type { View } from './data/feed.js';
 import { keyOf } from './data/parts.js';
 import { Mark, type Tone } from './mark.js';
-import { Text, timeOfDay } from './text.js';
+import { capitalised, Text, timeOfDay } from './text.js';
 
 const VERDICTS = { ok: 'Healthy', warn: 'Degraded', error: 'Unhealthy' };
 const MAX_FINDINGS = 100;
@@ -24,23 +24,32 @@ export function Health({ view }: { view: View }): VNode {
   );
 }
 
-function verdictOf({ link, seen }: View): [Tone, string] {
+function verdictOf({ link, seen, fleet }: View): [Tone, string] {
   if (link === 'lost') return ['error', 'Connection lost'];
   if (link === 'locked') return ['paused', 'Locked'];
-  if (seen === undefined) return ['paused', 'Connecting'];
-  return [seen.status.health.level, VERDICTS[seen.status.health.level]];
+  const level = (seen?.status.health ?? fleet)?.level;
+  return level === undefined ? ['paused', 'Connecting'] : [level, VERDICTS[level]];
 }
 
-function Reasons({ view: { link, problem = '', seen } }: { view: View }): VNode | null {
+function Reasons({ view: { link, problem = '', seen, fleet } }: { view: View }): VNode | null {
   if (link === 'lost') {
+    const time = (seen?.status ?? fleet)?.time;
     return (
       <p>
         <Text>{problem}</Text>. Trying again by itself.
-        {seen && ` What you see is from ${timeOfDay(seen.status.time)}.`}
+        {time && ` What you see is from ${timeOfDay(time)}.`}
       </p>
     );
   }
   if (link === 'locked') return <p>This endpoint shows nothing without its token.</p>;
+  if (fleet !== undefined) {
+    const sentences = fleet.findings.map((finding) => `${capitalised(finding)}.`).join(' ');
+    return (
+      <p>
+        <Text>{sentences || 'Every process answers, and none is in trouble.'}</Text>
+      </p>
+    );
+  }
   if (seen === undefined) return null;
   const { findings } = seen.status.health;
   if (findings.length === 0) return <p>Nothing is out, overloaded or switched off.</p>;

@@ -3,6 +3,9 @@
 const TOKEN_KEY = 'weirgate-token';
 const PATIENCE_MS = 4000;
 
+/** Set where a fleet's dashboard shows one of its processes. */
+export const PROCESS = new URLSearchParams(location.search).get('process');
+
 export class EndpointError extends Error {
   /** `undefined` if no answer came. */
   readonly status: number | undefined;
@@ -31,7 +34,9 @@ async function ask<Answer>(path: string, init: RequestInit): Promise<Answer> {
   const unanswered = (): never => {
     throw new EndpointError(`The endpoint ${init.signal?.aborted ? 'does not answer' : 'cannot be reached'}`);
   };
-  const response = await fetch(path, { ...init, headers }).catch(unanswered);
+  const url = new URL(path, location.href);
+  if (PROCESS !== null) url.searchParams.set('process', PROCESS);
+  const response = await fetch(url, { ...init, headers }).catch(unanswered);
   const body = parsed(await response.text().catch(unanswered));
   if (response.ok && body !== undefined) return body as Answer;
   const fallback = `The endpoint answered ${response.status}${response.ok ? ', but not with JSON' : ''}`;

@@ -1,5 +1,6 @@
 /** Polls the endpoint, one round at a time, for as long as the page is open. */
 import type { Status } from '../../src/admin/status.js';
+import type { Fleet } from '../../src/cli/status/fleet/summary.js';
 import type { DemoPanel } from '../../src/demo/panel.js';
 import { messageOf } from '../../src/text/printable.js';
 import { EndpointError, get } from './endpoint.js';
@@ -19,6 +20,8 @@ export interface View {
   readonly problem?: string;
   /** The last that was seen, which outlasts the connection. */
   readonly seen?: Seen;
+  /** In place of `seen`, where the endpoint stands for a fleet. */
+  readonly fleet?: Fleet;
 }
 
 const POLL_MS = 1000;
@@ -45,7 +48,8 @@ export class Feed {
 
   async #poll(): Promise<View> {
     const { link, seen } = this.view;
-    const status = await get<Status>('status');
+    const status = await get<Status | Fleet>('status');
+    if ('processes' in status) return { link: 'live', fleet: status };
     // A server's clock that was set back would otherwise hold the plots still until it caught up.
     if (link !== 'live' || status.time < this.#sampledUntil) this.#sampledUntil = 0;
     const [traffic, demo] = await Promise.all([

@@ -13,7 +13,8 @@ export type Part<Some extends Kind = Kind> = Some extends Kind
 const KINDS = ['cluster', 'guard', 'breaker', 'throttle'] as const;
 
 /** A proxy's listener and its cluster may share a name. The key also serves as a URL's fragment. */
-export const keyOf = ({ kind, name }: PartName): string => new URLSearchParams({ [kind]: name }).toString();
+export const keyOf = ({ kind, name }: { kind: string; name: string }): string =>
+  new URLSearchParams({ [kind]: name }).toString();
 
 export function partsOf(status: Status): Part[] {
   return KINDS.flatMap((kind) =>

@@ -58,6 +58,7 @@ program
     (list: string, before: string[] | undefined) => [...(before ?? []), list],
   )
   .option('--admin <address>', 'where to serve the dashboard, status, metrics and controls')
+  .option('--access-log <file>', 'write a line of JSON for each request, or - for the standard output')
   .addOption(
     new Option('--config <file>', 'a YAML or JSON file, reloaded when it changes').conflicts([
       'listen',
@@ -82,15 +83,25 @@ program
 
 program
   .command('status')
-  .description('show the health, nodes, features and last changes of a running process')
-  .argument('[address]', 'its admin endpoint: a port, host:port or URL (default: 127.0.0.1:9901)')
+  .description('show the health, nodes, features and last changes of a process, or sum up a fleet')
+  .argument(
+    '[address...]',
+    'admin endpoints, each a port, host:port or URL, or one source such as k8s://shop/orders:admin (default: 127.0.0.1:9901)',
+  )
   .option('--watch', 'show it anew every second')
   .option('--json', 'print JSON in place of the tables')
   .option('--timeout <duration>', 'how long to wait for an answer (default: 5s)')
+  .option('--port <n>', 'the admin port of each process that a source lists (default: the listed port)')
+  .addOption(
+    new Option('--dashboard [address]', 'serve a page of the fleet (default: 127.0.0.1:9900)').conflicts([
+      'watch',
+      'json',
+    ]),
+  )
   .addHelpText('after', '\nIf the endpoint has a token, set WEIRGATE_ADMIN_TOKEN.')
   .showHelpAfterError('Run "weirgate status --help" for usage.')
-  .action(async (address: string | undefined, flags: StatusFlags) =>
-    (await import('./status/command.js')).runStatus(address, flags),
+  .action(async (addresses: string[], flags: StatusFlags) =>
+    (await import('./status/command.js')).runStatus(addresses, flags),
   );
 
 program

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { describe, test } from 'vitest';
 import { startAdmin } from '../../src/admin.js';
-import { linesWithin } from '../../src/cli/status/text.js';
+import { linesWithin, statusLines } from '../../src/cli/status/text.js';
 import { Terminal } from '../../src/terminal/terminal.js';
 import { createBreaker, createCluster, createGuard, createThrottle } from '../../src/index.js';
 import { launch, startProxy } from '../proxy/support/process.mjs';
@@ -72,7 +72,7 @@ describe.concurrent('weirgate status', () => {
   test('fits a screen of any height, and keeps every table for as long as it can', async (context) => {
     const { expect } = context;
     const seen = await (await fetch(`${(await troubledAdmin(context, 50)).url}/status`)).json();
-    const within = (height) => linesWithin(height, seen, (_, text) => text);
+    const within = (height) => linesWithin(height, (mostRows) => statusLines(seen, mostRows, (_, text) => text));
     for (let height = 0; height < 70; height++) expect(within(height).length).toBeLessThanOrEqual(height);
     expect(within(35).join('\n')).toMatch(/out \(held\).*more nodes.*CHANGE/s);
     expect(within(10).at(-1)).toMatch(/^\.\.\. and \d+ more lines$/);

@@ -1,16 +1,9 @@
 /** The endpoint to ask, from an address as people type it. */
+import type { Target } from '../../admin/ask.js';
 import { DEFAULT_ADMIN_PORT, tokenInEnvironment } from '../../admin/options.js';
 import { readAddress } from '../../config/address.js';
 import { LOOPBACK } from '../../config/endpoint.js';
 import { named, UsageError } from '../../terminal/usage-error.js';
-
-export interface Target {
-  /** Without credentials, so it can be shown. */
-  readonly url: string;
-  readonly token: string | undefined;
-  /** `user:password`, for a gateway in front of an endpoint that has no token. */
-  readonly credentials: string | undefined;
-}
 
 export function readTarget(typed: string = String(DEFAULT_ADMIN_PORT)): Target {
   const address = typed.trim().replace(/^:?(?=\d+$)/, `${LOOPBACK}:`);

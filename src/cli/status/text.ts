@@ -12,29 +12,38 @@ const COLOURS = { ok: 'green', warn: 'yellow', error: 'red' } as const;
 
 /** Each list has up to `mostRows` rows. */
 export function statusLines(status: Status, mostRows: number, paint: Paint): string[] {
-  const { health, time } = status;
+  const { health, time, workers } = status;
   const findings = health.findings.map(({ level, kind, name, message }) => [level, `${kind} ${name}: ${message}`]);
   const changes = status.changes
     .slice(-Math.min(mostRows, MAX_CHANGES))
     .map((change) => [timeOf(change.time, time), change.name, change.message]);
   const history: Table = { noun: 'change', headings: ['TIME', 'IN', 'CHANGE'], rows: changes };
   return [
-    `Health at ${timeOf(time, time)}: ${paint(COLOURS[health.level] ?? 'bold', printable(health.level))}`,
+    healthLine(health.level, time, paint),
     ...[...tableLines(findings.slice(0, mostRows)), ...leftOut(findings, mostRows, 'finding')].map(
       (line) => `  ${line}`,
     ),
-    ...[...tablesOf(status), ...(changes.length > 0 ? [history] : [])].flatMap(({ noun, headings, rows }) => {
-      const [head, ...body] = tableLines([headings, ...rows.slice(0, mostRows)]);
-      return ['', paint('bold', head!), ...body, ...leftOut(rows, mostRows, noun)];
-    }),
+    ...(workers === undefined ? [] : [`  These are the sums of ${counted(workers.answered.length, 'worker')}.`]),
+    ...linesOfTables([...tablesOf(status), ...(changes.length > 0 ? [history] : [])], mostRows, paint),
   ];
 }
 
+export function healthLine(level: Status['health']['level'], time: number, paint: Paint): string {
+  return `Health at ${timeOf(time, time)}: ${paint(COLOURS[level] ?? 'bold', printable(level))}`;
+}
+
+export function linesOfTables(tables: readonly Table[], mostRows: number, paint: Paint): string[] {
+  return tables.flatMap(({ noun, headings, rows }) => {
+    const [head, ...body] = tableLines([headings, ...rows.slice(0, mostRows)]);
+    return ['', paint('bold', head!), ...body, ...leftOut(rows, mostRows, noun)];
+  });
+}
+
 /** Shortens the lists before it cuts off the end. */
-export function linesWithin(height: number, status: Status, paint: Paint): string[] {
+export function linesWithin(height: number, linesOf: (mostRows: number) => string[]): string[] {
   let lines: string[] = [];
   for (let mostRows = MAX_ROWS; mostRows > 0; mostRows--) {
-    lines = statusLines(status, mostRows, paint);
+    lines = linesOf(mostRows);
     if (lines.length <= height) return lines;
   }
   const kept = Math.max(1, height - 1);
