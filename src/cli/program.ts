@@ -131,6 +131,19 @@ program
   .option('--json', 'print JSON in place of the table')
   .option('--report <file>', 'also write an HTML page with plots')
   .addOption(new Option('--list', 'list the built-in scenarios').conflicts(['seed', 'policy', 'report']))
+  .addOption(
+    new Option('--replay <file>', 'replay an access log or a CSV, without weirgate and with it').conflicts([
+      'list',
+      'policy',
+    ]),
+  )
+  .option('--nodes <n>', 'for a replay: how many nodes there are')
+  .option('--workers <n>', 'for a replay: how many requests a node works on at once')
+  .option('--timeout <duration>', 'for a replay: how long a caller waits')
+  .option('--service-time <duration>', "for a replay: a request's mean work, in place of the log's durations")
+  .addOption(
+    new Option('--duration-unit <unit>', 'for a replay: that of durations which have none').choices(['s', 'ms', 'us']),
+  )
   .showHelpAfterError('Run "weirgate sim --help" for usage.')
   .action(async (scenario: string | undefined, flags: SimFlags) =>
     (await import('./sim/command.js')).runSim(scenario, flags),

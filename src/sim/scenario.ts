@@ -54,6 +54,8 @@ export interface Arrival {
   readonly atMs: number;
   /** Multiplies the cost of its kind. */
   readonly cost: number;
+  /** Otherwise it is drawn. */
+  readonly kind?: CallSpec;
 }
 
 export interface LoadStep {
@@ -93,7 +95,7 @@ export interface Scenario {
   readonly users: readonly { readonly count: number; readonly pauseMs: number }[];
   readonly batches: readonly { readonly atMs: number; readonly count: number }[];
   /** In order of time. */
-  readonly arrivals: readonly Arrival[];
+  readonly arrivals: Pick<readonly Arrival[], 'length' | 'at'>;
   readonly faults: readonly Fault[];
   readonly tenantWeights: TenantWeights | undefined;
   /** The figures cover the calls that were made in this span. */

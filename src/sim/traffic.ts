@@ -65,16 +65,23 @@ export class Traffic {
   readonly #idealOfLoad = (kind: CallSpec): number => this.#ideal.shareOf(kind);
 
   #scheduleArrival(index: number): void {
-    const arrival = this.#scenario.arrivals[index];
+    const arrival = this.#scenario.arrivals.at(index);
     if (arrival === undefined) return;
     this.#clock.setTimer(arrival.atMs - this.#clock.now(), () => {
-      this.#offerOne(arrival.cost);
+      this.#offerOne(arrival.cost, arrival.kind);
       this.#scheduleArrival(index + 1);
     });
   }
 
-  #offerOne(cost: number): void {
-    this.#offer(this.#random, this.#chooseCaller(this.#random), cost, (kind) => this.#ideal.successOf(kind));
+  #offerOne(cost: number, given?: CallSpec): void {
+    this.#offer(
+      this.#random,
+      this.#chooseCaller(this.#random),
+      cost,
+      (kind) => this.#ideal.successOf(kind),
+      undefined,
+      given,
+    );
   }
 
   /** Users draw from a stream of their own, since how often they ask depends on the policy. */
@@ -90,9 +97,16 @@ export class Traffic {
     askAfter(callers[caller]!.startMs + random() * pauseMs);
   }
 
-  #offer(random: Random, caller: number, cost: number, idealOf: (kind: CallSpec) => number, onEnd?: () => void): void {
+  #offer(
+    random: Random,
+    caller: number,
+    cost: number,
+    idealOf: (kind: CallSpec) => number,
+    onEnd?: () => void,
+    given?: CallSpec,
+  ): void {
     const madeAt = this.#clock.now();
-    const kind = this.#chooseKind(random);
+    const kind = given ?? this.#chooseKind(random);
     const size = normal(random);
     const luck = random();
     if (madeAt < Math.max(kind.startMs, this.#scenario.callers[caller]!.startMs)) return;

@@ -32,6 +32,12 @@ export function timeSpan(ms: number): string {
   return ms < 999.5 ? `${Number(ms.toPrecision(ms < 10 ? 2 : 3))} ms` : `${Number((ms / 1000).toFixed(1))} s`;
 }
 
+/** For a sentence: `90 s`, `12 min`, `7.5 h`. */
+export function longSpan(ms: number): string {
+  if (ms < 300_000) return timeSpan(ms);
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Number((ms / 3_600_000).toFixed(1))} h`;
+}
+
 /** For a sentence. */
 export function percent(share: number): string {
   return `${Number((100 * share).toPrecision(share < 1 && share > 0.99 ? 4 : 2))}%`;

@@ -214,9 +214,10 @@ describe('progress', () => {
     let now = 0;
     process.env.TERM = 'xterm';
     const stream = { isTTY, columns: 80, hasColors: () => false, write: (text) => writes.push(text) };
-    const progress = new Progress(stream, ['none', 'default'], () => now);
+    const progress = new Progress(stream, () => now);
     process.env.TERM = TERM ?? '';
-    for (; now < runMs; now += 50) progress.update('default', now / runMs);
+    for (; now < runMs; now += 50)
+      progress.update(() => `Simulating default (policy 2 of 2): ${Math.floor((100 * now) / runMs)}%`);
     progress.clear();
     return writes;
   }

@@ -11,15 +11,23 @@ import { FileError } from '../../config/files/read.js';
 import { builtInNames, loadScenario, scenarioPath } from '../../sim/scenario-file.js';
 import { Simulation } from '../../sim/simulation.js';
 import { readPolicies, readSeed, type SimFlags } from './flags.js';
-import { Progress } from './progress.js';
+import { print } from './output.js';
+import { Progress, runWith } from './progress.js';
 import { checkReportPath, writeReport } from './report-file.js';
 import { listText, tableText } from './text.js';
 import { UsageError } from '../../terminal/usage-error.js';
 
-/** A slice is counted in events, since one simulated second may hold none or millions. */
-const EVENTS_PER_SLICE = 1000;
-
 export async function runSim(nameOrPath: string | undefined, flags: SimFlags): Promise<void> {
+  if (flags.replay !== undefined) {
+    if (nameOrPath !== undefined) throw new UsageError('--replay takes one file, and no scenario');
+    return (await import('./replay/command.js')).runReplay(flags.replay, flags);
+  }
+  if (
+    [flags.nodes, flags.workers, flags.timeout, flags.serviceTime, flags.durationUnit].some(
+      (flag) => flag !== undefined,
+    )
+  )
+    throw new UsageError('That flag goes with --replay. A scenario says these things in its file');
   if (flags.list) {
     if (nameOrPath !== undefined) throw new UsageError('--list takes no scenario');
     const scenarios = builtInNames().map((name) => ({ name, description: loadScenario(name).description }));
@@ -32,7 +40,8 @@ export async function runSim(nameOrPath: string | undefined, flags: SimFlags): P
   const seed = readSeed(flags.seed);
   const scenario = load(nameOrPath);
   const policies = readPolicies(flags.policy, scenario);
-  if (flags.report !== undefined) checkReportPath(flags.report, scenarioPath(nameOrPath));
+  if (flags.report !== undefined)
+    checkReportPath(flags.report, { path: scenarioPath(nameOrPath), kind: 'scenario file' });
 
   const comparison = await compare(scenario, policies, seed);
   // A long run is not lost to one output that fails.
@@ -52,30 +61,17 @@ function load(nameOrPath: string): Scenario {
 }
 
 async function compare(scenario: Scenario, policies: readonly PolicyName[], seed: number): Promise<Comparison> {
-  const progress = new Progress(process.stderr, policies, () => performance.now());
+  const progress = new Progress(process.stderr, () => performance.now());
   const runs: Run[] = [];
   try {
-    for (const policy of policies) {
+    for (const [i, policy] of policies.entries()) {
       const simulation = new Simulation(scenario, optionsOf(policy, scenario), seed);
-      const { clock, endsAt } = simulation;
-      while (clock.nextAt <= endsAt) {
-        for (let i = 0; i < EVENTS_PER_SLICE && clock.nextAt <= endsAt; i++) clock.advanceTo(clock.nextAt);
-        // Some terminals and pipes take a write only when the event loop turns.
-        if (progress.update(policy, clock.now() / endsAt)) await new Promise((resolve) => setImmediate(resolve));
-      }
-      runs.push({ policy, result: simulation.finish() });
+      const describe = (share: number): string =>
+        `Simulating ${policy} (policy ${i + 1} of ${policies.length}): ${Math.floor(100 * share)}%`;
+      runs.push({ policy, result: await runWith(progress, simulation, describe) });
     }
   } finally {
     progress.clear();
   }
   return { scenario, seed, runs };
-}
-
-function print(text: string): Promise<void> {
-  return new Promise((resolve, reject) => {
-    process.stdout.write(text, (error?: NodeJS.ErrnoException | null) => {
-      if (error == null || error.code === 'EPIPE') resolve();
-      else reject(new Error(`The output cannot be written: ${error.message}`));
-    });
-  });
 }

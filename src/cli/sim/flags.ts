@@ -9,6 +9,12 @@ export interface SimFlags {
   readonly json?: true;
   readonly report?: string;
   readonly list?: true;
+  readonly replay?: string;
+  readonly nodes?: string;
+  readonly workers?: string;
+  readonly timeout?: string;
+  readonly serviceTime?: string;
+  readonly durationUnit?: string;
 }
 
 /** The random source keeps 32 bits of a seed, so a larger, negative or fractional one would repeat another's run. */

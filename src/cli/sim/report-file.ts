@@ -11,15 +11,15 @@ const REASONS: Readonly<Record<string, string>> = {
 };
 
 /** Finds out before the run whether the report can be written, and leaves the path as it was. */
-export function checkReportPath(path: string, scenarioPath: string): void {
+export function checkReportPath(path: string, input: { readonly path: string; readonly kind: string }): void {
   // As in `--report --json`, where the name was left out.
   if (path === '' || path.startsWith('-')) throw new UsageError(`--report needs a file's name, but got "${path}"`);
   try {
     const existing = statSync(path, { bigint: true, throwIfNoEntry: false });
-    const source = statSync(scenarioPath, { bigint: true });
+    const source = statSync(input.path, { bigint: true });
     // By identity, since links and a file system that ignores case give one file many names.
     if (existing?.isFile() && existing.dev === source.dev && existing.ino === source.ino)
-      throw new Error('it is the scenario file');
+      throw new Error(`it is the ${input.kind}`);
     // Opening and closing a named pipe would tell its reader that the report is over.
     if (existing?.isFIFO()) return accessSync(path, constants.W_OK);
     closeSync(openSync(path, 'a'));

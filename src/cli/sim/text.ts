@@ -4,7 +4,7 @@ import { printable } from '../../text/printable.js';
 import { COLUMNS, factsOf, notesOf } from '../../sim/report/table.js';
 import type { Scenario } from '../../sim/scenario.js';
 
-const WIDTH = 80;
+export const WIDTH = 80;
 
 export function tableText(comparison: Comparison): string {
   const { scenario, runs } = comparison;
@@ -35,11 +35,11 @@ export function listText(scenarios: readonly Pick<Scenario, 'name' | 'descriptio
 }
 
 /** Breaks at spaces, and within a word that is longer than a line. */
-function wrapped(text: string, width: number): string[] {
+export function wrapped(text: string, width: number): string[] {
   const line = new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S{1,${width}}`, 'gu');
   return printable(text.replace(/[ \t\n]+/g, ' ')).match(line) ?? [''];
 }
 
-function linesOf(lines: readonly string[]): string {
+export function linesOf(lines: readonly string[]): string {
   return lines.map((line) => `${line.trimEnd()}\n`).join('');
 }

@@ -9,8 +9,7 @@ import type { Chart, Key } from './plot.js';
 import { CHART_STYLES, PAGE_STYLES } from './styles.js';
 import { COLUMNS, factsOf, notesOf, shareText } from './table.js';
 
-export function reportPage(comparison: Comparison): string {
-  const { scenario, runs } = comparison;
+export function pageOf(name: string, body: Markup): string {
   return markup`<!doctype html>
 <html lang="en">
 <head>
@@ -18,11 +17,21 @@ export function reportPage(comparison: Comparison): string {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-<title>${scenario.name} - weirgate sim</title>
+<title>${name} - weirgate sim</title>
 <style>${CHART_STYLES}${PAGE_STYLES}</style>
 </head>
 <body>
-<header>
+${body}
+</body>
+</html>
+`.text;
+}
+
+export function reportPage(comparison: Comparison): string {
+  const { scenario, runs } = comparison;
+  return pageOf(
+    scenario.name,
+    markup`<header>
 <p class="soft">weirgate sim</p>
 <h1>${scenario.name}</h1>
 <p class="description">${scenario.description.replace(/[ \t\n]+/g, ' ')}</p>
@@ -40,10 +49,8 @@ ${runs.map((run) => section(comparison, run))}</main>
 Every policy is offered the same calls, and is drawn on the same axes. A call counts at the time when it was made, so
 goodput can pass capacity while a queue builds. A gap in the latency is a time when no call was served. A node's state
 is what most callers thought of it, and a limited node is in service with a cap on its attempts at once.
-</footer>
-</body>
-</html>
-`.text;
+</footer>`,
+  );
 }
 
 function row({ policy, result }: Run): Markup {
@@ -64,7 +71,7 @@ ${charts.map(figure)}</div>
 `;
 }
 
-function figure({ title, svg, legend }: Chart): Markup {
+export function figure({ title, svg, legend }: Chart): Markup {
   return markup`<figure>
 <figcaption>${title}</figcaption>
 <div class="frame">${svg}</div>

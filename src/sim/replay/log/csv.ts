@@ -1,0 +1,164 @@
+/** A table with the time and the duration of each request, and perhaps its route and status. */
+import { parse } from 'csv-parse/sync';
+import { mayBeThousands, SEPARATOR_ADVICE } from '../../../config/numerals.js';
+import { shown } from '../../../text/shown.js';
+import { type Entry, fateOf, routeOf, UNIT_MS } from './entry.js';
+import { readDate, readTimeOfDay } from './times.js';
+
+/** A cell that could mean two things. To skip its row would bend the result, so the whole file is turned down. */
+export class Ambiguity extends Error {}
+
+export const CSV_OPTIONS = {
+  record_delimiter: ['\r\n', '\n', '\r'],
+  relax_column_count: true,
+  relax_quotes: true,
+  trim: true,
+  skip_records_with_empty_values: true,
+  max_record_size: 65_536,
+};
+
+const DELIMITERS = [';', '\t', ',', '|'];
+const MAX_TITLE_ROWS = 20;
+const UNIT = String.raw`(?: (?:in )?(ms|millis|milliseconds?|s|secs?|seconds?|[uµμ]s|micros|microseconds?|utc))?`;
+const HEADINGS = {
+  time: new RegExp(
+    String.raw`^(?:timestamp|time ?stamp|date ?time|(?:start|arrival)(?:ed)?(?: time| at)?|time|date|ts|at|t)${UNIT}$`,
+  ),
+  duration: new RegExp(
+    String.raw`^(?:(?:request |response )?(?:duration|latency)|elapsed|(?:request|response|service) ?time|time taken|took)${UNIT}$`,
+  ),
+  route: /^(?:route|path|url|uri|endpoint|request)$/,
+  method: /^method$/,
+  status: /^(?:status(?: code)?|(?:response )?code)$/,
+};
+const AMOUNT = /^(\d[\d.,'’\s]*?|[.,]\d+)(e[+-]?\d+)?\s*(ms|s|[uµμ]s)?$/i;
+/** Since 1970, a count of seconds has ten digits in our years, and one of milliseconds thirteen. */
+const EPOCH_UNITS = [
+  [1e17, 1e-6],
+  [1e14, 1e-3],
+  [1e11, 1],
+  [1e8, 1000],
+] as const;
+
+const unitMsOf = (word: string | undefined): number | undefined =>
+  word === undefined || word === 'utc'
+    ? undefined
+    : UNIT_MS[/^(ms|milli)/i.test(word) ? 'ms' : /^s/i.test(word) ? 's' : 'us'];
+
+const plain = (heading: string): string =>
+  heading
+    .replace(/(?<=[a-z])(?=[A-Z])/g, ' ')
+    .toLowerCase()
+    .replace(/[^\p{L}]+/gu, ' ')
+    .trim();
+
+type Columns = Record<keyof typeof HEADINGS, number>;
+
+export class Table {
+  readonly delimiter: string;
+  /** How many rows come before the first request. */
+  readonly skipped: number;
+  /** Set once a time has been a small number with no unit. */
+  hasBareTimes = false;
+  readonly #columns: Columns;
+  readonly #width: number;
+  readonly #timeUnitMs: number | undefined;
+  readonly #durationUnitMs: number | undefined;
+  /** A column of dates beside the column of times. */
+  readonly #dateColumn: number;
+  #onlyDate: string | undefined;
+
+  /** Gives nothing if the start of the file is no such table. */
+  static of(start: string): Table | undefined {
+    const tables = DELIMITERS.map((delimiter) => ({ delimiter, rows: firstRows(start, delimiter) }));
+    for (const { delimiter, rows } of tables) {
+      const at = rows.findIndex((row) =>
+        [HEADINGS.time, HEADINGS.duration].every((form) => row.some((cell) => form.test(plain(cell)))),
+      );
+      if (at >= 0) return new Table(delimiter, at + 1, rows[at]!.map(plain));
+    }
+    for (const {
+      delimiter,
+      rows: [first = []],
+    } of tables) {
+      const table = new Table(delimiter, 0, [
+        'time',
+        'duration',
+        ...first.slice(2).map((cell) => (cell.includes('/') ? 'route' : '')),
+      ]);
+      if (first.length >= 2 && table.entryOf(first) !== undefined) return table;
+    }
+    return undefined;
+  }
+
+  private constructor(delimiter: string, skipped: number, headings: readonly string[]) {
+    const dateColumn = headings.indexOf('date');
+    const find = (form: RegExp): number => headings.findIndex((heading, i) => i !== dateColumn && form.test(heading));
+    const columns = Object.fromEntries(Object.entries(HEADINGS).map(([name, form]) => [name, find(form)])) as Columns;
+    this.#dateColumn = headings[columns.time] === 'time' ? dateColumn : -1;
+    if (columns.time < 0) columns.time = dateColumn;
+    this.delimiter = delimiter;
+    this.skipped = skipped;
+    this.#columns = columns;
+    this.#width = headings.length;
+    this.#timeUnitMs = unitMsOf(HEADINGS.time.exec(headings[columns.time]!)![1]);
+    this.#durationUnitMs = unitMsOf(HEADINGS.duration.exec(headings[columns.duration]!)![1]);
+  }
+
+  /** Gives nothing for a row that is no request. */
+  entryOf(cells: readonly string[]): Entry | undefined {
+    const cell = (name: keyof Columns): string => cells[this.#columns[name]]?.trim() ?? '';
+    const timeMs = this.#timeOf(cell('time'), cells[this.#dateColumn]);
+    if (!Number.isFinite(timeMs)) return undefined;
+    if (cells.slice(this.#width).some((each) => each !== ''))
+      throw new Ambiguity(`This row has ${cells.length} cells, and the first has ${this.#width}. ${SEPARATOR_ADVICE}`);
+    const duration = this.#amountOf(cell('duration'));
+    if (duration === undefined) return undefined;
+    const unitMs = duration.unitMs ?? this.#durationUnitMs;
+    const [, method = cell('method') || 'GET', target] = /^(?:([A-Z]+) )?(\S*)/.exec(cell('route'))!;
+    return {
+      format: 'CSV',
+      timeMs,
+      route: target === '' ? '*' : routeOf(method.toUpperCase(), target!),
+      fate: fateOf(Number.parseInt(cell('status') || '200')),
+      duration: duration.value * (unitMs ?? 1),
+      lacksUnit: unitMs === undefined,
+    };
+  }
+
+  #timeOf(cell: string, date: string | undefined): number {
+    const text = (date !== undefined && /^\d\d?:/.test(cell) ? `${date} ${cell}` : cell).replace(/\s+/g, ' ');
+    if (!text.includes(':')) {
+      const { value = NaN, unitMs = this.#timeUnitMs } = this.#amountOf(text) ?? {};
+      if (/e/i.test(text) && value >= 1e8)
+        throw new Ambiguity(`The time ${shown(text)} has lost digits. Save the column as text, or as a number in full`);
+      const known = unitMs ?? EPOCH_UNITS.find(([least]) => value >= least)?.[1];
+      this.hasBareTimes ||= known === undefined && value >= 0;
+      return value * (known ?? 1000);
+    }
+    const ofDay = readTimeOfDay(text);
+    if (ofDay === undefined) return readDate(text);
+    if (ofDay.date === (this.#onlyDate ??= ofDay.date)) return ofDay.ms;
+    throw new Ambiguity(`In ${shown(text)}, the day or the month could come first. Write dates as 2026-03-01`);
+  }
+
+  #amountOf(cell: string): { readonly value: number; readonly unitMs: number | undefined } | undefined {
+    const [, digits, exponent = '', unit] = AMOUNT.exec(cell) ?? [];
+    if (digits === undefined) return undefined;
+    // Those who separate cells with semicolons mostly write 1500 as 1.500, and 1.5 as 1,5.
+    const hasCommas = this.delimiter === ';';
+    const numeral = digits.replace(',', '.');
+    const isOtherMark = hasCommas !== digits.includes(',');
+    if ((isOtherMark && mayBeThousands(numeral, false)) || !/^\d*\.?\d*$/.test(numeral))
+      throw new Ambiguity(`${shown(cell)} could be read in two ways. ${SEPARATOR_ADVICE}`);
+    return { value: Number(numeral + exponent), unitMs: unitMsOf(unit) };
+  }
+}
+
+function firstRows(start: string, delimiter: string): string[][] {
+  try {
+    return parse(start, { ...CSV_OPTIONS, delimiter, to: MAX_TITLE_ROWS, skip_records_with_error: true });
+  } catch {
+    return [];
+  }
+}

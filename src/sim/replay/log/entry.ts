@@ -1,0 +1,44 @@
+/** One request, as any format tells of it. */
+import { routeNameOf } from '../../../policy/queue/route-table.js';
+
+/** `failed` is the handler's own error. The two after it are what overload looks like, and may go better in a replay. */
+export const FATES = ['served', 'failed', 'refused', 'abandoned', 'tunnel'] as const;
+
+export type Fate = (typeof FATES)[number];
+
+export interface Entry {
+  readonly format: string;
+  readonly timeMs: number;
+  /** Whether its time is when it ended, and not when it came. */
+  readonly isEnd?: boolean;
+  readonly route: string;
+  readonly fate: Fate;
+  /** How long its caller waited. */
+  readonly duration: number | undefined;
+  /** Set if the log does not say in what unit that is. Otherwise it is in milliseconds. */
+  readonly lacksUnit?: boolean;
+  /** When it reached a node and how long that took, where the log knows that apart from the wait before. */
+  readonly atNode?: { readonly startMs: number; readonly durationMs: number } | undefined;
+  readonly node?: string | undefined;
+  readonly timeoutMs?: number | undefined;
+}
+
+export const UNIT_MS = { s: 1000, ms: 1, us: 0.001 } as const;
+
+export type Unit = keyof typeof UNIT_MS;
+
+const BY_STATUS: Readonly<Record<number, Fate>> = {
+  0: 'abandoned',
+  101: 'tunnel',
+  408: 'abandoned',
+  499: 'abandoned',
+  502: 'refused',
+  503: 'refused',
+  504: 'abandoned',
+};
+
+export const fateOf = (status: number): Fate => BY_STATUS[status] ?? (status >= 500 ? 'failed' : 'served');
+
+export function routeOf(method: string, target: string): string {
+  return routeNameOf({ method, path: target.replace(/^\w+:\/\/[^/]*|[?#].*/gs, '') });
+}

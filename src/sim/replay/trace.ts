@@ -1,0 +1,88 @@
+/** A log's requests in order of arrival, with each time in milliseconds. */
+import { FileError } from '../../config/files/read.js';
+import type { Random } from '../../policy/clock.js';
+import { counted } from '../../text/numbers.js';
+import { type Fate, type Unit, UNIT_MS } from './log/entry.js';
+import type { Reading } from './log/read.js';
+import type { RequestLog } from './log/request-log.js';
+import { indicesWhere, quantileOf } from './numbers.js';
+
+const UNIT_NAMES = { s: 'seconds', ms: 'milliseconds', us: 'microseconds' };
+
+export class Trace {
+  readonly log: RequestLog;
+  /** From the first. */
+  readonly arrivalsMs: Float64Array;
+  /** The place of each in the log. */
+  readonly #lines: Uint32Array;
+  readonly #unitMs: number;
+
+  /** What it has to assume, it adds to `assumed`. */
+  constructor({ log, hasBareTimes }: Reading, givenUnit: Unit | undefined, random: Random, assumed: string[]) {
+    this.log = log;
+    this.#unitMs = UNIT_MS[givenUnit ?? unitOf(log, assumed)];
+    if (hasBareTimes)
+      assumed.push('The times have no unit, and are taken for seconds. Name the column time_ms if they are not.');
+    if (!log.hasFractions)
+      assumed.push('The times are whole seconds, so each request is placed at random within its second.');
+    const lines = indicesWhere(log.length, (line) => log.fateOf(line) !== 'tunnel');
+    if (lines.length === 0)
+      throw new FileError('The log has only WebSockets and other tunnels, which cannot be replayed');
+    if (lines.length < log.length)
+      assumed.push(`${counted(log.length - lines.length, 'tunnel')}, such as WebSockets, are left out.`);
+    const times = log.timesMs.slice(0, log.length).map((timeMs, line) => {
+      return timeMs + (log.hasFractions ? 0 : 1000 * random()) - (log.isEnd(line) ? this.#durationOf(line) : 0);
+    });
+    this.#lines = lines.sort((a, b) => times[a]! - times[b]!);
+    this.arrivalsMs = Float64Array.from(lines, (line) => times[line]! - times[lines[0]!]!);
+  }
+
+  get length(): number {
+    return this.#lines.length;
+  }
+
+  fateOf(i: number): Fate {
+    return this.log.fateOf(this.#lines[i]!);
+  }
+
+  routeOf(i: number): number {
+    return this.log.routes[this.#lines[i]!]!;
+  }
+
+  timeoutMsOf(i: number): number {
+    return this.log.timeoutsMs[this.#lines[i]!]!;
+  }
+
+  /** As its caller saw it. `NaN` where the log has none. */
+  durationMsOf(i: number): number {
+    return this.#durationOf(this.#lines[i]!);
+  }
+
+  reachedNodeAt(i: number): number {
+    return this.arrivalsMs[i]! + this.log.waitsMs[this.#lines[i]!]!;
+  }
+
+  atNodeMsOf(i: number): number {
+    const ms = this.log.atNodeMs[this.#lines[i]!]!;
+    return Number.isNaN(ms) ? this.durationMsOf(i) : ms;
+  }
+
+  #durationOf(line: number): number {
+    return this.log.durations[line]! * (this.log.lacksUnit(line) ? this.#unitMs : 1);
+  }
+}
+
+function unitOf(log: RequestLog, assumed: string[]): Unit {
+  const values = Float32Array.from(
+    indicesWhere(log.length, (line) => log.lacksUnit(line)),
+    (line) => log.durations[line]!,
+  );
+  if (values.length === 0) return 'ms';
+  const isCsv = log.formats.has('CSV');
+  // Apache has %D for microseconds, %{ms}T, and %T for seconds.
+  if (!isCsv && quantileOf(values, 0.5) < 100)
+    throw new FileError('The number at the end of each line could be in any unit. Give --duration-unit s, ms or us');
+  const unit = !isCsv ? 'us' : values.some((value) => value % 1 !== 0) && quantileOf(values, 0.5) < 1 ? 's' : 'ms';
+  assumed.push(`The durations have no unit, and are taken for ${UNIT_NAMES[unit]} (--duration-unit).`);
+  return unit;
+}
