@@ -86,6 +86,7 @@ test.for([
   ['date,time,duration_ms\n2026-03-01,11:59:59 PM,5\n2026-03-02,12:00:01 AM,6', 2000],
   ['time,duration_ms\n2026-03-29T01:59:59+01:00,5\n2026-03-29T03:00:01+02:00,6', 2000],
   ['0.0,5ms\n1.5,6ms', 1500],
+  ['time_s,duration_ms\n46082.5,５\n46084,6', 1500],
 ])('the table %j is read', async ([text, gapMs], t) => {
   t.expect(await requestsIn(t, text)).toEqual([
     [0, '*', 'served', 5],
@@ -120,6 +121,7 @@ test.for([
   ['time,duration_ms\n0,"1,500"', ':2: "1,500" could be read in two ways'],
   ['time,duration_ms\n0,1,5', ':2: This row has 3 cells'],
   ['time,duration_ms\n1.77237E+12,5', 'has lost digits'],
+  ['time,duration_ms\n46082.5,5', "a spreadsheet's days"],
   [
     'time,duration_ms\n01/02/2026 23:59:59,5\n01/03/2026 00:00:01,5',
     ':3: In "01/03/2026 00:00:01", the day or the month',

@@ -39,6 +39,8 @@ const EPOCH_UNITS = [
   [1e11, 1],
   [1e8, 1000],
 ] as const;
+/** The years 2000 to 2099, as a spreadsheet counts them. */
+const SERIAL_DAYS = { from: 36_526, to: 73_051 };
 
 const unitMsOf = (word: string | undefined): number | undefined =>
   word === undefined || word === 'utc'
@@ -107,7 +109,7 @@ export class Table {
 
   /** Gives nothing for a row that is no request. */
   entryOf(cells: readonly string[]): Entry | undefined {
-    const cell = (name: keyof Columns): string => cells[this.#columns[name]]?.trim() ?? '';
+    const cell = (name: keyof Columns): string => cells[this.#columns[name]]?.normalize('NFKC').trim() ?? '';
     const timeMs = this.#timeOf(cell('time'), cells[this.#dateColumn]);
     if (!Number.isFinite(timeMs)) return undefined;
     if (cells.slice(this.#width).some((each) => each !== ''))
@@ -133,6 +135,10 @@ export class Table {
       if (/e/i.test(text) && value >= 1e8)
         throw new Ambiguity(`The time ${shown(text)} has lost digits. Save the column as text, or as a number in full`);
       const known = unitMs ?? EPOCH_UNITS.find(([least]) => value >= least)?.[1];
+      if (known === undefined && !this.hasBareTimes && value >= SERIAL_DAYS.from && value < SERIAL_DAYS.to)
+        throw new Ambiguity(
+          `The time ${shown(text)} could be seconds, or a spreadsheet's days. Format the column as dates, or name it time_s`,
+        );
       this.hasBareTimes ||= known === undefined && value >= 0;
       return value * (known ?? 1000);
     }
