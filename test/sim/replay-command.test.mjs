@@ -100,7 +100,7 @@ describe.concurrent('weirgate sim --replay', () => {
           unreadable: null,
           asLogged: { with: { served: 30 } },
         });
-        t.expect(result.assumed.join().includes('no durations')).toBe(lacksDurations);
+        t.expect(result.assumed.join().includes('has a duration')).toBe(lacksDurations);
       }
     },
   );

@@ -86,12 +86,26 @@ test.for([
   ['date,time,duration_ms\n2026-03-01,11:59:59 PM,5\n2026-03-02,12:00:01 AM,6', 2000],
   ['time,duration_ms\n2026-03-29T01:59:59+01:00,5\n2026-03-29T03:00:01+02:00,6', 2000],
   ['0.0,5ms\n1.5,6ms', 1500],
+  ['time,duration_ms\n23:59:59,5\n00:00:01,6', 2000],
   ['time_s,duration_ms\n46082.5,５\n46084,6', 1500],
 ])('the table %j is read', async ([text, gapMs], t) => {
   t.expect(await requestsIn(t, text)).toEqual([
     [0, '*', 'served', 5],
     [gapMs, '*', 'served', 6],
   ]);
+});
+
+test.for(['"3.52"', '517 10240'])('%s after the user agent is no duration', async (more, t) => {
+  t.expect((await requestsIn(t, clf(0, 'GET /', 200, `${AGENT} ${more}`)))[0][3]).toBeNaN();
+});
+
+test('a node works on one of our own requests from its last attempt to the end of its body', async (t) => {
+  const attempts = [
+    { startMs: 0, durationMs: 1 },
+    { startMs: 30, durationMs: 5 },
+  ];
+  const { log } = await read(t, JSON.stringify({ ...JSON.parse(FORMATS.weirgate[0]), attempts }));
+  t.expect([log.waitsMs[0], log.atNodeMs[0]]).toEqual([30, 970]);
 });
 
 test('a duration with no unit takes the one that is given', async (t) => {
@@ -120,6 +134,7 @@ test.for([
   [gzipSync(FORMATS.nginx.join('\n')).subarray(0, 60), 'damaged or cut short'],
   ['time,duration_ms\n0,"1,500"', ':2: "1,500" could be read in two ways'],
   ['time,duration_ms\n0,1,5', ':2: This row has 3 cells'],
+  ['time,duration_ms,code\n0,5,0', '"0" is no HTTP status'],
   ['time,duration_ms\n1.77237E+12,5', 'has lost digits'],
   ['time,duration_ms\n46082.5,5', "a spreadsheet's days"],
   [

@@ -79,6 +79,27 @@ test('whole seconds are spread, and do not read as bursts', async (t) => {
   t.expect(share(asLogged.without)).toBeGreaterThan(0.995);
 });
 
+test.for([
+  ['a download of an hour', (log) => `${log}\n30000,3600000,200`],
+  ['a restart', (log) => log.replace(/^(2\d{4}\.\d),.*/gm, '$1,0,502')],
+])('%s does not change the fleet', async ([, edit], t) => {
+  const { fleet, assumed } = await replayed(t, edit(logOf([[60, 30]])));
+  t.expect(fleet).toMatchObject({ serviceMs: t.expect.closeTo(WORK_MS, -1), timeoutMs: 10_000 });
+  t.expect(assumed.join()).toContain('never shows the fleet full');
+});
+
+test('a log that is shorter than its timeout still falls over', async (t) => {
+  const { fallsOverAt } = await replayed(t, logOf([[5, 10]]), { nodes: 1, workers: 2, timeoutMs: 60_000 });
+  t.expect(fallsOverAt.without).toBeLessThan(5);
+});
+
+test('a minute of requests that are far cheaper than the rest is not multiplied without bound', async (t) => {
+  const rows = (count, rowAt) => Array.from({ length: count }, (_, i) => rowAt(i));
+  const log = ['time_s,duration_ms', ...rows(2000, (i) => `${60.5 * i},1000`), ...rows(2000, (i) => `${i / 40},1`)];
+  const { ladder } = await replayed(t, log.join('\n'), { workers: 100 });
+  t.expect(ladder.at(-1).offered).toBeGreaterThan(500_000);
+});
+
 test('a log of one request replays', async (t) => {
   const { asLogged, ladder } = await replayed(t, 'time,duration_ms\n0,5', { nodes: 1 });
   t.expect(asLogged.with.good).toBe(1);

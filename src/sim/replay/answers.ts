@@ -1,6 +1,7 @@
 /** A replay in plain words, for the terminal and the page alike. */
 import { counted, longSpan, percentage, roughly, timeSpan } from '../../text/numbers.js';
 import type { RunResult } from '../simulation.js';
+import { MAX_NAMES } from './log/request-log.js';
 import type { Replay, Sides } from './replay.js';
 
 export interface Answer {
@@ -10,10 +11,10 @@ export interface Answer {
 
 export const SIDE_TITLES: Sides<string> = { without: 'Without weirgate', with: 'With weirgate' };
 
-export function whatWasRead({ requests, routes, formats, served, unreadable, fleet, asLogged }: Replay): string[] {
-  const span = longSpan(asLogged.comparison.scenario.durationMs);
+export function whatWasRead({ requests, routes, formats, served, unreadable, fleet, spanMs }: Replay): string[] {
+  const onRoutes = `${routes < MAX_NAMES ? '' : 'at least '}${counted(routes, 'route')}`;
   return [
-    `Read ${counted(requests, 'request')} on ${counted(routes, 'route')} over ${span} (${formats.join(', ')}). The log shows ${percentage(served, requests)} of them served.`,
+    `Read ${counted(requests, 'request')} on ${onRoutes} over ${longSpan(spanMs)} (${formats.join(', ')}). The log shows ${percentage(served, requests)} of them served.`,
     ...(unreadable === undefined
       ? []
       : [

@@ -49,7 +49,9 @@ export function modelOf(trace: Trace, given: Given, random: Random, assumed: str
   } else {
     const meanMs = given.serviceMs ?? USUAL.serviceMs;
     if (given.serviceMs === undefined)
-      assumed.push(`The log has no durations, so a request takes ${timeSpan(meanMs)} on average (--service-time).`);
+      assumed.push(
+        `No served request in the log has a duration, so a request takes ${timeSpan(meanMs)} on average (--service-time).`,
+      );
     const { spread } = USUAL;
     workMs = new Float32Array(trace.length).map(() => meanMs * Math.exp(spread * normal(random) - spread ** 2 / 2));
     workers ??= roomyWorkers(trace, meanMs, nodes, assumed);

@@ -34,6 +34,7 @@ export interface Replay {
   readonly formats: readonly string[];
   readonly requests: number;
   readonly routes: number;
+  readonly spanMs: number;
   /** The requests that the log itself shows as served. */
   readonly served: number;
   readonly unreadable: Reading['unreadable'];
@@ -98,6 +99,7 @@ export async function replay(reading: Reading, options: ReplayOptions, run: Runn
     formats: [...reading.log.formats],
     requests: reading.log.length,
     routes: reading.log.routeNames.length - 1 || 1,
+    spanMs: trace.spanMs,
     served: indicesWhere(reading.log.length, (line) => ['served', 'tunnel'].includes(reading.log.fateOf(line))).length,
     unreadable: reading.unreadable,
     assumed,

@@ -19,6 +19,7 @@ const SCALED_NODES = 6;
 const IDEMPOTENT = /^(GET|HEAD|OPTIONS|PUT|DELETE) /;
 
 export class Scenarios {
+  readonly busiestMs: number;
   readonly #trace: Trace;
   readonly #model: Model;
   readonly #random: Random;
@@ -26,6 +27,8 @@ export class Scenarios {
   readonly #kindOf: (i: number) => CallSpec;
   readonly #whole: Span;
   readonly #busiest: Span;
+  /** A queue needs time to outgrow the timeout, so a short log is repeated for more traffic. */
+  readonly #rounds: number;
 
   constructor(trace: Trace, model: Model, random: Random, assumed: string[]) {
     this.#trace = trace;
@@ -38,10 +41,12 @@ export class Scenarios {
       assumed.push(`The log is too long, so only its busiest ${longSpan(longestMs)} are replayed.`);
     const lengthMs = Math.max(BUSIEST.leastMs, BUSIEST.timeouts * model.timeoutMs);
     this.#busiest = heaviestSpan(trace.arrivalsMs, lengthMs, (i) => model.workMs[i]!);
-  }
-
-  get busiestMs(): number {
-    return this.#lengthOf(this.#busiest);
+    this.busiestMs = Math.min(lengthMs, trace.spanMs);
+    this.#rounds = Math.round(lengthMs / this.busiestMs);
+    if (this.#rounds > 1)
+      assumed.push(
+        `The log is short, so with more traffic it runs ${this.#rounds.toLocaleString('en-US')} times in a row.`,
+      );
   }
 
   /** At how many times its traffic the busiest span needs the whole fleet. */
@@ -66,26 +71,24 @@ export class Scenarios {
 
   /** Each request comes `times` times, at about its own time. `scale` is the share of the fleet that stands for all. */
   multiplied(times: number): { scenario: Scenario; scale: number } {
-    const model = this.#model;
-    const { first, end } = this.#busiest;
-    const lengthMs = this.busiestMs;
-    const fleet = scaledDown(model, (1000 * MAX_SERVED) / lengthMs);
-    const scale = capacityOf(fleet) / capacityOf(model);
-    const scatterMs = Math.min(lengthMs, Math.max(1000, (10 * lengthMs) / (end - first)));
+    const { first, end, weight } = this.#busiest;
+    const { busiestMs } = this;
+    const rounds = this.#rounds;
+    // This span's requests may be far cheaper than the log's, and would then be far too many.
+    const whole = { ...this.#model, serviceMs: weight / (end - first) };
+    const fleet = scaledDown(whole, (1000 * MAX_SERVED) / (rounds * busiestMs));
+    const scale = capacityOf(fleet) / capacityOf(whole);
+    const scatterMs = Math.min(busiestMs, Math.max(1000, (10 * busiestMs) / (end - first)));
     const arrivals: Arrival[] = [];
     for (let i = first; i < end; i++) {
-      const logged = this.#arrivalAt(i, first);
-      for (let copies = Math.floor(times * scale + this.#random()); copies > 0; copies--)
-        arrivals.push({ ...logged, atMs: (logged.atMs + lengthMs + scatterMs * (this.#random() - 0.5)) % lengthMs });
+      const logged = this.#arrivalAt(i, first, whole);
+      for (let copies = Math.floor(times * scale * rounds + this.#random()); copies > 0; copies--) {
+        const inRoundMs = (logged.atMs + busiestMs + scatterMs * (this.#random() - 0.5)) % busiestMs;
+        arrivals.push({ ...logged, atMs: Math.floor(rounds * this.#random()) * busiestMs + inRoundMs });
+      }
     }
-    return {
-      scenario: this.#scenario(
-        fleet,
-        lengthMs,
-        arrivals.sort((a, b) => a.atMs - b.atMs),
-      ),
-      scale,
-    };
+    arrivals.sort((a, b) => a.atMs - b.atMs);
+    return { scenario: this.#scenario(fleet, rounds * busiestMs, arrivals), scale };
   }
 
   #lengthOf({ first, end }: Span): number {
@@ -93,16 +96,16 @@ export class Scenarios {
     return 1000 * (Math.floor((arrivalsMs[end - 1]! - arrivalsMs[first]!) / 1000) + 1);
   }
 
-  #arrivalAt(i: number, first: number): Arrival {
+  #arrivalAt(i: number, first: number, { serviceMs }: Fleet): Arrival {
     const { arrivalsMs } = this.#trace;
-    const { workMs, serviceMs } = this.#model;
+    const { workMs } = this.#model;
     return { atMs: arrivalsMs[i]! - arrivalsMs[first]!, cost: workMs[i]! / serviceMs, kind: this.#kindOf(i) };
   }
 
   #asLogged(span: Span): Scenario {
     const { first, end } = span;
     const at = (index: number): Arrival | undefined =>
-      first + index < end ? this.#arrivalAt(first + index, first) : undefined;
+      first + index < end ? this.#arrivalAt(first + index, first, this.#model) : undefined;
     return this.#scenario(this.#model, this.#lengthOf(span), { length: end - first, at });
   }
 

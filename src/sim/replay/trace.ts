@@ -1,13 +1,15 @@
 /** A log's requests in order of arrival, with each time in milliseconds. */
 import { FileError } from '../../config/files/read.js';
 import type { Random } from '../../policy/clock.js';
-import { counted } from '../../text/numbers.js';
+import { counted, longSpan } from '../../text/numbers.js';
 import { type Fate, type Unit, UNIT_MS } from './log/entry.js';
 import type { Reading } from './log/read.js';
 import type { RequestLog } from './log/request-log.js';
 import { indicesWhere, quantileOf } from './numbers.js';
 
 const UNIT_NAMES = { s: 'seconds', ms: 'milliseconds', us: 'microseconds' };
+/** An answer that took longer than both was a stream, which holds no worker. */
+const LONGEST = { ms: 60_000, medians: 100 };
 
 export class Trace {
   readonly log: RequestLog;
@@ -25,11 +27,21 @@ export class Trace {
       assumed.push('The times have no unit, and are taken for seconds. Name the column time_ms if they are not.');
     if (!log.hasFractions)
       assumed.push('The times are whole seconds, so each request is placed at random within its second.');
-    const lines = indicesWhere(log.length, (line) => log.fateOf(line) !== 'tunnel');
+    const timed = indicesWhere(log.length, (line) => this.#durationOf(line) > 0);
+    const medianMs =
+      quantileOf(
+        Float32Array.from(timed, (line) => this.#durationOf(line)),
+        0.5,
+      ) || 0;
+    const longestMs = Math.max(LONGEST.ms, LONGEST.medians * medianMs);
+    const isStream = (line: number): boolean => log.fateOf(line) === 'served' && this.#durationOf(line) > longestMs;
+    const lines = indicesWhere(log.length, (line) => log.fateOf(line) !== 'tunnel' && !isStream(line));
     if (lines.length === 0)
       throw new FileError('The log has only WebSockets and other tunnels, which cannot be replayed');
     if (lines.length < log.length)
-      assumed.push(`${counted(log.length - lines.length, 'tunnel')}, such as WebSockets, are left out.`);
+      assumed.push(
+        `WebSockets, and answers of over ${longSpan(longestMs)} such as downloads, are left out: ${counted(log.length - lines.length, 'request')}.`,
+      );
     const times = log.timesMs.slice(0, log.length).map((timeMs, line) => {
       return timeMs + (log.hasFractions ? 0 : 1000 * random()) - (log.isEnd(line) ? this.#durationOf(line) : 0);
     });
@@ -39,6 +51,11 @@ export class Trace {
 
   get length(): number {
     return this.#lines.length;
+  }
+
+  /** In whole seconds. */
+  get spanMs(): number {
+    return 1000 * (Math.floor(this.arrivalsMs.at(-1)! / 1000) + 1);
   }
 
   fateOf(i: number): Fate {
@@ -80,9 +97,12 @@ function unitOf(log: RequestLog, assumed: string[]): Unit {
   if (values.length === 0) return 'ms';
   const isCsv = log.formats.has('CSV');
   // Apache has %D for microseconds, %{ms}T, and %T for seconds.
-  if (!isCsv && quantileOf(values, 0.5) < 100)
+  if (!isCsv && quantileOf(values, 0.5) < 1000)
     throw new FileError('The number at the end of each line could be in any unit. Give --duration-unit s, ms or us');
   const unit = !isCsv ? 'us' : values.some((value) => value % 1 !== 0) && quantileOf(values, 0.5) < 1 ? 's' : 'ms';
-  assumed.push(`The durations have no unit, and are taken for ${UNIT_NAMES[unit]} (--duration-unit).`);
+  const what = isCsv
+    ? 'The durations have no unit, and are taken for'
+    : 'The number that ends each line is taken for a duration in';
+  assumed.push(`${what} ${UNIT_NAMES[unit]} (--duration-unit).`);
   return unit;
 }

@@ -23,7 +23,7 @@ export class Crowding {
   readonly #trace: Trace;
 
   constructor(trace: Trace) {
-    const hasRun = (i: number): boolean => trace.fateOf(i) !== 'refused' && trace.atNodeMsOf(i) >= 0;
+    const hasRun = (i: number): boolean => !['shed', 'refused'].includes(trace.fateOf(i)) && trace.atNodeMsOf(i) >= 0;
     const run = indicesWhere(trace.length, hasRun);
     const starts = Float64Array.from(run, (i) => trace.reachedNodeAt(i)).sort();
     const ends = Float64Array.from(run, (i) => trace.reachedNodeAt(i) + trace.atNodeMsOf(i)).sort();
@@ -74,26 +74,26 @@ export class Crowding {
       .map((workers) => ({ workers, error: errorOf(workers) }))
       .sort((a, b) => a.error - b.error);
     if (best === undefined || best.error >= errorOf(Infinity) / 2) return undefined;
-    return this.#isBusierPast(MIN_SLOWDOWN * best.workers, (i) => routes[trace.routeOf(i)]!.ms)
-      ? best.workers
-      : undefined;
+    const isCrowded = (i: number): boolean => this.inside[i]! >= MIN_SLOWDOWN * best.workers;
+    // A slow dependency also makes durations and the crowd grow together.
+    return this.#wasBusier(isCrowded, (i) => routes[trace.routeOf(i)]!.ms) ? best.workers : undefined;
   }
 
-  /** Whether more work arrived while the crowd was this large. If not, the work was slower, as behind a slow dependency. */
-  #isBusierPast(crowd: number, workOf: (i: number) => number): boolean {
+  /** Whether more work arrived at the times of these requests than at others. If not, their trouble was no overload. */
+  #wasBusier(isTroubled: (i: number) => boolean, workOf: (i: number) => number = () => 1): boolean {
     const { arrivalsMs, length } = this.#trace;
-    const [calm, crowded] = [false, true].map((isCrowded) =>
-      indicesWhere(length - 1, (i) => this.inside[i]! >= crowd === isCrowded),
-    );
+    const calm = indicesWhere(length - 1, (i) => !isTroubled(i));
     const loadOf = (some: Uint32Array): number =>
       meanOf(some, workOf) / meanOf(some, (i) => arrivalsMs[i + 1]! - arrivalsMs[i]!);
-    return calm!.length < MIN_SAMPLES || loadOf(crowded!) > MIN_RISE * loadOf(calm!);
+    return calm.length < MIN_SAMPLES || loadOf(indicesWhere(length - 1, isTroubled)) > MIN_RISE * loadOf(calm);
   }
 
   /** A fleet that is protected turns requests away before its durations have grown much. */
   #whenLosing(): number | undefined {
     const trace = this.#trace;
-    const lost = indicesWhere(trace.length, (i) => trace.fateOf(i) === 'refused');
+    const isRefused = (i: number): boolean => trace.fateOf(i) === 'refused';
+    const wasOverload = this.#wasBusier(isRefused);
+    const lost = indicesWhere(trace.length, (i) => trace.fateOf(i) === 'shed' || (wasOverload && isRefused(i)));
     if (lost.length < Math.max(MIN_SAMPLES, MIN_LOST_SHARE * trace.length)) return undefined;
     return quantileOf(
       Float32Array.from(lost, (i) => this.inside[i]!),

@@ -20,7 +20,8 @@ import { replayText } from './text.js';
 const MAX_WORKERS = 100_000;
 const MAX_DURATION_MS = 600_000;
 
-export async function runReplay(path: string, flags: SimFlags): Promise<void> {
+export async function runReplay(typed: string, flags: SimFlags): Promise<void> {
+  const path = typed === '-' ? '/dev/stdin' : typed;
   const options = readOptions(flags);
   const progress = new Progress(process.stderr, () => performance.now());
   let result: Replay;

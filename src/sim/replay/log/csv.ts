@@ -19,6 +19,7 @@ export const CSV_OPTIONS = {
 
 const DELIMITERS = [';', '\t', ',', '|'];
 const MAX_TITLE_ROWS = 20;
+const DAY_MS = 86_400_000;
 const UNIT = String.raw`(?: (?:in )?(ms|millis|milliseconds?|s|secs?|seconds?|[uµμ]s|micros|microseconds?|utc))?`;
 const HEADINGS = {
   time: new RegExp(
@@ -69,6 +70,7 @@ export class Table {
   /** A column of dates beside the column of times. */
   readonly #dateColumn: number;
   #onlyDate: string | undefined;
+  #lastOfDayMs: number | undefined;
 
   /** Gives nothing if the start of the file is no such table. */
   static of(start: string): Table | undefined {
@@ -122,7 +124,7 @@ export class Table {
       format: 'CSV',
       timeMs,
       route: target === '' ? '*' : routeOf(method.toUpperCase(), target!),
-      fate: fateOf(Number.parseInt(cell('status') || '200')),
+      fate: fateOf(statusIn(cell('status'))),
       duration: duration.value * (unitMs ?? 1),
       lacksUnit: unitMs === undefined,
     };
@@ -144,7 +146,11 @@ export class Table {
     }
     const ofDay = readTimeOfDay(text);
     if (ofDay === undefined) return readDate(text);
-    if (ofDay.date === (this.#onlyDate ??= ofDay.date)) return ofDay.ms;
+    // Midnight may have passed, so it counts on the day that puts it nearest to the row before.
+    const days = ofDay.date === '' ? Math.round(((this.#lastOfDayMs ?? ofDay.ms) - ofDay.ms) / DAY_MS) : 0;
+    const ms = ofDay.ms + days * DAY_MS;
+    if (Number.isFinite(ms)) this.#lastOfDayMs = ms;
+    if (ofDay.date === (this.#onlyDate ??= ofDay.date)) return ms;
     throw new Ambiguity(`In ${shown(text)}, the day or the month could come first. Write dates as 2026-03-01`);
   }
 
@@ -159,6 +165,12 @@ export class Table {
       throw new Ambiguity(`${shown(cell)} could be read in two ways. ${SEPARATOR_ADVICE}`);
     return { value: Number(numeral + exponent), unitMs: unitMsOf(unit) };
   }
+}
+
+function statusIn(cell: string): number {
+  if (/^[1-5]\d\d\b/.test(cell)) return Number.parseInt(cell);
+  if (cell === '' || cell === '-') return 200;
+  throw new Ambiguity(`${shown(cell)} is no HTTP status. Write one, or rename that column to leave it out`);
 }
 
 function firstRows(start: string, delimiter: string): string[][] {

@@ -1,8 +1,8 @@
 /** One request, as any format tells of it. */
 import { routeNameOf } from '../../../policy/queue/route-table.js';
 
-/** `failed` is the handler's own error. The two after it are what overload looks like, and may go better in a replay. */
-export const FATES = ['served', 'failed', 'refused', 'abandoned', 'tunnel'] as const;
+/** `failed` is the handler's own error. `shed` is known to be overload, and the next two look like it. */
+export const FATES = ['served', 'failed', 'shed', 'refused', 'abandoned', 'tunnel'] as const;
 
 export type Fate = (typeof FATES)[number];
 

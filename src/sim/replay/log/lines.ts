@@ -3,9 +3,12 @@ import { type Entry, type Fate, fateOf, routeOf } from './entry.js';
 import { readDate } from './times.js';
 
 type OurLine = Partial<
-  Record<'time' | 'route' | 'outcome' | 'status' | 'waitMs' | 'durationMs' | 'timeoutMs' | 'attempts', unknown>
+  Record<
+    'time' | 'route' | 'outcome' | 'refused' | 'status' | 'waitMs' | 'durationMs' | 'timeoutMs' | 'attempts',
+    unknown
+  >
 >;
-type OurAttempt = Partial<Record<'node' | 'startMs' | 'durationMs', unknown>>;
+type OurAttempt = Partial<Record<'node' | 'startMs', unknown>>;
 
 const QUOTED = String.raw`"((?:[^"\\]|\\.)*)"`;
 const COMMON = new RegExp(String.raw`\[(\d\d?/\w{3}/\d{4}:[^\]]{8,24})\]\s+${QUOTED}\s+(\d{3})\s+(?:\d+|-)(.*)`);
@@ -15,8 +18,11 @@ const ENVOY = new RegExp(
   String.raw`\[(\d{4}-[^\]]{14,32})\]\s+${QUOTED}\s+(\d+)\s+\S+\s+(?:\S+\s+\S+\s+"[^"]*"\s+)?\d+\s+\d+\s+(\d+)\s+\S+(?:\s+"[^"]*"){4}\s+"([^"]*)"`,
 );
 const NAMED_SECONDS = /\b(?:rt|request_time)[=:]"?(\d+\.\d+)/;
-const SECONDS = /\s"?(\d+\.\d+)"?(?=\s|$)/;
-const WHOLE_NUMBER = /\s(\d+)\s*$/;
+/** With three decimals, where `$gzip_ratio` has two. */
+const SECONDS = /\s"?(\d+\.\d{3})"?(?=\s|$)/;
+/** Just two of them are Apache's bytes in and out. */
+const WHOLE_NUMBER = /^(?!\s+\d+\s+\d+\s*$).*\s(\d+)\s*$/;
+const FOR_LOAD = new Set<unknown>(['overloaded', 'busy', 'queue-full', 'throttled']);
 
 /** Gives nothing for a line in none of them. */
 export function readLine(line: string): Entry | undefined {
@@ -74,26 +80,23 @@ function ours(line: string): Entry | undefined {
   const { time, route, durationMs, timeoutMs, attempts } = record;
   if (typeof time !== 'string' || typeof route !== 'string' || !isTime(durationMs)) return undefined;
   const last = Array.isArray(attempts) ? (attempts.at(-1) as OurAttempt | null) : undefined;
-  const { startMs, durationMs: lastMs } = last ?? {};
   // A guard makes no attempts, and is the node itself.
-  const waitMs = isTime(record.waitMs) ? Math.min(record.waitMs, durationMs) : 0;
+  const startMs = Math.min(durationMs, [last?.startMs, record.waitMs].find(isTime) ?? 0);
   return {
     format: 'weirgate',
     timeMs: readDate(time),
     route,
     fate: fateIn(record),
     duration: durationMs,
-    atNode:
-      isTime(startMs) && isTime(lastMs)
-        ? { startMs, durationMs: lastMs }
-        : { startMs: waitMs, durationMs: durationMs - waitMs },
+    atNode: { startMs, durationMs: durationMs - startMs },
     node: typeof last?.node === 'string' ? last.node : undefined,
     timeoutMs: isTime(timeoutMs) ? timeoutMs : undefined,
   };
 }
 
-function fateIn({ outcome, status }: OurLine): Fate {
-  if (outcome === 'refused' || outcome === 'overloaded') return 'refused';
+function fateIn({ outcome, refused, status }: OurLine): Fate {
+  if (outcome === 'overloaded' || FOR_LOAD.has(refused)) return 'shed';
+  if (outcome === 'refused') return 'refused';
   if (outcome === 'timeout' || outcome === 'cancelled') return 'abandoned';
   const fate = fateOf(typeof status === 'number' ? status : 200);
   return outcome === 'failure' && fate === 'served' && !(Number(status) >= 400) ? 'failed' : fate;

@@ -3,7 +3,7 @@ import { type Entry, type Fate, FATES } from './entry.js';
 
 export const MAX_REQUESTS = 5_000_000;
 /** A scanner makes up paths without end. */
-const MAX_NAMES = 5000;
+export const MAX_NAMES = 5000;
 const MAX_ROUTE = 200;
 const IS_END = 1;
 const LACKS_UNIT = 2;
@@ -55,7 +55,7 @@ export class RequestLog {
   }
 
   #addRoute(route: string): number {
-    if (this.routeNames.length >= MAX_NAMES || route.length > MAX_ROUTE) return 0;
+    if (this.routeNames.length > MAX_NAMES || route.length > MAX_ROUTE) return 0;
     const name = ownCopy(route);
     this.#routeNumbers.set(name, this.routeNames.length);
     return this.routeNames.push(name) - 1;
