@@ -20,6 +20,8 @@ const random = seededRandom(seed, 1);
 const cluster = createCluster({ name: 'fleet', nodes, ...CLUSTER_OPTIONS });
 const overHttp2 = createCluster({ name: 'twins', nodes: twins, ...CLUSTER_OPTIONS });
 const ways = Object.entries(waysOf(cluster, overHttp2, proxies));
+// With a listener, each call also makes a record.
+cluster.on('request', () => {});
 await startAdmin({ fleet: cluster, twins: overHttp2 }, { listen: admin });
 
 let started = 0;

@@ -113,6 +113,7 @@ export class Site {
       },
       clusters: { fleet: { nodes, ...CLUSTER_OPTIONS }, twins: { nodes: twins, ...CLUSTER_OPTIONS } },
       admin,
+      accessLog: join(this.#folder, `${role}.log`),
     };
     const writeConfig = (text) => replaceFile(file, text);
     writeConfig(JSON.stringify(config));

@@ -3,7 +3,7 @@
  * so that nobody has to install it, and only a proxy that is asked for spans loads it.
  */
 import { diag, DiagLogLevel } from '@opentelemetry/api';
-import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { setGlobalErrorHandler, W3CTraceContextPropagator } from '@opentelemetry/core';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
@@ -17,8 +17,19 @@ export interface SpanExport {
   flush(): Promise<void>;
 }
 
-export function startSpanExport(isJson: boolean, warn: (problem: string) => void): SpanExport {
+/** `onFailure` hears of spans that were lost, and `warn` of all else that the SDK has to say. */
+export function startSpanExport(
+  isJson: boolean,
+  onFailure: (problem: string) => void,
+  warn: (words: string) => void,
+): SpanExport {
   const ignore = (): void => {};
+  // Node's message for a bad header would quote the collector's token.
+  const fail = (error: unknown): void => {
+    const { code, message } = error as { code?: string | number; message?: string };
+    onFailure(typeof code === 'string' ? code : (message ?? String(error)));
+  };
+  setGlobalErrorHandler(fail);
   diag.setLogger({ error: warn, warn, info: ignore, debug: ignore, verbose: ignore }, DiagLogLevel.WARN);
   const provider = new BasicTracerProvider({
     resource: defaultResource()
@@ -28,6 +39,6 @@ export function startSpanExport(isJson: boolean, warn: (problem: string) => void
   });
   return {
     tracer: createTracer({ tracer: provider.getTracer(SCOPE), propagator: new W3CTraceContextPropagator() }),
-    flush: () => provider.shutdown(),
+    flush: () => provider.shutdown().catch(fail),
   };
 }

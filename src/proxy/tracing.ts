@@ -21,7 +21,9 @@ export async function traceIfAsked(log: Log): Promise<() => Promise<void>> {
     warn('the proxy has only the exporter otlp, with the protocol http/protobuf or http/json');
     return nothing;
   }
-  const spans = (await import('./span-export.js')).startSpanExport(protocol === 'http/json', warn);
+  const spans = (await import('./span-export.js')).startSpanExport(protocol === 'http/json', warn, (words) =>
+    log.write('warn', 'spans', {}, `OpenTelemetry: ${messageOf(words)}`),
+  );
   tracing.tracer = spans.tracer;
-  return () => Promise.race([spans.flush().catch(warn), sleep(MAX_FLUSH_MS)]);
+  return () => Promise.race([spans.flush(), sleep(MAX_FLUSH_MS)]);
 }

@@ -82,6 +82,16 @@ describe.concurrent('the access log', () => {
     },
   );
 
+  test('folds an email address as an id', async (t) => {
+    const { get, file } = await logged(t, [await startNode(t, ok)]);
+    for (const path of ['/users/a@example.com', '/users/a%40example.com', '/@scope/name']) await get(path);
+    t.expect((await upTo(file, 3)).map(({ route }) => route)).toEqual([
+      'GET /users/:id',
+      'GET /users/:id',
+      'GET /@scope/name',
+    ]);
+  });
+
   test('has a line for each request, with its attempts and no secret', async (t) => {
     const handler = sequence(refuse('overloaded'), ok);
     const nodes = [await startNode(t, handler), await startNode(t, handler)];

@@ -165,6 +165,20 @@ describe.concurrent('the proxy', () => {
     t.expect(collector.bodies[0].includes('edge-gate')).toBe(true);
   });
 
+  test('keeps a mistyped header for its collector out of its log', async (t) => {
+    const [node, collector] = await Promise.all([startNode(t), startCollector(t)]);
+    const env = {
+      ...collector.env,
+      OTEL_BSP_SCHEDULE_DELAY: '10',
+      OTEL_EXPORTER_OTLP_HEADERS: 'Authorization: Bearer SECRET==',
+    };
+    const proxy = await startProxy(t, ['--listen', '0', '--to', node.url], { env });
+    await fetch(proxy.url);
+    await until(() => proxy.logs.some(({ msg }) => msg.startsWith('spans are not exported')));
+    await stop(proxy);
+    t.expect(JSON.stringify([proxy.logs, proxy.stderr])).not.toContain('SECRET');
+  });
+
   test('serves and exits when its collector never answers', async (t) => {
     const [node, collector] = await Promise.all([startNode(t), startNode(t)]);
     collector.handler = () => {};

@@ -27,7 +27,9 @@ export class AccessLog implements RecordSink {
         }),
       );
     } catch (error) {
-      throw new OptionError(['accessLog'], `cannot be opened: ${messageOf(error)}`);
+      const isUnread = (error as NodeJS.ErrnoException).code === 'ENXIO';
+      const advice = isUnread ? '. A pipe must have its reader first, and the standard output is named -' : '';
+      throw new OptionError(['accessLog'], `cannot be opened: ${messageOf(error)}${advice}`);
     }
   }
 

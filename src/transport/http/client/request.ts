@@ -178,7 +178,7 @@ export function checkHeader(name: string, given: unknown): string {
 const invalid = (what: string): Error => new errors.InvalidArgumentError(`invalid ${what}`);
 
 function withoutQuery(path: string): string {
-  const end = path.indexOf('?');
+  const end = path.search(/[?#]/);
   return end < 0 ? path : path.slice(0, end);
 }
 
