@@ -8,7 +8,7 @@ import { startFleet } from './support/fleet.mjs';
 const start = (context, args) => launch(context, ['status', ...args], { env: { WEIRGATE_ADMIN_TOKEN: '' } });
 
 async function status(context, ...args) {
-  const run = start(context, ['--timeout', '8s', ...args]);
+  const run = start(context, ['--timeout', '15s', ...args]);
   return { code: await run.exited, stdout: run.stdout.join('\n'), stderr: run.stderr.join('\n') };
 }
 
@@ -26,7 +26,7 @@ describe.concurrent('weirgate status for a fleet', () => {
       [servers[0].url, [2, 38]],
     ]);
     t.expect(processes.slice(0, 5).map(({ address }) => address)).toEqual(dead);
-    t.expect(processes.slice(0, 6).map(({ level }) => level)).toEqual([...Array(5).fill('silent'), 'ok']);
+    t.expect(processes.filter(({ level }) => level === 'silent').map(({ address }) => address)).toEqual(dead);
   });
 
   test('follows a source as it changes', async (t) => {

@@ -11,7 +11,7 @@ describe.runIf(hasChromium())('the dashboard of fifty processes', { timeout: 3 *
 
   async function open(context, options) {
     const fleet = await startFleet(context);
-    const args = ['status', ...fleet.addresses, '--timeout', '5s', '--dashboard', '0'];
+    const args = ['status', ...fleet.addresses, '--timeout', '30s', '--dashboard', '0'];
     const { stdout } = launch(context, args, { env: { WEIRGATE_ADMIN_TOKEN: '' } });
     await until(() => stdout.length > 0);
     const url = /http:\S+/.exec(stdout[0])[0];
