@@ -136,11 +136,12 @@ for (const { title, isHere, hasOnePort, open } of SOURCES) {
           await until(() => events.length > 1);
           await list(a, b);
           await until(() => cluster.snapshot().listed === 2);
+          // Before a name goes, since an SRV record and its target are asked for one after the other.
+          expect(await waiting).toBe(200);
           await list(b);
           await untilUsing(cluster, [b]);
           await load.more(5);
           expect(await load.stop()).toEqual([]);
-          expect(await waiting).toBe(200);
           expect(events.slice(1)).toEqual([{ registry, reachable: true, message: `${registry} is followed again` }]);
         },
       );
