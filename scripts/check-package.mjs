@@ -53,7 +53,7 @@ import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 
 const require = createRequire(import.meta.url);
-for (const peer of ['@grpc/grpc-js', '@grpc/proto-loader', '@opentelemetry/api', 'bullmq', 'ioredis']) {
+for (const peer of ['@grpc/grpc-js', '@grpc/proto-loader', 'bullmq', 'ioredis']) {
   assert.throws(() => require.resolve(peer), { code: 'MODULE_NOT_FOUND' }, peer + ' is installed');
 }
 
@@ -64,10 +64,10 @@ await assert.rejects(load(subpath), ({ message }) => message.startsWith(subpath)
 assert.equal(typeof (await load('weirgate')).createCluster, 'function');
 `;
 
+/** OpenTelemetry's API is always there, since prom-client depends on it. */
 const ADVICE = {
   'weirgate/grpc': 'npm install @grpc/grpc-js',
   'weirgate/bullmq': 'npm install bullmq ioredis',
-  'weirgate/opentelemetry': 'npm install @opentelemetry/api',
 };
 
 const HAS_PEERS = `
