@@ -43,6 +43,6 @@ export class AccessLog implements RecordSink {
 
   #extrasOf({ path, target, client }: ObservedRequest): string {
     const all = { path, client, query: /\?(.*)/s.exec(target)?.[1] };
-    return this.include.map((name) => field(`,"${name}":`, all[name]?.slice(0, MAX_TARGET))).join('');
+    return this.include.map((name) => field(`,"${name}":"`, all[name]?.slice(0, MAX_TARGET))).join('');
   }
 }

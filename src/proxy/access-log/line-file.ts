@@ -18,7 +18,8 @@ const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | con
 const MODE = 0o640;
 const STDOUT = 1;
 const BATCH_MS = 100;
-const BATCH_BYTES = 2 ** 18;
+/** A larger block would come fresh from the kernel each time, page by page. */
+const BATCH_BYTES = 65_536;
 const MAX_BYTES_PER_CHARACTER = 3;
 const MAX_UNWRITTEN_BYTES = 16 * 2 ** 20;
 /** A pipe keeps a write of this size in one piece, whoever else writes to it. */

@@ -4,18 +4,23 @@ import { printable } from '../../text/printable.js';
 
 const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 
-/** `key` has its comma, quotes and colon. */
-export function field(key: string, value: string | undefined): string {
-  if (value === undefined) return '';
-  return NEEDS_ESCAPE.test(value) ? key + printable(JSON.stringify(value)) : `${key}"${value}"`;
-}
+const escaped = (text: string): string =>
+  NEEDS_ESCAPE.test(text) ? printable(JSON.stringify(text)).slice(1, -1) : text;
 
-const amount = (key: string, value: number | undefined): string => (value === undefined ? '' : `${key}${value}`);
+/** `start` is all that comes before the value's first letter. Each further piece of a string costs time. */
+export const field = (start: string, value: string | undefined): string =>
+  value === undefined ? '' : `${start}${escaped(value)}"`;
+
+const amount = (start: string, value: number | undefined): string => (value === undefined ? '' : `${start}${value}`);
+
+/** Those under 100 ms, by their hundredths. To spell a fraction takes as long as several fields do. */
+const SPELLED = Array.from<string | undefined>({ length: 10_000 });
+const time = (ms: number): string => (ms < 100 ? (SPELLED[Math.round(100 * ms)] ??= String(ms)) : String(ms));
 
 function attemptText({ node, startMs, durationMs, outcome, status, grpcStatus, error }: AttemptRecord): string {
   return (
-    `${field('{"node":', node)},"startMs":${startMs},"durationMs":${durationMs},"outcome":"${outcome}"` +
-    `${amount(',"status":', status)}${amount(',"grpcStatus":', grpcStatus)}${field(',"error":', error)}}`
+    `{"node":"${escaped(node)}","startMs":${time(startMs)},"durationMs":${time(durationMs)},"outcome":"${outcome}"` +
+    `${amount(',"status":', status)}${amount(',"grpcStatus":', grpcStatus)}${field(',"error":"', error)}}`
   );
 }
 
@@ -25,23 +30,19 @@ export function lineOf(record: RequestRecord, more: string): string {
   for (const attempt of record.attempts)
     attempts += attempts === '' ? attemptText(attempt) : `,${attemptText(attempt)}`;
   return (
-    `{"time":"${record.time}"` +
-    field(',"name":', record.name) +
-    field(',"route":', record.route) +
+    `{"time":"${record.time}","route":"${escaped(record.route)}","outcome":"${record.outcome}"` +
     amount(',"status":', record.status) +
     amount(',"grpcStatus":', record.grpcStatus) +
-    `,"outcome":"${record.outcome}"` +
-    field(',"refused":', record.refused) +
-    field(',"observed":', record.observed) +
-    field(',"error":', record.error) +
-    field(',"tenant":', record.tenant) +
-    field(',"criticality":', record.criticality) +
-    `,"waitMs":${record.waitMs},"durationMs":${record.durationMs}` +
+    field(',"refused":"', record.refused) +
+    field(',"observed":"', record.observed) +
+    field(',"error":"', record.error) +
+    field(',"name":"', record.name) +
+    field(',"cluster":"', record.cluster) +
+    field(',"tenant":"', record.tenant) +
+    field(',"criticality":"', record.criticality) +
+    field(',"requestId":"', record.requestId) +
+    field(',"traceId":"', record.traceId) +
     amount(',"timeoutMs":', record.timeoutMs) +
-    field(',"cluster":', record.cluster) +
-    `,"attempts":[${attempts}]` +
-    field(',"requestId":', record.requestId) +
-    field(',"traceId":', record.traceId) +
-    `${more}}`
+    `${more},"waitMs":${time(record.waitMs)},"durationMs":${time(record.durationMs)},"attempts":[${attempts}]}`
   );
 }

@@ -57,12 +57,14 @@ export interface RecordEvents {
 /** To the hundredth, which keeps a line short. */
 export const rounded = (ms: number): number => Math.round(100 * ms) / 100;
 
-let lastSecond = NaN;
-let lastPrefix = '';
+const last = { epochMs: NaN, second: NaN, prefix: '', text: '' };
 
 /** As `toISOString`, which would take a third of a record's time. */
 export function isoTime(epochMs: number): string {
+  if (epochMs === last.epochMs) return last.text;
   const second = Math.floor(epochMs / 1000);
-  if (second !== lastSecond) lastPrefix = new Date(1000 * (lastSecond = second)).toISOString().slice(0, -4);
-  return `${lastPrefix}${String(epochMs - 1000 * second).padStart(3, '0')}Z`;
+  if (second !== last.second) last.prefix = new Date(1000 * second).toISOString().slice(0, -4);
+  last.epochMs = epochMs;
+  last.second = second;
+  return (last.text = `${last.prefix}${String(epochMs - 1000 * second).padStart(3, '0')}Z`);
 }
