@@ -187,7 +187,8 @@ export abstract class Transfer {
     this.end({ error }, breakage !== 'bad-request');
     this.cut();
     if (this.head === undefined) this.owner.onBroken(this, breakage, error);
-    else this.passOn({ error });
+    // The head may have come in this same turn, as in `deliverTo`.
+    else nextTurn(() => this.passOn({ error }));
   }
 
   /** Nothing of the body has come for its whole time. */
