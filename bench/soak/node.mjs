@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { openSync, writeSync } from 'node:fs';
 import { createServer } from 'node:http';
 import http2 from 'node:http2';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { startAdmin } from '../../dist/admin.js';
 import { createGuard } from '../../dist/index.js';
 import { MISDEEDS } from './misdeeds.mjs';
@@ -41,8 +41,12 @@ async function answer(socket, response, body, isStreamed) {
   if ((response.stream ?? socket).destroyed) return;
   if (!isStreamed) response.setHeader('content-length', body.length);
   if (misdeed?.done < misdeed?.most) {
+    const { kind } = misdeed;
     misdeed.done++;
-    return MISDEEDS[misdeed.kind]({ socket, response, body });
+    // Node aborts if an HTTP/2 session loses its socket while it is in the middle of reading frames.
+    await nextTurn();
+    if ((response.stream ?? socket).destroyed || socket.destroyed) return;
+    return MISDEEDS[kind]({ socket, response, body });
   }
   if (!isStreamed) return response.end(body);
   for (const piece of piecesOf(body)) {
