@@ -8,6 +8,7 @@ import { readBody } from './body.js';
 import { type DispatchOptions, errors, withQuery } from './undici.js';
 import { ATTEMPT, CRITICALITY, keyword, readMs, TENANT, TIMEOUT } from '../../wire.js';
 import { milliseconds } from '../../../config/options.js';
+import { withoutQuery } from '../target.js';
 
 /** RFC 9110, section 9.2.2, and QUERY. */
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS', 'TRACE', 'QUERY']);
@@ -176,11 +177,6 @@ export function checkHeader(name: string, given: unknown): string {
 }
 
 const invalid = (what: string): Error => new errors.InvalidArgumentError(`invalid ${what}`);
-
-function withoutQuery(path: string): string {
-  const end = path.search(/[?#]/);
-  return end < 0 ? path : path.slice(0, end);
-}
 
 const TIMEOUT_RULE = milliseconds(0);
 

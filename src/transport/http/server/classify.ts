@@ -9,6 +9,7 @@ import { GRPC_TIMEOUT, readGrpcTimeoutMs } from '../../grpc/wire.js';
 import type { Downstream, RequestHead } from './downstream.js';
 import { hideHeader } from './own-headers.js';
 import { CRITICALITY, readMs, TENANT, TIMEOUT } from '../../wire.js';
+import { withoutQuery } from '../target.js';
 
 export interface ClassifyOptions<Request = RequestHead> extends ClassifyHooks<Request> {
   /** Up to 1000 routes that never wait and are refused only by the drain, such as a health check. By default, none. */
@@ -61,6 +62,5 @@ export function createClassifier({ exempt, ...hooks }: ClassifyOptions): Classif
 /** The path as a router sees it, or a caller could slip past a route's switch by spelling it another way. */
 export function pathOf({ url = '/' }: RequestHead): string {
   const path = url.startsWith('/') ? url : url.replace(/^[a-z]+:\/\/[^/?#]*/i, '');
-  const end = path.search(/[?#]/);
-  return decodePath((end < 0 ? path : path.slice(0, end)) || '/');
+  return decodePath(withoutQuery(path) || '/');
 }
