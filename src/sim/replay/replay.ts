@@ -99,7 +99,7 @@ export async function replay(reading: Reading, options: ReplayOptions, run: Runn
     formats: [...reading.log.formats],
     requests: reading.log.length,
     routes: reading.log.routeNames.length - 1 || 1,
-    spanMs: trace.spanMs,
+    spanMs: trace.spanMs(),
     served: indicesWhere(reading.log.length, (line) => ['served', 'tunnel'].includes(reading.log.fateOf(line))).length,
     unreadable: reading.unreadable,
     assumed,

@@ -41,7 +41,7 @@ export class Scenarios {
       assumed.push(`The log is too long, so only its busiest ${longSpan(longestMs)} are replayed.`);
     const lengthMs = Math.max(BUSIEST.leastMs, BUSIEST.timeouts * model.timeoutMs);
     this.#busiest = heaviestSpan(trace.arrivalsMs, lengthMs, (i) => model.workMs[i]!);
-    this.busiestMs = Math.min(lengthMs, trace.spanMs);
+    this.busiestMs = Math.min(lengthMs, trace.spanMs());
     this.#rounds = Math.round(lengthMs / this.busiestMs);
     if (this.#rounds > 1)
       assumed.push(
@@ -91,11 +91,6 @@ export class Scenarios {
     return { scenario: this.#scenario(fleet, rounds * busiestMs, arrivals), scale };
   }
 
-  #lengthOf({ first, end }: Span): number {
-    const { arrivalsMs } = this.#trace;
-    return 1000 * (Math.floor((arrivalsMs[end - 1]! - arrivalsMs[first]!) / 1000) + 1);
-  }
-
   #arrivalAt(i: number, first: number, { serviceMs }: Fleet): Arrival {
     const { arrivalsMs } = this.#trace;
     const { workMs } = this.#model;
@@ -106,7 +101,7 @@ export class Scenarios {
     const { first, end } = span;
     const at = (index: number): Arrival | undefined =>
       first + index < end ? this.#arrivalAt(first + index, first, this.#model) : undefined;
-    return this.#scenario(this.#model, this.#lengthOf(span), { length: end - first, at });
+    return this.#scenario(this.#model, this.#trace.spanMs(first, end), { length: end - first, at });
   }
 
   #scenario(

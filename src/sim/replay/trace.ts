@@ -53,9 +53,9 @@ export class Trace {
     return this.#lines.length;
   }
 
-  /** In whole seconds. */
-  get spanMs(): number {
-    return 1000 * (Math.floor(this.arrivalsMs.at(-1)! / 1000) + 1);
+  /** From the request `first` to the one before `end`, in whole seconds. */
+  spanMs(first: number = 0, end: number = this.length): number {
+    return 1000 * (Math.floor((this.arrivalsMs[end - 1]! - this.arrivalsMs[first]!) / 1000) + 1);
   }
 
   fateOf(i: number): Fate {
