@@ -4,7 +4,7 @@ import { describe, it } from 'vitest';
 import { until } from '../support/wait.mjs';
 import { NOTICE, REFUSAL, send } from './support/clients.mjs';
 import { addressOf, run, runScript, withPrelude } from './support/processes.mjs';
-import { READY } from './support/servers.mjs';
+import { NOTHING_CUT, READY } from './support/servers.mjs';
 
 const QUICK = `drainOn: 'SIGTERM', drain: { maxNoticeMs: 0 }`;
 const REPORTS = `cleanUp: (report) => console.log('report', JSON.stringify(report))`;
@@ -23,6 +23,22 @@ describe.concurrent('a signal in drainOn', () => {
     const node = await started(t, source, { KUBERNETES_SERVICE_HOST: '127.0.0.1' });
     node.child.kill('SIGTERM');
     t.expect(JSON.parse(await node.said('report')).noticeMs).toBeGreaterThanOrEqual(4000);
+  });
+
+  // In a process of its own, since Node never frees such a socket.
+  it('does not wait for a connection that its handler reset while it was closing', async (t) => {
+    const node = await started(
+      t,
+      `serve({ ${QUICK}, ${REPORTS} }, ({ socket }, response) =>
+        response.write('half', () => {
+          socket.end();
+          process.nextTick(() => console.log('reset', socket.resetAndDestroy().destroyed));
+        }))`,
+    );
+    await t.expect(send(node.at)).rejects.toThrow();
+    await node.said('reset');
+    node.child.kill('SIGTERM');
+    t.expect(JSON.parse(await node.said('report')).cut).toEqual(NOTHING_CUT);
   });
 
   it('exits 1 with a warning when cleanUp hangs', async (t) => {

@@ -2,6 +2,7 @@
  * A server's connections, as a drain needs them. `server.close()` will not do: it closes idle connections just as a
  * request may be on its way, goes on serving busy ones, and cuts a response that has been ended but not yet sent.
  */
+import { errorMonitor } from 'node:events';
 import type { Server as HttpServer } from 'node:http';
 import type { Http2SecureServer, Http2Server, ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
@@ -17,6 +18,12 @@ import { socketsOf } from './sockets.js';
 export type AnyServer = HttpServer | Http2Server | Http2SecureServer;
 
 export type StreamConnection = Http2Connection<Http2Downstream>;
+
+/** If a handler resets a socket whose shutdown is under way, Node reports an error, and never a close. */
+function forgetWhenGone<Key>(socket: Socket, map: Map<Key, unknown>, key: Key): void {
+  const forget = (): boolean => socket.destroyed && map.delete(key);
+  socket.on('close', forget).on(errorMonitor as never, forget);
+}
 
 export class ServerConnections implements DrainTarget {
   readonly #servers = new Set<AnyServer>();
@@ -53,7 +60,7 @@ export class ServerConnections implements DrainTarget {
       server.on('secureConnection', (socket: TLSSocket) => socket.alpnProtocol === 'h2' || this.of(socket));
       server.on('connection', (socket: Socket) => {
         this.#underTls.set(socket, this.#now());
-        socket.once('close', () => this.#underTls.delete(socket));
+        forgetWhenGone(socket, this.#underTls, socket);
       });
     } else if (!speaksHttp2(server)) server.on('connection', (socket: Socket) => this.of(socket));
     const { parsed, upgraded } = socketsOf(server);
@@ -67,7 +74,7 @@ export class ServerConnections implements DrainTarget {
     if (connection === undefined) {
       connection = new ServerConnection(socket, this.#now);
       if (!socket.destroyed) this.#open.set(socket, connection);
-      socket.once('close', () => this.#open.delete(socket));
+      forgetWhenGone(socket, this.#open, socket);
     }
     return connection;
   }
@@ -77,7 +84,7 @@ export class ServerConnections implements DrainTarget {
     if (connection === undefined) {
       this.#sessions.set(session, (connection = new Http2Connection(session, this.#now)));
       this.#open.delete(connection.socket);
-      connection.socket.once('close', () => this.#sessions.delete(session));
+      forgetWhenGone(connection.socket, this.#sessions, session);
     }
     return connection;
   }
