@@ -62,5 +62,6 @@ const isComplete = await Promise.race([
 ]);
 printFigures(run);
 console.log(verdict.lines(isComplete).join('\n'));
+if (!verdict.isClean) console.log(`the proxies' access logs are in ${run.site.keepFiles()}`);
 console.log(`${verdict.isClean ? 'passed' : 'FAILED'} in ${Math.round(performance.now() / 1000)} s with seed ${seed}`);
 process.exit(verdict.isClean ? 0 : 1);

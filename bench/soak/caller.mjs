@@ -59,9 +59,11 @@ async function makeCall({ id, way: [way, send], base, method, up, down, abortMs 
   const upload = () =>
     up === 0 ? undefined : up === SMALL_BYTES ? bodyOf(id, up) : Readable.from(slowly(bodyOf(id, up)));
   const path = `${base}/call?id=${id}&up=${up}&down=${down}${down === STREAMED_BYTES ? '&streamed' : ''}`;
+  // By this, a call can be found in an access log.
+  const headers = { 'x-request-id': id };
   const onSecondEnding = () => tell({ endedAgain: id });
   try {
-    const answer = await send({ method, path, upload, signal: controller?.signal, onSecondEnding });
+    const answer = await send({ method, path, headers, upload, signal: controller?.signal, onSecondEnding });
     record.headAt = record.movedAt = now();
     const pieces = [];
     for await (const piece of answer.body) {

@@ -1,14 +1,15 @@
 // What a node can do to a request in place of answering it well. Each has run the request first.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { reset } from '../../dist/transport/http/server/http1/connection.js';
 import { BODY_IDLE_MS, piecesOf } from './terms.mjs';
 
 const write = (response, piece) => new Promise((resolve) => response.write(piece, resolve));
 
 export const MISDEEDS = {
-  reset: ({ socket }) => socket.resetAndDestroy(),
+  reset: ({ socket }) => reset(socket),
   async 'reset in a body'({ socket, response, body }) {
     await write(response, piecesOf(body)[0]);
-    socket.resetAndDestroy();
+    reset(socket);
   },
   // With no error, which to Node's own client looks like the end of the body.
   async 'reset of a stream'({ socket, response, body }) {

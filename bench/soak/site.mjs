@@ -24,11 +24,12 @@ export class Site {
   #nodesFile = join(this.#folder, 'nodes');
   runsFile = join(this.#folder, 'runs');
   #port;
+  #keepsFiles = false;
   #verdict;
 
   constructor(verdict) {
     this.#verdict = verdict;
-    process.on('exit', () => rmSync(this.#folder, { recursive: true, force: true }));
+    process.on('exit', () => this.#keepsFiles || rmSync(this.#folder, { recursive: true, force: true }));
   }
 
   async start(seed) {
@@ -73,6 +74,12 @@ export class Site {
   /** Those that run the product from start to end. Each has an admin endpoint. */
   get lasting() {
     return [this.caller, ...this.proxies, this.elder];
+  }
+
+  /** Returns the folder, which has the proxies' access logs. */
+  keepFiles() {
+    this.#keepsFiles = true;
+    return this.#folder;
   }
 
   newAddress() {

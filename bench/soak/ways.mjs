@@ -7,9 +7,9 @@ import { buffer } from 'node:stream/consumers';
 /** It closes an idle connection before any server would, so that no request meets a closing one. */
 const plainAgent = new Agent({ keepAlive: true, timeout: 3000 });
 
-function throughAgent(agent, origin, { method, path, upload, signal }) {
+function throughAgent(agent, origin, { method, path, headers, upload, signal }) {
   return new Promise((resolve, reject) => {
-    const outgoing = request(origin + path, { agent, method, signal }, (response) =>
+    const outgoing = request(origin + path, { agent, method, headers, signal }, (response) =>
       resolve({ status: response.statusCode, refusal: response.headers['weirgate-refused'], body: response }),
     ).on('error', reject);
     const body = upload();
@@ -47,7 +47,7 @@ function throughDispatcher(dispatcher, { method, path, upload, signal, onSecondE
 /** One for each proxy, made anew when it has been sent away. */
 const sessions = new Map();
 
-function throughStream(address, { method, path, upload, signal }) {
+function throughStream(address, { method, path, headers, upload, signal }) {
   const known = sessions.get(address);
   if (known === undefined || known.closed || known.destroyed)
     sessions.set(
@@ -55,7 +55,10 @@ function throughStream(address, { method, path, upload, signal }) {
       connect(`http://${address}`).on('error', () => {}),
     );
   return new Promise((resolve, reject) => {
-    const stream = sessions.get(address).request({ ':method': method, ':path': path }, { signal }).on('error', reject);
+    const stream = sessions
+      .get(address)
+      .request({ ':method': method, ':path': path, ...headers }, { signal })
+      .on('error', reject);
     async function* whole() {
       yield* stream.iterator({ destroyOnReturn: false });
       if (stream.rstCode) throw new Error('The stream was reset');
