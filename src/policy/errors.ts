@@ -26,12 +26,13 @@ export class RefusedError extends Error {
   /** Under these names, frameworks look for the answer to an error that no handler has caught. */
   readonly status = 503;
   readonly statusCode = 503;
-  /** Keeps the message, which may name a node, out of that answer. */
   readonly expose = false;
 
   constructor(reason: RefusalReason, options: { target?: string; cause?: unknown } = {}) {
     const { target, cause } = options;
-    const detail = cause instanceof Error && cause.message !== '' ? ` (${cause.message})` : '';
+    // Fastify puts the message into that answer, and the cause's own words may name a node.
+    const code = (cause as { code?: unknown } | null | undefined)?.code;
+    const detail = typeof code === 'string' ? ` (${code})` : '';
     super(`${callTo(target)} was refused: ${REFUSALS[reason]}${detail}`, cause === undefined ? undefined : { cause });
     this.reason = reason;
   }

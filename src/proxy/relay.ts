@@ -19,7 +19,7 @@ import { realClock } from '../runtime/clock.js';
 import { CRITICALITY } from '../transport/wire.js';
 import { answerWithFallback, type Fallback } from './fallback.js';
 import { forwardsLeft, hasMalformedHost, headersForNode } from './headers.js';
-import { messageOf } from '../text/printable.js';
+import { messageOf, messageWithCause } from '../text/printable.js';
 import type { Log } from './log.js';
 import { answerOurselves, OVERLOADED, refusalOnWire, UNAVAILABLE } from './own-answers.js';
 import type { ListenerPlan } from './plan.js';
@@ -278,6 +278,6 @@ export class Relay implements Application, Passage, AttemptWatcher {
     const path = pathOf(this.#request).slice(0, MAX_LOGGED_PATH);
     const subject = { listener: this.#host.plan.key, cluster: this.#route.cluster };
     const detail = { method, path, ...(error instanceof RefusedError && { reason: error.reason }) };
-    this.#host.log.write('warn', event, subject, `${method} ${path} ${verb}. ${messageOf(error)}`, { detail });
+    this.#host.log.write('warn', event, subject, `${method} ${path} ${verb}. ${messageWithCause(error)}`, { detail });
   }
 }

@@ -23,6 +23,11 @@ export function messageOf(error: unknown): string {
   return safe.length > MAX_MESSAGE ? `${safe.slice(0, MAX_MESSAGE)}...` : safe;
 }
 
+/** For where only words can go, such as a log's line. */
+export function messageWithCause(error: Error): string {
+  return error.cause === undefined ? messageOf(error) : `${messageOf(error)}: ${messageOf(error.cause)}`;
+}
+
 function textOf(value: unknown): string {
   return typeof value === 'object' && value !== null ? 'an object that is no Error' : String(value);
 }

@@ -44,7 +44,8 @@ describe.concurrent('HTTPS', () => {
     const cluster = rig.cluster(node, { tls });
     for (const error of await inTurn(3, () => rejection(cluster.fetch('/')))) {
       expect(error).toMatchObject({ reason: 'unavailable', cause: { code } });
-      expect(error.message).toMatch(/certificate/);
+      expect(error.message).toContain(code);
+      expect(error.cause.message).toMatch(/certificate/);
     }
     expect(node.requests).toEqual([]);
     expect(await resultOf(rig.cluster(node, { tls: { ...tls, rejectUnauthorized: false } }))).toBe(200);
@@ -83,15 +84,16 @@ describe.concurrent('an egress proxy', () => {
   it("does not stand in for the node's certificate", async ({ rig }) => {
     const node = await rig.node(ok, { tls: server });
     const cluster = rig.cluster(node, { egressProxy: `http://me:secret@${(await startProxy(rig, node)).address}` });
-    await expect(cluster.fetch('/')).rejects.toThrow(/certificate/);
+    expect((await rejection(cluster.fetch('/'))).cause.message).toMatch(/certificate/);
   });
 
   it('is never bypassed when it declines or is down', async ({ rig }) => {
     const node = await rig.node();
     const proxy = await startProxy(rig, node);
-    await expect(rig.cluster(node, { egressProxy: proxy.url }).fetch('/')).rejects.toThrow(/proxy answered 407/);
+    const why = async () => (await rejection(rig.cluster(node, { egressProxy: proxy.url }).fetch('/'))).cause.message;
+    expect(await why()).toMatch(/proxy answered 407/);
     await proxy.stop();
-    await expect(rig.cluster(node, { egressProxy: proxy.url }).fetch('/')).rejects.toThrow(proxy.address);
+    expect(await why()).toContain(proxy.address);
     expect(node.connections).toBe(0);
   });
 });

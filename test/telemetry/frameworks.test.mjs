@@ -31,16 +31,18 @@ const FRAMEWORKS = {
   },
 };
 
-test.concurrent.for(Object.keys(FRAMEWORKS))('a RefusedError that nothing catches is a 503 in %s', async (name, t) => {
-  const address = `127.0.0.1:${await sparePort()}`;
-  const cluster = createCluster({ nodes: [address] });
-  const server = await FRAMEWORKS[name](() => cluster.fetch('/'));
-  t.onTestFinished(() => Promise.all([cluster.close(), server.close().closeAllConnections()]));
-  if (!server.listening) await once(server, 'listening');
-  const response = await fetch(`http://127.0.0.1:${server.address().port}`);
-  t.expect(response.status).toBe(503);
-  // Its handler has run, so this must not pass for a guard's refusal.
-  t.expect(response.headers.has('weirgate-refused')).toBe(false);
-  // Fastify shows every error's message, and so does Express outside production.
-  t.expect((await response.text()).includes(address)).toBe(name === 'fastify' || name === 'express');
-});
+test.concurrent.for(Object.keys(FRAMEWORKS))(
+  'a RefusedError that nothing catches is a 503 that names no node in %s',
+  async (name, t) => {
+    const address = `127.0.0.1:${await sparePort()}`;
+    const cluster = createCluster({ nodes: [address] });
+    const server = await FRAMEWORKS[name](() => cluster.fetch('/'));
+    t.onTestFinished(() => Promise.all([cluster.close(), server.close().closeAllConnections()]));
+    if (!server.listening) await once(server, 'listening');
+    const response = await fetch(`http://127.0.0.1:${server.address().port}`);
+    t.expect(response.status).toBe(503);
+    // Its handler has run, so this must not pass for a guard's refusal.
+    t.expect(response.headers.has('weirgate-refused')).toBe(false);
+    t.expect(await response.text()).not.toContain(address);
+  },
+);

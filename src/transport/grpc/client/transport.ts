@@ -18,6 +18,7 @@ import { type RefusalReason, RefusedError, TimeoutError } from '../../../policy/
 import type { Outcome, OutcomeOf } from '../../../policy/outcomes.js';
 import { realClock } from '../../../runtime/clock.js';
 import { currentContext } from '../../../runtime/context.js';
+import { messageWithCause } from '../../../text/printable.js';
 import { isOwnShortage } from '../../../runtime/descriptors.js';
 import { askOutcomeOf } from '../../../runtime/hooks.js';
 import {
@@ -216,7 +217,7 @@ export class GrpcTransport implements Transport<GrpcAttempt>, ChannelCall {
     const code = reason === 'timeout' || reason === 'expired' ? grpc.status.DEADLINE_EXCEEDED : grpc.status.UNAVAILABLE;
     this.#end({
       code,
-      details: error.message,
+      details: messageWithCause(error),
       metadata: withOwnFields(undefined, reason === 'timeout' ? {} : { [REFUSED]: reason }),
     });
   }
