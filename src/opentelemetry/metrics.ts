@@ -8,6 +8,7 @@ import { rule, section } from '../config/options.js';
 import type { Timer } from '../policy/clock.js';
 import { BOUNDS_MS, type Timings } from '../policy/stats/timings.js';
 import { realClock } from '../runtime/clock.js';
+import { soon } from '../runtime/timers.js';
 import { api, SCOPE } from './peer.js';
 
 export interface MetricsOptions {
@@ -29,8 +30,11 @@ export function enableMetrics(parts: Parts, options: MetricsOptions = {}): () =>
   const observed = METRICS.filter(({ type }) => type !== 'histogram').map((metric) => new Observed(meter, metric));
   const histograms = METRICS.filter(({ type }) => type === 'histogram').map((metric) => new Fed(meter, metric));
   const instruments = observed.map(({ instrument }) => instrument);
+  let isStopped = false;
   const collect = (result: BatchObservableResult): void => {
-    const readings = watched().map(read);
+    // After a stop, one last collection takes the gauges to 0. The SDK is in a loop over its callbacks meanwhile.
+    if (isStopped) soon(() => meter.removeBatchObservableCallback(collect, instruments));
+    const readings = isStopped ? [] : watched().map(read);
     for (const each of observed) each.collect(readings, result);
   };
   meter.addBatchObservableCallback(collect, instruments);
@@ -44,7 +48,7 @@ export function enableMetrics(parts: Parts, options: MetricsOptions = {}): () =>
   look();
   return () => {
     timer.cancel();
-    meter.removeBatchObservableCallback(collect, instruments);
+    isStopped = true;
     for (const each of histograms) each.follow([]);
   };
 }

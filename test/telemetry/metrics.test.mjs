@@ -73,3 +73,12 @@ test('takes in a part that is added later, and counts nothing once stopped', asy
   await call(3);
   expect(await countOf('orders')).toBe(before);
 });
+
+test('leaves no gauge at its last value once stopped', async () => {
+  const { stop, pointsOf, call } = await start();
+  const total = async () => (await pointsOf('weirgate.node.state')).reduce((sum, { value }) => sum + value, 0);
+  await call(1);
+  expect(await total()).toBe(1);
+  stop();
+  expect([await total(), await total()]).toEqual([0, 0]);
+});

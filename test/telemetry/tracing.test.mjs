@@ -1,6 +1,9 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { BasicTracerProvider } from '@opentelemetry/sdk-trace-base';
 import { describe, test } from 'vitest';
+import { createCluster } from '../../src/index.js';
+import { enableTracing } from '../../src/opentelemetry.js';
 import { startProxy } from '../proxy/support/process.mjs';
 import { ok, TestNode } from '../support/nodes.mjs';
 import { until } from '../support/wait.mjs';
@@ -187,4 +190,24 @@ describe.concurrent('the proxy', () => {
     t.expect((await fetch(proxy.url)).status).toBe(200);
     t.expect(await stop(proxy)).toBe(0);
   });
+});
+
+test('spans go to the newest `enableTracing` that has not been stopped', async (t) => {
+  const cluster = createCluster({ nodes: ['a:1'], heartbeat: false });
+  t.onTestFinished(() => cluster.close());
+  const heard = new Set();
+  const [stopFirst, stopSecond] = ['first', 'second'].map((name) => {
+    const spanProcessors = [{ onStart: () => heard.add(name), onEnd() {} }];
+    return enableTracing({ tracerProvider: new BasicTracerProvider({ spanProcessors }) });
+  });
+  async function whoHears() {
+    heard.clear();
+    await cluster.run(() => {});
+    return [...heard];
+  }
+  t.expect(await whoHears()).toEqual(['second']);
+  stopSecond();
+  t.expect(await whoHears()).toEqual(['first']);
+  stopFirst();
+  t.expect(await whoHears()).toEqual([]);
 });
