@@ -104,8 +104,9 @@ test('a node works on one of our own requests from its last attempt to the end o
     { startMs: 0, durationMs: 1 },
     { startMs: 30, durationMs: 5 },
   ];
-  const { log } = await read(t, JSON.stringify({ ...JSON.parse(FORMATS.weirgate[0]), attempts }));
-  t.expect([log.waitsMs[0], log.atNodeMs[0]]).toEqual([30, 970]);
+  const reading = await read(t, JSON.stringify({ ...JSON.parse(FORMATS.weirgate[0]), attempts }));
+  const trace = new Trace(reading, undefined, Math.random, []);
+  t.expect([trace.reachedNodeAt(0), trace.atNodeMsOf(0)]).toEqual([30, 970]);
 });
 
 test('a duration with no unit takes the one that is given', async (t) => {
@@ -113,12 +114,15 @@ test('a duration with no unit takes the one that is given', async (t) => {
   t.expect((await requestsIn(t, clf(0, 'GET /', 200, ' 250'), 'ms'))[0][3]).toBe(250);
 });
 
-test('lines that cannot be read are counted, and the first is shown without its query or escapes', async (t) => {
+test('lines that cannot be read are counted, and the first is shown without its secrets or escapes', async (t) => {
   const { log, unreadable } = await read(
     t,
-    [FORMATS.nginx[0], '', '\x1b[2J /a?token=1 b', '{}', FORMATS.Envoy[0]].join('\n'),
+    [FORMATS.nginx[0], '', '\x1b[2J http://me:pw@h/a?token=1 Bearer x.y b', '{}', FORMATS.Envoy[0]].join('\n'),
   );
-  t.expect([log.length, unreadable]).toEqual([2, { count: 2, line: 3, text: '\\u001b[2J /a?... b' }]);
+  t.expect([log.length, unreadable]).toEqual([
+    2,
+    { count: 2, line: 3, text: '\\u001b[2J http://...@h/a?... Bearer ... b' },
+  ]);
 });
 
 test('a line without end is passed over', async (t) => {

@@ -113,13 +113,13 @@ export async function replay(reading: Reading, options: ReplayOptions, run: Runn
 }
 
 function rungOf(times: number, trial: Trial, scale: number): Rung {
-  const { durationMs, calls, nodes, arrivals } = trial.comparison.scenario;
+  const { durationMs, nodes, arrivals } = trial.comparison.scenario;
   const { offered, stepMs } = trial.without.series;
   const rateOf = (count: number): number => rounded((1000 * count) / durationMs / scale, 1);
   let [sound, cost] = [0, 0];
   for (let i = 0; i < arrivals.length; i++) {
     const arrival = arrivals.at(i)!;
-    if ((arrival.kind ?? calls[0]!).answer === 'normal') [sound, cost] = [sound + 1, cost + arrival.cost];
+    if (arrival.kind!.answer === 'normal') [sound, cost] = [sound + 1, cost + arrival.cost];
   }
   // The busiest span may have other requests than the rest of the log.
   const capacity = (sumOf(nodes, ({ workers, serviceMs }) => (1000 * workers) / serviceMs) * sound) / cost || 0;

@@ -80,8 +80,7 @@ export class Trace {
   }
 
   atNodeMsOf(i: number): number {
-    const ms = this.log.atNodeMs[this.#lines[i]!]!;
-    return Number.isNaN(ms) ? this.durationMsOf(i) : ms;
+    return this.durationMsOf(i) - this.log.waitsMs[this.#lines[i]!]!;
   }
 
   #durationOf(line: number): number {

@@ -17,8 +17,8 @@ export interface Entry {
   readonly duration: number | undefined;
   /** Set if the log does not say in what unit that is. Otherwise it is in milliseconds. */
   readonly lacksUnit?: boolean;
-  /** When it reached a node and how long that took, where the log knows that apart from the wait before. */
-  readonly atNode?: { readonly startMs: number; readonly durationMs: number } | undefined;
+  /** The part of that before it reached its last node, where the log tells. */
+  readonly waitMs?: number;
   readonly node?: string | undefined;
   readonly timeoutMs?: number | undefined;
 }

@@ -81,14 +81,14 @@ function ours(line: string): Entry | undefined {
   if (typeof time !== 'string' || typeof route !== 'string' || !isTime(durationMs)) return undefined;
   const last = Array.isArray(attempts) ? (attempts.at(-1) as OurAttempt | null) : undefined;
   // A guard makes no attempts, and is the node itself.
-  const startMs = Math.min(durationMs, [last?.startMs, record.waitMs].find(isTime) ?? 0);
+  const waitMs = Math.min(durationMs, [last?.startMs, record.waitMs].find(isTime) ?? 0);
   return {
     format: 'weirgate',
     timeMs: readDate(time),
     route,
     fate: fateIn(record),
     duration: durationMs,
-    atNode: { startMs, durationMs: durationMs - startMs },
+    waitMs,
     node: typeof last?.node === 'string' ? last.node : undefined,
     timeoutMs: isTime(timeoutMs) ? timeoutMs : undefined,
   };

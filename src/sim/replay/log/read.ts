@@ -20,8 +20,9 @@ const MAX_SHOWN = 120;
 const FORMATS =
   "weirgate's access log, the common or combined format of nginx and Apache, Envoy's default, or a CSV with the columns time and duration_ms";
 
-/** A query may hold a secret. */
-const shownLine = (text: string): string => printable(text.slice(0, MAX_SHOWN).replace(/\?\S+/g, '?...'));
+/** A query, a credential, or a URL's user and password. */
+const SECRET = /(?<=\?|\b(?:bearer|basic) )\S+|(?<=:\/\/)[^\s/]+(?=@)/gi;
+const shownLine = (text: string): string => printable(text.replace(SECRET, '...').slice(0, MAX_SHOWN));
 
 export async function readLog(path: string, onProgress: (share: number) => void): Promise<Reading> {
   const log = new RequestLog();

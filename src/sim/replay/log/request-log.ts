@@ -1,4 +1,4 @@
-/** The requests of a log, in the order of its lines. Each takes 28 bytes. */
+/** The requests of a log, in the order of its lines. Each takes 24 bytes. */
 import { type Entry, type Fate, FATES } from './entry.js';
 
 export const MAX_REQUESTS = 5_000_000;
@@ -15,7 +15,6 @@ export class RequestLog {
   /** `NaN` where the log has none. */
   readonly durations = new Float32Array(MAX_REQUESTS);
   readonly waitsMs = new Float32Array(MAX_REQUESTS);
-  readonly atNodeMs = new Float32Array(MAX_REQUESTS);
   readonly timeoutsMs = new Float32Array(MAX_REQUESTS);
   readonly routes = new Uint16Array(MAX_REQUESTS);
   readonly routeNames: string[] = ['*'];
@@ -27,12 +26,11 @@ export class RequestLog {
   readonly #flags = new Uint8Array(MAX_REQUESTS);
   readonly #routeNumbers = new Map([['*', 0]]);
 
-  add({ format, timeMs, isEnd, route, fate, duration, lacksUnit, atNode, node, timeoutMs }: Entry): void {
+  add({ format, timeMs, isEnd, route, fate, duration, lacksUnit, waitMs, node, timeoutMs }: Entry): void {
     const i = this.length++;
     this.timesMs[i] = timeMs;
     this.durations[i] = duration ?? NaN;
-    this.waitsMs[i] = atNode?.startMs ?? 0;
-    this.atNodeMs[i] = atNode?.durationMs ?? NaN;
+    this.waitsMs[i] = waitMs ?? 0;
     this.timeoutsMs[i] = timeoutMs ?? NaN;
     this.routes[i] = this.#routeNumbers.get(route) ?? this.#addRoute(route);
     this.#fates[i] = FATES.indexOf(fate);
