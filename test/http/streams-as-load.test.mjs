@@ -97,8 +97,9 @@ async function openBody(...target) {
 /** Each opens something that stays open, and resolves to the function that closes it. */
 const OPENERS = {
   'bodies through fetch': async ({ cluster }) => {
-    const { body } = await cluster.fetch('/events');
-    return () => body.cancel();
+    // fetch cancels an unread body once its Response has been collected.
+    const response = await cluster.fetch('/events');
+    return () => response.body.cancel();
   },
   'bodies through the dispatcher': async ({ cluster }) => {
     const { body } = await cluster.dispatcher.request({ origin: 'http://orders', method: 'GET', path: '/events' });

@@ -135,10 +135,10 @@ describe.concurrent('a node at h2c://', () => {
       (headers[':path'] === '/flood' ? flood : ok)(stream),
     );
     const cluster = rig.cluster(node);
-    const { body } = await cluster.fetch('/flood');
+    const response = await cluster.fetch('/flood');
     expect(await inTurn(100, () => textOf(cluster.fetch('/')))).toEqual(Array(100).fill('ok'));
     expect(written).toBeLessThan(2 ** 20);
-    await body.cancel();
+    await response.body.cancel();
   });
 
   it('gets no more time for an upload by being slow to connect', async ({ rig, expect, onTestFinished }) => {
