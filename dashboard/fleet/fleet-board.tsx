@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import { type Dispute, type Fleet, type Process, refusalsInWords } from '../../src/cli/status/fleet/summary.js';
-import { latency, NO_VALUE, roughly } from '../../src/text/numbers.js';
+import { latency, roughly } from '../../src/text/numbers.js';
 import { Card } from '../card.js';
 import { State } from '../mark.js';
 import { useShortlist } from '../shortlist.js';
@@ -47,7 +47,7 @@ function Services({ services }: Pick<Fleet, 'services'>): VNode {
               ))}
               <div>
                 <dt>p99</dt>
-                <dd>{service.p99Ms === null ? NO_VALUE : latency(service.p99Ms)}</dd>
+                <dd>{latency(service.p99Ms)}</dd>
               </div>
             </dl>
           </li>

@@ -25,13 +25,6 @@ const MAX_BODY = 16_384;
 export function routesFor(watched: Watched, traffic: Traffic): { own: Routes; forWorkers: Routes } {
   const registry = new Registry();
   registerWatched(registry, watched);
-  const controls = Object.entries(CONTROLS).map(
-    ([path, control]) =>
-      [
-        `POST ${path}`,
-        ({ request }: Asked) => readJson(request).then((body) => control.apply(watched(), body)),
-      ] as const,
-  );
   const own: Routes = {
     'GET /status': () => statusOf(watched(), traffic),
     'GET /traffic': ({ query }): Track[] => {
@@ -53,13 +46,18 @@ export function routesFor(watched: Watched, traffic: Traffic): { own: Routes; fo
         return changes;
       });
     },
-    ...Object.fromEntries(controls),
+    ...controlRoutes((path, body) => CONTROLS[path]!.apply(watched(), body)),
   };
   const forWorkers: Routes = {
     'GET /scraped': () => registry.getMetricsAsJSON(),
     'GET /history': ({ query }) => changesSince(watched(), sinceOf(query), MAX_CHANGES),
   };
   return { own, forWorkers };
+}
+
+export function controlRoutes(apply: (path: string, body: unknown, asked: Asked) => unknown): Routes {
+  const routeTo = (path: string) => async (asked: Asked) => apply(path, await readJson(asked.request), asked);
+  return Object.fromEntries(Object.keys(CONTROLS).map((path) => [`POST ${path}`, routeTo(path)]));
 }
 
 export async function sendMetrics(response: ServerResponse, registry: Registry): Promise<void> {

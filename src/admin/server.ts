@@ -66,7 +66,7 @@ export class AdminServer implements Admin {
       if (cluster.isWorker) inner = await AdminServer.#serveSiblings({ ...own, ...forWorkers }, path);
       const admin = await AdminServer.serve({ ...own, ...more }, settings, path);
       admin.#cleanUps.push(() => traffic.stop());
-      if (inner !== undefined) admin.#speakForAll(inner, own);
+      if (inner !== undefined) admin.#speakForAll(inner, watched);
       return admin;
     } catch (error) {
       traffic.stop();
@@ -103,7 +103,7 @@ export class AdminServer implements Admin {
     await Promise.all([closed, ...this.#cleanUps.splice(0).map((cleanUp) => cleanUp())]);
   }
 
-  #speakForAll(inner: AdminServer, own: Routes): void {
+  #speakForAll(inner: AdminServer, watched: Watched): void {
     this.#cleanUps.push(() => inner.close());
     try {
       const roll = new Roll(this.url, { url: inner.url, token: inner.settings.token });
@@ -114,7 +114,7 @@ export class AdminServer implements Admin {
         'The admin endpoint cannot find other workers, and shows only this one. Set TMPDIR to a folder that it can write.',
         error,
       );
-      this.#routes = { ...this.#routes, ...doubtingRoutes(own, error) };
+      this.#routes = { ...this.#routes, ...doubtingRoutes(watched, error) };
     }
   }
 

@@ -37,10 +37,12 @@ export class Roll {
   }
 
   get workers(): Worker[] {
-    const others = this.read<Worker>(NOTE).filter(([id]) => id !== this.#own.id);
-    for (const [id, { pid }] of others) if (!isAlive(pid)) this.strike(id);
-    const living = others.map(([, worker]) => worker).filter(({ pid }) => isAlive(pid));
-    return [this.#own, ...living].sort((a, b) => a.pid - b.pid);
+    const living = [this.#own];
+    for (const [id, worker] of this.read<Worker>(NOTE)) {
+      if (!isAlive(worker.pid)) this.strike(id);
+      else if (id !== this.#own.id) living.push(worker);
+    }
+    return living.sort((a, b) => a.pid - b.pid);
   }
 
   strike(id: string): void {

@@ -5,9 +5,10 @@ import { type Answer, ask, complaintIn, type Question } from '../ask.js';
 import { streamChanges } from '../change-stream.js';
 import { CONTROLS } from '../controls.js';
 import { Problem } from '../problem.js';
-import { type Asked, lastEventIdOf, readJson, type Routes, sendMetrics, sinceOf } from '../routes.js';
+import { controlRoutes, lastEventIdOf, type Routes, sendMetrics, sinceOf } from '../routes.js';
 import type { NamedChange, Status } from '../status.js';
 import type { Track } from '../traffic.js';
+import type { Watched } from '../watched.js';
 import { type Heard, merged, mergedChanges, mergedStatus, mergedTracks, type Missed } from './merge.js';
 import { mergedMetrics, type Scraped } from './metrics.js';
 import type { Roll, Worker } from './roll.js';
@@ -50,9 +51,6 @@ const listed = (missed: readonly Missed[]): string =>
   missed.map(({ pid, problem }) => `Process ${pid}: ${problem}.`).join(' ');
 
 export function sharedRoutes(roll: Roll): Routes {
-  const controls = Object.keys(CONTROLS).map(
-    (path) => [`POST ${path}`, (asked: Asked) => control(roll, path, asked)] as const,
-  );
   return {
     async 'GET /status'() {
       const { heard, missed } = await askAll<Status>(roll, () => ({ path: '/status' }));
@@ -80,12 +78,12 @@ export function sharedRoutes(roll: Roll): Routes {
         return mergedChanges(heard).filter(({ id }) => id > lastSeen);
       });
     },
-    ...Object.fromEntries(controls),
+    ...controlRoutes((path, body) => control(roll, path, body)),
   };
 }
 
-async function control(roll: Roll, path: string, { request }: Asked): Promise<unknown> {
-  const question = { path, body: await readJson(request), ...(path === '/drain' && { limitMs: Infinity }) };
+async function control(roll: Roll, path: string, body: unknown): Promise<unknown> {
+  const question = { path, body, ...(path === '/drain' && { limitMs: Infinity }) };
   const { heard, missed } = await askAll<object>(roll, () => question);
   // A worker may lack the part or the node that the others have.
   const applied = heard.filter(({ status }) => status === 200);
@@ -99,13 +97,12 @@ async function control(roll: Roll, path: string, { request }: Asked): Promise<un
 }
 
 /** For a worker that cannot tell whether it shares its port. */
-export function doubtingRoutes(own: Routes, fault: unknown): Routes {
-  const doubting = (route: Routes[string]) => async (asked: Asked) => {
-    await route(asked);
+export function doubtingRoutes(watched: Watched, fault: unknown): Routes {
+  return controlRoutes(async (path, body) => {
+    await CONTROLS[path]!.apply(watched(), body);
     throw new Problem(
       502,
       `It was applied in process ${process.pid}, which cannot find other workers: ${messageOf(fault)}`,
     );
-  };
-  return Object.fromEntries(Object.keys(CONTROLS).map((path) => [`POST ${path}`, doubting(own[`POST ${path}`]!)]));
+  });
 }

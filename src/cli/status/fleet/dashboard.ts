@@ -1,9 +1,8 @@
 /** Serves the dashboard for a fleet. With `?process=`, a request is passed on to that process, if it is one of the fleet. */
 import { ask, complaintIn } from '../../../admin/ask.js';
-import { CONTROLS } from '../../../admin/controls.js';
 import type { AdminSettings } from '../../../admin/options.js';
 import { Problem } from '../../../admin/problem.js';
-import { type Asked, readJson, type Routes, sinceOf } from '../../../admin/routes.js';
+import { type Asked, controlRoutes, type Routes, sinceOf } from '../../../admin/routes.js';
 import { AdminServer } from '../../../admin/server.js';
 import { messageOf } from '../../../text/printable.js';
 import type { Survey } from './survey.js';
@@ -27,13 +26,10 @@ export function serveFleet(survey: Survey, settings: AdminSettings): Promise<Adm
       complaintIn(answer) ?? `The process answered ${answer.status}`,
     );
   }
-  const controls = Object.keys(CONTROLS).map(
-    (path) => [`POST ${path}`, async (asked: Asked) => passOn(asked, path, await readJson(asked.request))] as const,
-  );
   const routes: Routes = {
     'GET /status': (asked) => (asked.query.has('process') ? passOn(asked, '/status') : survey.fleet),
     'GET /traffic': (asked) => passOn(asked, `/traffic?since=${sinceOf(asked.query)}`),
-    ...Object.fromEntries(controls),
+    ...controlRoutes((path, body, asked) => passOn(asked, path, body)),
   };
   return AdminServer.serve(routes, settings, ['--dashboard']);
 }
