@@ -1,10 +1,11 @@
 /** The proxy between the two versions of HTTP. */
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer as createHttp1Server, request as http1Request } from 'node:http';
+import { Agent, createServer as createHttp1Server, request as http1Request } from 'node:http';
 import { constants, createServer } from 'node:http2';
 import { get } from 'node:https';
 import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { describe, test } from 'vitest';
 import { proxyTo } from '../proxy/support/in-process.mjs';
 import { makeCertificates } from '../support/certificates.mjs';
@@ -393,4 +394,50 @@ test('an answer that a node resets is reset with an error', async (t) => {
   client.write(Buffer.concat([raw.OPENING, raw.head(1)]));
   await until(() => raw.resetOf(client.frames, 1) !== undefined);
   t.expect([raw.resetOf(client.frames, 1), raw.hasEnded(client.frames, 1)]).toEqual([NGHTTP2_INTERNAL_ERROR, false]);
+});
+
+describe.concurrent('an answer of a known length whose stream stays open', () => {
+  async function start(t, handler) {
+    const node = await startNode(t, (stream, headers) => (headers[':path'] === '/next' ? ok : handler)(stream));
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+    t.onTestFinished(() => agent.destroy());
+    const proxy = await proxyTo(t, [node.url]);
+    const begin = (path, method) => http1Request(proxy.url + path, { agent, method });
+    async function answerTo(request) {
+      const [response] = await once(request, 'response');
+      return [response.statusCode, Buffer.concat(await response.toArray()).length, request.reusedSocket];
+    }
+    return { begin, answerTo };
+  }
+
+  test.for([
+    [2, 'end'],
+    [2, 'destroy'],
+    [0, 'end'],
+    [1e6, 'end'],
+  ])('holds up no later request of HTTP/1.1, with %d bytes and a late %s', async ([size, ending], t) => {
+    let open;
+    const { begin, answerTo } = await start(t, (stream) => {
+      (open = stream).respond({ 'content-length': size });
+      stream.write(Buffer.alloc(size));
+    });
+    t.expect(await answerTo(begin('/').end())).toEqual([200, size, false]);
+    t.expect(await answerTo(begin('/next', 'POST').end())).toEqual([200, 2, true]);
+    t.expect(open.closed).toBe(false);
+    await once(open[ending](), 'close');
+    t.expect(await answerTo(begin('/next', 'POST').end())).toEqual([200, 2, true]);
+  });
+
+  test('lets the upload go on', async (t) => {
+    let uploaded;
+    const { begin, answerTo } = await start(t, (stream) => {
+      stream.respond({ ':status': 202, 'content-length': 0 });
+      uploaded = stream.iterator({ destroyOnReturn: false });
+    });
+    const request = begin('/', 'POST');
+    request.write('early, ');
+    t.expect(await answerTo(request)).toEqual([202, 0, false]);
+    request.end('late');
+    t.expect(await text(uploaded)).toBe('early, late');
+  });
 });

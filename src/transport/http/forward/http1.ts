@@ -5,7 +5,7 @@ import { type Duplex, pipeline } from 'node:stream';
 import { AnswerWriter } from './answer-writer.js';
 import type { Head, Receiver } from '../client/receiver.js';
 import { asLines, endToEnd, onlyHeader, withoutHeader } from '../hop-by-hop.js';
-import { hasNoBody, indexOfHeader, type RawHeaders } from '../raw-headers.js';
+import { hasNoBody, headerValue, indexOfHeader, type RawHeaders } from '../raw-headers.js';
 import { reset } from '../server/http1/connection.js';
 import type { Http1Downstream } from '../server/http1/downstream.js';
 import {
@@ -79,6 +79,7 @@ export class Http1Forwarding implements Forwarding, Receiver {
   #passage!: Passage;
   #resume: (() => void) | undefined;
   #writer: AnswerWriter | undefined;
+  #bytesLeft = Infinity;
   #isOver = false;
 
   /** `upgradeHead` is what came after the headers of a request for an upgrade. */
@@ -183,6 +184,10 @@ export class Http1Forwarding implements Forwarding, Receiver {
     const reason = statusText.replace(CONTROL_BYTES, ' ');
     response.writeHead(status, reason, this.#owned(status, withFittingTrailer(headers, status, response.req)));
     this.#writer = new AnswerWriter(response);
+    if (head.version !== '2') return;
+    const isEmpty = hasNoBody(status) || this.request.method === 'HEAD';
+    this.#bytesLeft = isEmpty ? 0 : Number(headerValue(headers, 'content-length') ?? Infinity);
+    this.#endIfWhole();
   }
 
   onUpgrade({ status, headers }: Head, node: Duplex): void {
@@ -203,7 +208,10 @@ export class Http1Forwarding implements Forwarding, Receiver {
   }
 
   onData(chunk: Buffer): boolean {
-    if (this.#writer!.write(chunk)) return true;
+    if (this.#isOver) return true;
+    const keepsUp = this.#writer!.write(chunk);
+    this.#bytesLeft -= chunk.length;
+    if (this.#endIfWhole() || keepsUp) return true;
     if (this.#resume !== undefined) this.#response.on('drain', this.#resume);
     this.#resume = undefined;
     return false;
@@ -212,16 +220,27 @@ export class Http1Forwarding implements Forwarding, Receiver {
   onComplete(trailers: RawHeaders): void {
     const response = this.#response;
     if (trailers.length > 0) response.addTrailers(inPairs(fieldsToPassOn(trailers)));
-    this.#writer!.end();
+    if (!this.#isOver) this.#writer!.end();
     this.#isOver = true;
     discardRest(response.req);
   }
 
   onError(error: Error): void {
+    if (this.#bytesLeft <= 0) return this.discardRest();
     if (this.#isOver) return;
     this.#isOver = true;
     this.#writer?.flush();
     this.#passage.onError(error);
+  }
+
+  /**
+   * Over HTTP/2 a node may end its stream well after the last byte that it declared. Our client has its answer by then,
+   * and the next request on its connection would wait for that end, or be lost with the stream.
+   */
+  #endIfWhole(): boolean {
+    if (this.#bytesLeft > 0) return false;
+    this.#writer!.end();
+    return (this.#isOver = true);
   }
 
   #owned(status: number, headers: string[]): string[] {
