@@ -5,6 +5,9 @@ const SPARE = { sockets: 1, timers: 2, instances: 6, entries: 6 };
 /** For the histories, which fill up to their bounds. */
 const SPARE_HEAP_BYTES = 2 ** 20;
 
+/** A route gets a `Backoff` for a node when it first avoids that node, and has had a detector for it all along. */
+const spareOf = (name, { classes }) => (name === 'Backoff' ? (classes.OutlierDetector ?? 0) : 0) + SPARE.instances;
+
 export const megabytes = (bytes) => (bytes / 2 ** 20).toFixed(1);
 
 /** Each as the check that it fails, and what grew. */
@@ -15,7 +18,7 @@ export function leaksBetween(before, after) {
     ...growth('timers', 'timers', before.timers, after.timers, SPARE.timers),
     ...growth('objects', 'entries of maps and sets', before.entries, after.entries, SPARE.entries),
     ...Object.entries(after.classes).flatMap(([name, count]) =>
-      growth('objects', `objects of class ${name}`, before.classes[name] ?? 0, count, SPARE.instances),
+      growth('objects', `objects of class ${name}`, before.classes[name] ?? 0, count, spareOf(name, before)),
     ),
     ...growth('heap', 'bytes', before.heapBytes, after.heapBytes, SPARE_HEAP_BYTES),
   ];
