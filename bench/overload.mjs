@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { connect } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { freePort } from './speed/processes.mjs';
 import { printHead, printRow } from './table.mjs';
 
 const TIMEOUT_MS = 500;
@@ -12,7 +13,7 @@ const WARM_UP_MS = 1000;
 /** From the moment that the load rises, so the time that a protection takes to react counts against it. */
 const MEASURE_MS = Number(process.env.STEP_SECONDS ?? 10) * 1000;
 const MULTIPLES = [1, 2, 4, 8];
-const PROTECTIONS = process.argv.length > 2 ? process.argv.slice(2) : ['none', 'under-pressure', 'weirgate'];
+const PROTECTIONS = process.argv.length > 2 ? process.argv.slice(2) : ['none', 'under-pressure', 'weirgate', 'proxy'];
 const CASES = [
   { title: 'CPU, keep-alive', handler: 'cpu', keepAlive: true },
   { title: 'CPU, a connection each', handler: 'cpu', keepAlive: false },
@@ -49,16 +50,32 @@ function http2Caller(port) {
   return { isServed, close: () => session.destroy() };
 }
 
+/** Returns its port. It is told the callers' timeout, as a user would tell it. */
+async function startProxy(nodePort, version, children) {
+  const port = await freePort();
+  const to = `${version === '2' ? 'h2c' : 'http'}://127.0.0.1:${nodePort}`;
+  const flags = ['--listen', `127.0.0.1:${port}`, '--to', to, '--timeout', `${TIMEOUT_MS}ms`];
+  const proxy = fork(new URL('../dist/cli/main.js', import.meta.url), ['proxy', ...flags], {
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
+  children.push(proxy);
+  while (!(await http1Caller(port, false).isServed())) {
+    if (proxy.exitCode !== null) throw new Error(`The proxy exited with code ${proxy.exitCode}`);
+    await sleep(50);
+  }
+  return port;
+}
+
 async function withServer(protection, { handler, keepAlive, version = '1.1' }, use) {
-  const child = fork(new URL('overload-server.mjs', import.meta.url), [protection, handler, version]);
-  const [port] = await once(child, 'message');
+  const children = [fork(new URL('overload-server.mjs', import.meta.url), [protection, handler, version])];
+  const [nodePort] = await once(children[0], 'message');
+  const port = protection === 'proxy' ? await startProxy(nodePort, version, children) : nodePort;
   const { isServed, close } = version === '2' ? http2Caller(port) : http1Caller(port, keepAlive);
   try {
     return await use(isServed);
   } finally {
     close();
-    child.kill('SIGKILL');
-    await once(child, 'exit');
+    await Promise.all(children.map((child) => child.kill('SIGKILL') && once(child, 'exit')));
   }
 }
 
