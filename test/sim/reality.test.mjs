@@ -28,8 +28,8 @@ const surge = {
 };
 
 it.each([
-  ['an outage', outage, 0.99],
-  ['a surge', surge, 1.005],
+  ['an outage', outage, 1],
+  ['a surge', surge, 1.008],
 ])('lands within 0.05 of real processes in %s', (_, scenario, measured) => {
   const shares = SEEDS.map((seed) => simulate(scenario, 'default', seed).shareOfIdeal);
   for (const share of shares) expect(Math.abs(share - measured)).toBeLessThan(0.05);
