@@ -75,7 +75,7 @@ async function withServer(protection, { handler, keepAlive, version = '1.1' }, u
     return await use(isServed);
   } finally {
     close();
-    await Promise.all(children.map((child) => child.kill('SIGKILL') && once(child, 'exit')));
+    for (const child of children) if (child.kill('SIGKILL')) await once(child, 'exit');
   }
 }
 
