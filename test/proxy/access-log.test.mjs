@@ -134,7 +134,8 @@ describe.concurrent('the access log', () => {
     const routes = ['/slow', '/cut', '/busy'].map((path) => ({
       path,
       cluster: 'app',
-      timeoutMs: path === '/slow' ? 100 : 10_000,
+      // The tests beside this one can stall the process, and a request whose time ends before it starts is refused.
+      timeoutMs: path === '/slow' ? 2000 : 10_000,
     }));
     const { get, file } = await logged(t, [node], { listener: { routes }, cluster: { heartbeat: false } });
     const told = (path) =>
