@@ -3,10 +3,10 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { createCluster } from '../dist/index.js';
 import { CASES } from './healthy/cases.mjs';
-import { freePort, urlAt } from './speed/processes.mjs';
+import { startProxy } from './proxy.mjs';
+import { urlAt } from './speed/processes.mjs';
 import { printHead, printRow } from './table.mjs';
 
 const SEED = 20_251;
@@ -48,21 +48,10 @@ function callerOf(url, agent, timeoutMs) {
     });
 }
 
-async function startProxy(node, timeoutMs) {
-  const port = await freePort();
-  const args = ['proxy', '--listen', `127.0.0.1:${port}`, '--to', node, '--timeout', `${timeoutMs}ms`];
-  const proxy = start('../dist/cli/main.js', args);
-  const call = callerOf(urlAt(port), false, timeoutMs);
-  while (!(await call('/', 0))) {
-    if (proxy.exitCode !== null) throw new Error(`The proxy exited with code ${proxy.exitCode}`);
-    await sleep(50);
-  }
-  return urlAt(port);
-}
-
 async function prepare({ isGuarded, hasCluster, hasProxy }, { node, timeoutMs }) {
   const [port] = await once(start('healthy/node.mjs', [JSON.stringify({ ...node, isGuarded })]), 'message');
-  const url = hasProxy ? await startProxy(urlAt(port), timeoutMs) : urlAt(port);
+  const isServedAt = (at) => callerOf(urlAt(at), false, timeoutMs)('/', 0);
+  const url = urlAt(hasProxy ? await startProxy(urlAt(port), timeoutMs, children, isServedAt) : port);
   const cluster = hasCluster ? createCluster({ nodes: [url], timeoutMs }) : undefined;
   const agent = cluster?.agent ?? new Agent({ keepAlive: true, maxFreeSockets: 4096 });
   return { call: callerOf(url, agent, timeoutMs), close: () => (cluster ? cluster.close() : agent.destroy()) };

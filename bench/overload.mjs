@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { connect } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort } from './speed/processes.mjs';
+import { startProxy } from './proxy.mjs';
 import { printHead, printRow } from './table.mjs';
 
 const TIMEOUT_MS = 500;
@@ -50,26 +50,14 @@ function http2Caller(port) {
   return { isServed, close: () => session.destroy() };
 }
 
-/** Returns its port. It is told the callers' timeout, as a user would tell it. */
-async function startProxy(nodePort, version, children) {
-  const port = await freePort();
-  const to = `${version === '2' ? 'h2c' : 'http'}://127.0.0.1:${nodePort}`;
-  const flags = ['--listen', `127.0.0.1:${port}`, '--to', to, '--timeout', `${TIMEOUT_MS}ms`];
-  const proxy = fork(new URL('../dist/cli/main.js', import.meta.url), ['proxy', ...flags], {
-    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-  });
-  children.push(proxy);
-  while (!(await http1Caller(port, false).isServed())) {
-    if (proxy.exitCode !== null) throw new Error(`The proxy exited with code ${proxy.exitCode}`);
-    await sleep(50);
-  }
-  return port;
-}
-
 async function withServer(protection, { handler, keepAlive, version = '1.1' }, use) {
-  const children = [fork(new URL('overload-server.mjs', import.meta.url), [protection, handler, version])];
-  const [nodePort] = await once(children[0], 'message');
-  const port = protection === 'proxy' ? await startProxy(nodePort, version, children) : nodePort;
+  const server = fork(new URL('overload-server.mjs', import.meta.url), [protection, handler, version]);
+  const children = new Set([server]);
+  let [port] = await once(server, 'message');
+  if (protection === 'proxy') {
+    const node = `${version === '2' ? 'h2c' : 'http'}://127.0.0.1:${port}`;
+    port = await startProxy(node, TIMEOUT_MS, children, (at) => http1Caller(at, false).isServed());
+  }
   const { isServed, close } = version === '2' ? http2Caller(port) : http1Caller(port, keepAlive);
   try {
     return await use(isServed);
