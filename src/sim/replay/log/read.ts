@@ -3,6 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { CsvError, type Info, parse } from 'csv-parse';
 import { ENCODINGS, FileError } from '../../../config/files/read.js';
 import { printable } from '../../../text/printable.js';
+import { withoutSecrets } from '../../../text/secrets.js';
 import { Ambiguity, CSV_OPTIONS, Table } from './csv.js';
 import type { Entry } from './entry.js';
 import { readLine } from './lines.js';
@@ -20,9 +21,11 @@ const MAX_SHOWN = 120;
 const FORMATS =
   "weirgate's access log, the common or combined format of nginx and Apache, Envoy's default, or a CSV with the columns time and duration_ms";
 
-/** A query, a credential, or a URL's user and password. */
-const SECRET = /(?<=\?|\b(?:bearer|basic) )\S+|(?<=:\/\/)[^\s/]+(?=@)/gi;
-const shownLine = (text: string): string => printable(text.replace(SECRET, '...').slice(0, MAX_SHOWN));
+const ADDRESS = /:\/\/\S+/g;
+/** A query or a credential. */
+const SECRET = /(?<=\?|\b(?:bearer|basic) )\S+/gi;
+const shownLine = (text: string): string =>
+  printable(text.replace(ADDRESS, withoutSecrets).replace(SECRET, '...').slice(0, MAX_SHOWN));
 
 export async function readLog(path: string, onProgress: (share: number) => void): Promise<Reading> {
   const log = new RequestLog();
