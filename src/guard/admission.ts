@@ -20,8 +20,8 @@ export interface AdmissionSettings {
 }
 
 export interface AdmissionWatcher {
-  /** There may be a request to `take`. */
-  onWork(): void;
+  /** There may be a request to `take`. In observe-only mode, one must be taken at once for each that `hasArrived`. */
+  onWork(hasArrived: boolean): void;
   onShedding(active: boolean, load: Load): void;
   /** In observe-only mode nothing waits here. This is what can be told of the queue in front of it. */
   unreadLoad?(): Omit<Load, 'running'>;
@@ -54,6 +54,7 @@ export class Admission implements Pressure {
     });
     this.#queue = new Queue({ maxWaiting: DEFAULT_MAX_WAITING, maxWaitMs: settings.maxWaitMs ?? Infinity }, clock, {
       refuse: (ticket, _, now) => this.#refuse(ticket, now),
+      servesAll: () => settings.observeOnly,
       onSweep: (now) => {
         if (this.waiting > 0) for (const route of this.routes.all) route.forgetLongRunning(now);
         this.#wake();
@@ -92,7 +93,7 @@ export class Admission implements Pressure {
 
   enqueue(ticket: Ticket, now: number): void {
     this.#queue.add(ticket, now);
-    this.#watcher.onWork();
+    this.#watcher.onWork(true);
   }
 
   /** The next request to run, if one may run now. */
@@ -135,7 +136,7 @@ export class Admission implements Pressure {
   }
 
   #wake(): void {
-    if (this.#queue.length > 0) this.#watcher.onWork();
+    if (this.#queue.length > 0) this.#watcher.onWork(false);
   }
 
   #noteLeft(ticket: Ticket, now: number): void {

@@ -101,7 +101,7 @@ export class GuardCore {
     this.pipeline = new Pipeline(mode, {
       clock: realClock,
       drain,
-      onWork: () => (mode.observeOnly ? this.#startAtOnce() : this.#scheduler.wake()),
+      onWork: (hasArrived) => (hasArrived && mode.observeOnly ? this.#startAtOnce() : this.#scheduler.wake()),
       unreadLoad: () => this.#kernelQueue.load,
       onRefusal: () => this.#scheduler.noteRefusal(),
       onLeft: () => this.#scheduler.noteLeft(),
@@ -170,11 +170,13 @@ export class GuardCore {
     for (const gate of this.pipeline.gates) gate.stop();
   }
 
-  /** As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late. */
+  /**
+   * As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late.
+   * The scheduler works off those that waited as the mode began.
+   */
   #startAtOnce(): void {
-    if (this.pipeline.queue.waiting > 1) return this.#scheduler.wake();
     const now = realClock.now();
-    if (this.pipeline.queue.waiting > 0) this.#kernelQueue.noteRequest(now);
+    this.#kernelQueue.noteRequest(now);
     this.pipeline.take(now)?.start();
   }
 

@@ -24,6 +24,8 @@ export interface QueueOwner<T> {
   refuse(item: T, why: 'late' | 'full', now: number): void;
   /** Comes from time to time while anybody waits. A limit that paces may have room by now. */
   onSweep(now: number): void;
+  /** While this holds, nobody is refused for being late or for want of space. The owner must keep the queue from growing. */
+  servesAll?(): boolean;
 }
 
 export const DEFAULT_MAX_WAITING = 10_000;
@@ -84,6 +86,7 @@ export class Queue<T extends Queued<T>> {
     item.place = partition.add(item);
     this.#length++;
     this.#bytes += item.bytes;
+    if (this.#owner.servesAll?.() === true) return;
     while (this.#length > this.#settings.maxWaiting || this.#bytes > MAX_WAITING_BYTES) {
       const { firstToGo } = [...this.#busy].reduce((a, b) => (makesWayBefore(a, b) ? a : b));
       this.#refuse(firstToGo, 'full', now);
@@ -197,10 +200,11 @@ export class Queue<T extends Queued<T>> {
     const now = this.#clock.now();
     this.#sweepAt = Infinity;
     this.#sweep = undefined;
+    const refuses = this.#owner.servesAll?.() !== true;
     let nextAt = Infinity;
     for (const partition of this.#busy) {
       for (const line of partition.lines) {
-        this.#refuseDue(line, partition.overload.keepsLosing(now), now);
+        if (refuses) this.#refuseDue(line, partition.overload.keepsLosing(now), now);
         const item = line.oldest?.item;
         if (item === undefined) continue;
         nextAt = Math.min(nextAt, this.#dueAt(item, 0, now), now + SWEEP_SHARE * (now - item.arrivedAt));

@@ -1,6 +1,17 @@
 import { Pipeline } from '../../../src/guard/pipeline.js';
 import { SimulatedClock } from '../../../src/sim/clock.js';
 
+export const requestWith = (terms) => ({
+  method: 'GET',
+  path: '/',
+  criticality: 'critical',
+  deadline: { timeLeftMs: Infinity, isTrusted: false },
+  timeoutMs: Infinity,
+  isExempt: false,
+  attach: () => {},
+  ...terms,
+});
+
 /** A guard's pipeline on the simulated clock. Nothing starts until the test takes it, unless `onWork` does. */
 export function steppedPipeline(options = {}) {
   const { clock = new SimulatedClock(), maxConcurrency, maxWaitMs, observeOnly = false } = options;
@@ -19,18 +30,14 @@ export function steppedPipeline(options = {}) {
   /** Returns its permit. */
   function arrive(criticality = 'critical', more) {
     let permit;
-    const request = {
-      method: 'GET',
-      path: '/',
+    const request = requestWith({
       criticality,
-      deadline: { timeLeftMs: Infinity, isTrusted: false },
       timeoutMs,
-      isExempt: false,
       attach: (given) => (permit = given),
       start: () => onStart?.(permit),
       refuse: ({ reason }) => refusals.push([reason, clock.now()]),
       ...more,
-    };
+    });
     pipeline.admit({ read: (next) => next(request) });
     return permit;
   }
