@@ -1,8 +1,7 @@
 // The two scenarios with 1,000 nodes and 200 callers, on one seed, and how evenly the healthy fleet is loaded.
 // It takes some minutes, and exits with 1 if a mark is missed. Usage: npm run bench:large-fleet [-- SCENARIO...]
-import { optionsOf } from '../dist/sim/policies.js';
 import { loadScenario } from '../dist/sim/scenario-file.js';
-import { Simulation } from '../dist/sim/simulation.js';
+import { loadsBetween, simulationOf } from '../test/support/simulate.mjs';
 import { printHead, printRow } from './table.mjs';
 
 const MIN_SHARE = 0.9;
@@ -10,20 +9,11 @@ const MAX_LOAD = 1.2;
 /** Both fleets are healthy until 20 s. */
 const [HEALTHY_FROM_MS, HEALTHY_TO_MS] = [5000, 20_000];
 
-function servedBy(time, { clock, startedCallers }) {
-  clock.advanceTo(time);
-  const served = new Map();
-  for (const { address, outcomes } of startedCallers.flatMap(({ control }) => control.nodeSet.nodes))
-    served.set(address, (served.get(address) ?? 0) + outcomes.success);
-  return served;
-}
-
 printHead(['Scenario', 'Share of the ideal', 'Busiest node', 'Idlest node', 'Most nodes for a caller']);
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : ['large-fleet', 'large-fleet-surge']) {
   const scenario = loadScenario(name);
-  const simulation = new Simulation(scenario, optionsOf('default', scenario), 1);
-  const before = servedBy(HEALTHY_FROM_MS, simulation);
-  const loads = Array.from(servedBy(HEALTHY_TO_MS, simulation), ([address, count]) => count - before.get(address));
+  const simulation = simulationOf(name);
+  const loads = loadsBetween(HEALTHY_FROM_MS, HEALTHY_TO_MS, simulation);
   const mean = loads.reduce((sum, load) => sum + load) / scenario.nodes.length;
   const [busiest, idlest] = [Math.max(...loads) / mean, Math.min(...loads) / mean];
   const widest = Math.max(...simulation.startedCallers.map(({ control }) => control.nodeSet.nodes.length));

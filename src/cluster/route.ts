@@ -55,12 +55,11 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
     if (hasChanged('trip')) this.health = new RouteHealth();
   }
 
-  /** Tells the node's load how this latency compares with the route's on all nodes, and returns the log of that. */
-  compare(node: Node, latencyMs: number): number {
+  /** The log of this latency's ratio to the route's usual one on all nodes, which it then joins. */
+  compare(latencyMs: number): number {
     const log = Math.log(latencyMs + NOISE_MS);
     const usual = this.#usualLog ?? log;
     this.#usualLog = usual + USUAL_WEIGHT * (log - usual);
-    node.load.noteLatency(log - usual);
     return log - usual;
   }
 

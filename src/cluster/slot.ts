@@ -21,6 +21,7 @@ import type { Unproven, UnprovenStreams } from './unproven-streams.js';
 export interface SlotHost {
   readonly clock: Clock;
   readonly settings: ControlSettings;
+  readonly membership: { readonly isSubset: boolean };
   readonly nodeSet: NodeSet;
   readonly picker: PlacementPicker;
   readonly health: Health;
@@ -178,7 +179,7 @@ export class Slot implements Unproven {
     // An error that took as long as a real answer shows the queue as well as one.
     const isWork = isServed || latencyMs >= usualMs;
     if (isServed) route.successes.add(latencyMs);
-    if (isWork && route.successes.meanMs > 0) this.#teachPreference(route.compare(node, latencyMs));
+    if (isWork && route.successes.meanMs > 0) this.#teachPicker(route.compare(latencyMs));
     else if (!isWork && effect !== 'abandoned') node.load.noteQuickError(usualMs, now);
     if (isOvertaken === true) return;
     if (effect === 'refusal' && this.#wish?.isMet === true) this.#wish.preference.noteLoss();
@@ -193,7 +194,8 @@ export class Slot implements Unproven {
     }
   }
 
-  #teachPreference(logRatio: number): void {
+  #teachPicker(logRatio: number): void {
+    this.node.load.noteLatency(logRatio, this.#host.membership.isSubset);
     const wish = this.#wish;
     if (wish?.isMet !== true) return wish?.preference.noteElsewhere(logRatio);
     if (this.#headMs > CLOSE_CALL * this.#call.timeoutMs) return wish.preference.noteLoss();

@@ -1,6 +1,7 @@
-// Zones, keys, weights and hedges in simulated fleets.
+// Zones, keys, weights, subsets and hedges in simulated fleets.
 import { describe, expect, it } from 'vitest';
-import { fileOf, SEEDS, simulate } from '../support/simulate.mjs';
+import { fileOf, loadsBetween, SEEDS, simulate, simulationOf } from '../support/simulate.mjs';
+import { sum } from '../support/sum.mjs';
 
 const runsOf = (scenario, policy = 'default') => SEEDS.map((seed) => simulate(scenario, policy, seed));
 
@@ -39,6 +40,16 @@ describe('keys', () => {
     ['all', { calls: { keys: 1 }, callers: 30 }],
   ])('overload no node when %s of the calls have the same one', (_, change) => {
     for (const { good, calls } of runsOf({ ...fileOf('hot-key'), ...change })) expect(good).toBe(calls);
+  });
+});
+
+describe('subsets', () => {
+  it.each(SEEDS)('give no node over 1.2 times the mean load, with seed %d', (seed) => {
+    const nodes = { count: 100, workers: 4, serviceTime: '40ms' };
+    const fleet = { duration: '15s', timeout: '500ms', nodes, callers: 200, load: '70%' };
+    const simulation = simulationOf({ ...fleet, cluster: { subset: { size: 10 } } }, 'custom', seed);
+    const loads = loadsBetween(5000, 15_000, simulation);
+    expect(Math.max(...loads) / (sum(loads) / nodes.count)).toBeLessThan(1.2);
   });
 });
 

@@ -50,3 +50,16 @@ export function bySecond(values, stepMs) {
   const steps = 1000 / stepMs;
   return Array.from({ length: values.length / steps }, (_, i) => sum(values.slice(i * steps, (i + 1) * steps)) / steps);
 }
+
+/** How many calls each node that has a caller serves between two times. It runs the simulation until the second. */
+export function loadsBetween(fromMs, toMs, simulation) {
+  const servedBy = (time) => {
+    simulation.clock.advanceTo(time);
+    const served = new Map();
+    for (const { address, outcomes } of simulation.startedCallers.flatMap(({ control }) => control.nodeSet.nodes))
+      served.set(address.id, (served.get(address.id) ?? 0) + outcomes.success);
+    return served;
+  };
+  const before = servedBy(fromMs);
+  return Array.from(servedBy(toMs), ([id, count]) => count - before.get(id));
+}

@@ -7,8 +7,17 @@ const NOISE = 0.12;
 /** Past that, its load counts as its latency to this power, up to a bound that still leaves it a call now and then. */
 const POWER = 3.5;
 const MAX_SLOWNESS = 30;
+/**
+ * Subsets give some nodes more callers than others, which one caller's few attempts cannot show. A short queue does. So
+ * there any lateness counts, and steeply. What chance adds to that cancels out over a node's callers.
+ */
+const SUBSET_POWER = 8;
+const MAX_SUBSET_SLOWNESS = 10;
 /** Less than this is forgotten. */
 const MIN_QUICK_ERRORS = 0.01;
+
+const raised = (log: number, power: number, max: number): number =>
+  log <= 0 ? 1 : Math.min(max, Math.exp(power * log));
 
 export class NodeLoad {
   /** The bodies, streams and upgraded sockets that are open. */
@@ -36,9 +45,10 @@ export class NodeLoad {
   }
 
   /** `logRatio` is that of an answer's latency to the usual one of its route. */
-  noteLatency(logRatio: number): void {
-    this.#logRatio += SLOWNESS_WEIGHT * (logRatio - this.#logRatio);
-    this.slowness = this.#logRatio <= NOISE ? 1 : Math.min(MAX_SLOWNESS, Math.exp(POWER * (this.#logRatio - NOISE)));
+  noteLatency(logRatio: number, isInSubset: boolean): void {
+    const mean = (this.#logRatio += SLOWNESS_WEIGHT * (logRatio - this.#logRatio));
+    const slowness = raised(mean - NOISE, POWER, MAX_SLOWNESS);
+    this.slowness = isInSubset ? Math.max(slowness, raised(mean, SUBSET_POWER, MAX_SUBSET_SLOWNESS)) : slowness;
   }
 
   /** For a node that has come back. */

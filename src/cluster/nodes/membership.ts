@@ -70,6 +70,10 @@ export class Membership {
     return [...this.#subset.members, ...this.#backups.members];
   }
 
+  get isSubset(): boolean {
+    return this.#subset.applies;
+  }
+
   get hasBackup(): boolean {
     return this.#backups.hasMore;
   }
