@@ -59,6 +59,17 @@ describe.concurrent('a complete request whose sender has left', () => {
     await expectDrainToAwait(t, guard, () => held['/'].end());
   });
 
+  it('is awaited no longer than a handler that looked `end` up before it left', async (t) => {
+    let finish;
+    const handler = async (_, response) => response.end(await new Promise((resolve) => (finish = resolve)));
+    const { at, guard } = await guarded(t, { handler, options: noticeOf(0) });
+    const client = await connect(at);
+    client.write(head('POST /'));
+    await until(() => finish);
+    client.socket.resetAndDestroy();
+    await expectDrainToAwait(t, guard, () => finish('done'));
+  });
+
   it.for([
     ['pipes a stream that has yet to give anything', (response) => new PassThrough().pipe(response)],
     [

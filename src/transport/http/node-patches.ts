@@ -37,11 +37,18 @@ export function interceptHead(response: ServerResponse, editor: HeadEditor): voi
   if ('writeHeader' in response) response.writeHeader = ours;
 }
 
-/** For a response whose client has left. Node then writes no head and emits nothing, whatever the handler does. */
+/** For a response whose client has left. Node then writes no head and emits nothing. `onEnd` may come twice. */
 export function watchClosedResponse(response: ServerResponse, onEnd: () => void, onDestroy?: () => void): void {
   const end = response.end.bind(response) as (...args: unknown[]) => ServerResponse;
   const destroy = response.destroy.bind(response);
   response.end = ((...args: unknown[]) => (onEnd(), end(...args))) as ServerResponse['end'];
+  // `response.end(await work())` has looked the method up already. Node's own sets this flag.
+  let isFinished = false;
+  const set = (value: boolean): void => {
+    isFinished = value;
+    if (value) onEnd();
+  };
+  Object.defineProperty(response, 'finished', { get: () => isFinished, set });
   if (onDestroy !== undefined) response.destroy = (error) => (onDestroy(), destroy(error));
 }
 
