@@ -27,8 +27,8 @@ export interface RequestObserver {
   noteStart(): void;
   /** Runs a part of the handler. */
   run<Result>(work: () => Result): Result;
-  /** A proxy's own account of what went wrong. */
-  noteFailure(outcome: 'failure' | 'timeout', words: string): void;
+  /** A proxy's own account of what went wrong. `status` is that of an answer that went round the response. */
+  noteFailure(outcome: 'failure' | 'timeout', words: string, status?: number): void;
   /** Only the first call counts. */
   onEnd(answer: Answer): void;
 }

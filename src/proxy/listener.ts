@@ -83,6 +83,7 @@ export class Listener implements Guarded, RelayHost {
         if (downstream !== undefined) this.#serve(downstream, new Http1Forwarding(downstream, awaitsContinue, head));
       },
       (socket) => this.#streamServer.emit('connection', socket),
+      (socket, status, words) => this.connections.of(socket).oldest?.observer?.noteFailure('failure', words, status),
     ));
     this.connections = new ServerConnections(server, () => realClock.now());
     this.#streamServer = createStreamServer(this.connections, (downstream) =>

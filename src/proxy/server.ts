@@ -49,6 +49,7 @@ export function createListenerServer(
   limits: Limits,
   onRequest: OnRequest,
   toHttp2: (socket: Socket) => void,
+  onMalformed: (socket: Socket, status: number, words: string) => void,
 ): Server {
   const options = {
     IncomingMessage: ProxiedRequest,
@@ -93,11 +94,14 @@ export function createListenerServer(
       if (response !== undefined) begin(request, response, false, head);
     })
     .on('connect', (_, socket) => answerOnSocket(socket, 405, 'allow', ALLOWED))
-    .on('clientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
+    .on('clientError', ({ code = '', message }: NodeJS.ErrnoException, socket) => {
       // As Node would, but with our `Proxy-Status`. Nothing may be written into an answer that has begun.
       const { _httpMessage: response } = socket as { _httpMessage?: ServerResponse | null };
-      if (socket.writable && response?.headersSent !== true) answerOnSocket(socket, STATUS_OF_FAULT[code] ?? 400);
-      else socket.destroy();
+      if (!socket.writable || response?.headersSent === true) return void socket.destroy();
+      const status = STATUS_OF_FAULT[code] ?? 400;
+      // A client that ends in the middle of its request has only left.
+      if (code.startsWith('HPE_') && code !== 'HPE_INVALID_EOF_STATE') onMalformed(socket as Socket, status, message);
+      answerOnSocket(socket, status);
     });
 }
 

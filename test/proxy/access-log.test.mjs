@@ -124,6 +124,26 @@ describe.concurrent('the access log', () => {
     t.expect(readFileSync(file, 'utf8')).not.toMatch(/secret|"client"/);
   });
 
+  test.for([
+    [
+      'is malformed',
+      'zz\r\n',
+      { status: 400, outcome: 'failure', error: 'Parse Error: Invalid character in chunk size' },
+    ],
+    ['is cut short', '5\r\nab', { outcome: 'cancelled' }],
+  ])('tells of an upload that %s', async ([, rest, expected], t) => {
+    let hasBegun = false;
+    const node = await startNode(t, () => (hasBegun = true));
+    const { url, file } = await logged(t, [node], { cluster: { heartbeat: false } });
+    const client = connect(new URL(url).port, '127.0.0.1').on('error', () => {});
+    client.resume().write('POST / HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n');
+    await until(() => hasBegun);
+    client.end(rest);
+    const [{ status, outcome, error, attempts }] = await upTo(file, 1);
+    t.expect({ status, outcome, error }).toEqual(expected);
+    t.expect(attempts).toHaveLength(1);
+  });
+
   test('says why each request failed, as does Proxy-Status, which names no node', async (t) => {
     const node = await startNode(t, (request, response) =>
       ({ '/slow': hang, '/cut': () => response.destroy(), '/busy': refuse('overloaded') })[request.url](

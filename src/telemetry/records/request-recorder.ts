@@ -26,7 +26,9 @@ export class RequestRecorder implements RequestObserver, Origin {
   #waitMs: number | undefined;
   #refused: string | undefined;
   #observed: string | undefined;
-  #failure: { readonly outcome: 'failure' | 'timeout'; readonly words: string } | undefined;
+  #failure:
+    | { readonly outcome: 'failure' | 'timeout'; readonly words: string; readonly status: number | undefined }
+    | undefined;
   /** The call with which a proxy passed it on. */
   #call: RequestRecord | undefined;
 
@@ -63,8 +65,8 @@ export class RequestRecorder implements RequestObserver, Origin {
     return this.span === undefined ? work() : this.span.run(work);
   }
 
-  noteFailure(outcome: 'failure' | 'timeout', words: string): void {
-    this.#failure ??= { outcome, words: words.slice(0, MAX_ERROR) };
+  noteFailure(outcome: 'failure' | 'timeout', words: string, status?: number): void {
+    this.#failure ??= { outcome, words: words.slice(0, MAX_ERROR), status };
   }
 
   readonly noteCall = (call: RequestRecord): void => {
@@ -83,7 +85,7 @@ export class RequestRecorder implements RequestObserver, Origin {
       time: isoTime(this.epochMs),
       name: this.#name,
       route: routeNameOf(request),
-      status: answer.status,
+      status: answer.status ?? this.#failure?.status,
       grpcStatus: answer.grpcStatus,
       outcome: refused === undefined ? (this.#failure?.outcome ?? outcomeOf(answer)) : 'refused',
       refused,

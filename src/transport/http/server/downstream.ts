@@ -2,7 +2,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import type { Answer } from '../../../guard/observer.js';
+import type { Answer, RequestObserver } from '../../../guard/observer.js';
 import type { Permit } from '../../../guard/request.js';
 
 /** What comes before a request's body. Node's `IncomingMessage` is one. */
@@ -22,6 +22,7 @@ export type OnHead = (hasFailed: boolean) => Fields | undefined;
 
 export interface ServedRequest {
   readonly permit: Permit;
+  readonly observer: RequestObserver | undefined;
   /** Asked once the client has hung up: whether its request still has to reach a handler. */
   outlastsCaller(): boolean;
   /** Called once, when the response has been sent or no longer can be. */

@@ -57,6 +57,11 @@ export class ServerConnection {
     return this.#latest;
   }
 
+  /** The one whose answer is due next. */
+  get oldest(): ServedRequest | undefined {
+    return this.#watchers[0]?.served;
+  }
+
   /** When it was made, or its last response ended. */
   get activeAt(): number {
     return this.#activeAt;
