@@ -74,6 +74,8 @@ export async function runProxy(load: Load, command: readonly string[]): Promise<
       .then(reload)
       .then(watch);
   watch();
+  // After the admin's drain nothing else may hold the process, and a supervisor would put a new one into service.
+  setInterval(() => {}, 2 ** 30);
   if (application === undefined) return;
   const { pid } = application;
   log.write('info', 'started', {}, `the application runs as process ${pid}`, { detail: { pid } });

@@ -8,7 +8,7 @@ import { WatchedFiles } from '../../src/config/files/watched-files.js';
 import { makeCertificates } from '../support/certificates.mjs';
 import { ok } from '../support/nodes.mjs';
 import { sparePort } from '../support/ports.mjs';
-import { together, until } from '../support/wait.mjs';
+import { sleep, together, until } from '../support/wait.mjs';
 import { call, EXAMPLE, nodeFor, saying, statusAt } from './support/configs.mjs';
 import { COMMAND, folderWith, launch, startProxy } from './support/process.mjs';
 
@@ -73,6 +73,18 @@ describe.concurrent('the command', () => {
     t.expect(await run.exited).toBe(2);
     t.expect(run.stderr.join('\n')).toMatch(words);
   });
+});
+
+test.concurrent("the process outlives the admin's drain, until it is told to end", async (t) => {
+  const node = await nodeFor(t, ok);
+  const run = await startProxy(t, ['--listen', '0', '--to', node.url, '--admin', '0']);
+  const admin = await run.urlOf('admin');
+  t.expect(await statusAt(`${admin}/drain`, { method: 'POST' })).toBe(200);
+  await until(() => node.sockets.size === 0);
+  await sleep(500);
+  t.expect(JSON.parse((await call(`${admin}/status`)).text).guards.main.ready).toBe(false);
+  run.child.kill('SIGTERM');
+  t.expect(await run.exited).toBe(0);
 });
 
 describe.concurrent('what makes it reload', () => {
