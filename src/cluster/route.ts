@@ -50,8 +50,7 @@ export class ClusterRoute extends Partition<QueuedCall> implements PickedRoute {
   }
 
   reconfigure({ windows }: ControlSettings, hasChanged: HasChanged): void {
-    if (!windows) this.limit.lift();
-    this.limit.window.isEnabled = windows;
+    this.limit.setEnabled(windows);
     if (hasChanged('trip')) this.health = new RouteHealth();
   }
 

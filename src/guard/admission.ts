@@ -47,12 +47,14 @@ export class Admission implements Pressure {
     this.#clock = clock;
     this.#watcher = watcher;
     this.fixedLimit = new FixedLimit(settings, () => this.#wake());
-    this.routes = new RouteTable((name) => {
-      const route = new GuardRoute(name, clock);
-      route.limit.window.isEnabled = settings.maxConcurrency === undefined;
-      return route;
-    });
-    this.#queue = new Queue({ maxWaiting: DEFAULT_MAX_WAITING, maxWaitMs: settings.maxWaitMs ?? Infinity }, clock, {
+    this.routes = new RouteTable((name) => this.#configure(new GuardRoute(name, clock)));
+    const bounds = {
+      maxWaiting: DEFAULT_MAX_WAITING,
+      get maxWaitMs() {
+        return settings.maxWaitMs ?? Infinity;
+      },
+    };
+    this.#queue = new Queue(bounds, clock, {
       refuse: (ticket, _, now) => this.#refuse(ticket, now),
       servesAll: () => settings.observeOnly,
       onSweep: (now) => {
@@ -82,6 +84,12 @@ export class Admission implements Pressure {
 
   isPressed(now: number): boolean {
     return this.#queue.isPressed(now) || this.isShedding;
+  }
+
+  /** For once its settings have been changed. Whatever they no longer hold back goes on. */
+  followSettings(): void {
+    for (const route of this.routes.all) this.#configure(route);
+    this.fixedLimit.fillPlaces();
   }
 
   /** `isObserved` says that observe-only mode has counted it as refused already. */
@@ -133,6 +141,11 @@ export class Admission implements Pressure {
   /** Takes it out of its route's limit. */
   vacate(ticket: Ticket, isServed: boolean = false): void {
     if (ticket.partition.vacate(ticket, isServed)) this.#wake();
+  }
+
+  #configure(route: GuardRoute): GuardRoute {
+    route.limit.setEnabled(this.#settings.maxConcurrency === undefined);
+    return route;
   }
 
   #wake(): void {

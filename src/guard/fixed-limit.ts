@@ -34,23 +34,23 @@ export class FixedLimit {
   leave(request: object): void {
     this.running--;
     if (this.#aside.size > 0) this.#bringBack(request, this.#returning.get(request));
-    this.#fillPlaces();
+    this.fillPlaces();
   }
 
   /** A few slow uploads must not take all places, while the server has nothing to do. */
   putAside(request: object): void {
     this.#aside.add(request);
-    this.#fillPlaces();
+    this.fillPlaces();
   }
 
   /** Calls `goOn` once it has a place again. It has begun, so it goes before all that wait and is never refused. */
   takeBack(request: object, goOn: () => void): void {
     if (!this.#aside.has(request)) return goOn();
     this.#returning.set(request, goOn);
-    this.#fillPlaces();
+    this.fillPlaces();
   }
 
-  #fillPlaces(): void {
+  fillPlaces(): void {
     if (this.#returning.size > 0) {
       for (const [request, goOn] of this.#returning) {
         if (!this.hasRoom && !this.#settings.observeOnly) break;

@@ -94,10 +94,9 @@ export class RequestPermit implements Permit, QueuedRequest {
     queue.enqueue((this.#ticket = queue.ticketFor(this, isObserved)), this.arrivedAt);
   }
 
-  /** An earlier request may wait in the queue that a reload has replaced, and this one cannot start it. */
   firstInLine(): Ticket {
     const first = this.#request.firstInLine?.();
-    return (first instanceof RequestPermit && first.#host === this.#host ? first : this).#ticket!;
+    return (first instanceof RequestPermit ? first : this).#ticket!;
   }
 
   noteAdmitted(now: number): void {

@@ -45,7 +45,7 @@ export interface PipelineWorld extends AdmissionWatcher {
 export class Pipeline implements PermitHost {
   readonly clock: Clock;
   readonly settings: AdmissionSettings;
-  readonly gates: Gate[] = [];
+  gates: readonly Gate[] = [];
   readonly queue: Admission;
   readonly stats = new GuardStats();
   readonly tenants = new Tenants();
@@ -83,6 +83,12 @@ export class Pipeline implements PermitHost {
       //    The protocol then settles the permit as the answer begins, which teaches the limit and the gates.
       permit.enqueue(refusal !== undefined);
     });
+  }
+
+  /** For once its settings have been changed. */
+  followSettings(): void {
+    this.tenants.setWeights(this.settings.tenantWeights);
+    this.queue.followSettings();
   }
 
   /** The next request that may run. It counts as running from here on, so it must be started. */

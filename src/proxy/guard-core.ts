@@ -1,5 +1,5 @@
 /** A listener's own breaker, features and admission, made from its config. */
-import { type CoreDrain, GuardCore } from '../api/guard/core.js';
+import { type CoreDrain, type DefenceOptions, GuardCore } from '../api/guard/core.js';
 import type { Signal } from '../api/features/signals.js';
 import type { GuardChanges } from '../telemetry/messages/guard.js';
 import { within } from '../config/options.js';
@@ -26,7 +26,7 @@ export class ListenerCore extends GuardCore {
   /** One for each list of clusters, since features that share a signal go off in order. */
   readonly #clusterSignals = new Map<string, Signal>();
   readonly #host: CoreHost;
-  readonly #settings: string;
+  #gateSettings: string;
 
   /** Throws for a mistake. No probe starts. */
   static check(plan: CorePlan): void {
@@ -38,42 +38,40 @@ export class ListenerCore extends GuardCore {
   }
 
   constructor(plan: CorePlan, host: CoreHost) {
-    const { config, role } = plan;
-    const probed = Object.entries(config.dependencies ?? {}).map(
-      ([name, each]) => [name, { ...each, probe: probeOf(each.probe) }] as const,
-    );
-    // Beside a caller it is the clusters' windows that learn what the nodes can take.
-    const limit = role === 'outbound' && { maxConcurrency: Infinity };
-    super(
-      { ...limit, ...config, dependencies: Object.fromEntries(probed) },
-      host.emit,
-      host.drain,
-      new RelayPacer(realLoop),
-    );
+    super(optionsOf(plan), host.emit, host.drain, new RelayPacer(realLoop));
     this.#host = host;
-    this.#settings = settingsOf(plan);
+    this.#gateSettings = gateSettingsOf(plan);
     try {
-      for (const [name, { hold: _, offWhen = ['pressure' as const], ...options }] of Object.entries(
-        config.features ?? {},
-      )) {
-        const signals = [...new Set(offWhen.flatMap((each) => this.#signalsFor(each, plan)))];
-        within(['features', name], () => this.features.feature(name, { ...options, offWhen: signals }));
-      }
+      this.#declareFeatures(plan);
     } catch (error) {
       this.stop();
       throw error;
     }
   }
 
-  /** Whether it can serve the plan as it is, and so keep what it has learned. */
-  suits(plan: CorePlan): boolean {
-    return this.#settings === settingsOf(plan);
+  /** For a plan that has been checked. The breaker and the features keep what they have learned, unless they change. */
+  follow(plan: CorePlan): void {
+    const options = optionsOf(plan);
+    const gateSettings = gateSettingsOf(plan);
+    // First, since the former features may follow a cluster that is gone.
+    if (gateSettings !== this.#gateSettings) this.replaceGates(options, () => this.#declareFeatures(plan));
+    this.#gateSettings = gateSettings;
+    this.reconfigure(options);
   }
 
   /** Only those that differ from `before`, or every reload would undo what an operator has said since. */
   applyHolds({ config }: CorePlan, before: CorePlan | undefined): void {
     for (const [name, { hold = 'auto' }] of Object.entries(config.features ?? {})) {
       if (hold !== (before?.config.features?.[name]?.hold ?? 'auto')) this.features.holdByName(name, hold, undefined);
+    }
+  }
+
+  #declareFeatures(plan: CorePlan): void {
+    const { features = {} } = plan.config;
+    this.#clusterSignals.clear();
+    for (const [name, { hold: _, offWhen = ['pressure' as const], ...options }] of Object.entries(features)) {
+      const signals = [...new Set(offWhen.flatMap((each) => this.#signalsFor(each, plan)))];
+      within(['features', name], () => this.features.feature(name, { ...options, offWhen: signals }));
     }
   }
 
@@ -95,21 +93,18 @@ export class ListenerCore extends GuardCore {
   }
 }
 
-function settingsOf({ role, router, config }: CorePlan): string {
-  const { name, switches, maxConcurrency, maxWaitMs, observeOnly, breaker, dependencies, features = {} } = config;
+function optionsOf({ config, role }: CorePlan): DefenceOptions {
+  const probed = Object.entries(config.dependencies ?? {}).map(
+    ([name, each]) => [name, { ...each, probe: probeOf(each.probe) }] as const,
+  );
+  // Beside a caller it is the clusters' windows that learn what the nodes can take.
+  const limit = role === 'outbound' && { maxConcurrency: Infinity };
+  return { ...limit, ...config, dependencies: Object.fromEntries(probed) };
+}
+
+function gateSettingsOf({ role, router, config }: CorePlan): string {
+  const { breaker, dependencies, features = {} } = config;
   const declared = Object.entries(features).map(([key, feature]) => [key, { ...feature, hold: undefined }]);
   const followed = role === 'outbound' && declared.length > 0 ? router.clusters : [];
-  return JSON.stringify([
-    role,
-    name,
-    switches,
-    maxConcurrency,
-    maxWaitMs,
-    config.tenantWeights,
-    observeOnly,
-    breaker,
-    dependencies,
-    declared,
-    followed,
-  ]);
+  return JSON.stringify([breaker, dependencies, declared, followed]);
 }

@@ -196,17 +196,13 @@ export class Listener implements Guarded, RelayHost {
   }
 
   #defend(plan: ListenerPlan): void {
-    if (this.#early !== undefined || !this.core.suits(plan)) {
-      const former = this.#early === undefined ? this.core : undefined;
-      this.core = new ListenerCore(plan, {
-        emit: this.#events.emit,
-        drain: this.drain,
-        isPressed: (cluster) => this.upstreams.get(cluster)!.isPressed,
-      });
-      // In this order, the watch on the switches goes on. The former still start or refuse the requests that wait in them.
-      this.core.start(former);
-      former?.stop();
-    }
+    if (this.#early === undefined) return this.core.follow(plan);
+    this.core = new ListenerCore(plan, {
+      emit: this.#events.emit,
+      drain: this.drain,
+      isPressed: (cluster) => this.upstreams.get(cluster)!.isPressed,
+    });
+    this.core.start();
   }
 
   #warn(event: string, message: string): void {

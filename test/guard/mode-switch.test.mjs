@@ -18,6 +18,21 @@ describe('requests that wait as observe-only mode begins', () => {
     return pipeline.snapshot();
   }
 
+  /** `arrive` returns the permit. */
+  function coreOfOnePlace(onTestFinished) {
+    const drain = { admits: () => true, phase: 'serving' };
+    const core = new GuardCore({ maxConcurrency: 1, switches: false }, () => {}, drain);
+    onTestFinished(() => core.stop());
+    const started = [];
+    const arrive = (id) => {
+      let permit;
+      const request = requestWith({ attach: (given) => (permit = given), start: () => started.push(id) });
+      core.pipeline.admit({ read: (next) => next(request) });
+      return permit;
+    };
+    return { core, started, arrive };
+  }
+
   it.for([
     ['maxWaitMs', { maxWaitMs: 100 }],
     ['their deadline', {}, { deadline: { timeLeftMs: 100, isTrusted: true } }],
@@ -43,13 +58,22 @@ describe('requests that wait as observe-only mode begins', () => {
     expect(takeAll(rig)).toMatchObject({ started: 1, waiting: 0, refused: { overloaded: 2 } });
   });
 
+  it('come after a slow upload whose end waited for a place', async ({ onTestFinished }) => {
+    const { core, started, arrive } = coreOfOnePlace(onTestFinished);
+    const upload = arrive('upload');
+    await until(() => started.length === 1);
+    upload.noteUploading(() => true);
+    arrive('other');
+    await until(() => started.length === 2);
+    upload.noteUploaded(() => started.push('its end'));
+    arrive('waiting');
+    core.holdObserveOnly('on');
+    await until(() => started.includes('waiting'));
+    expect(started).toEqual(['upload', 'other', 'its end', 'waiting']);
+  });
+
   it('do not grow in number, since each arrival starts one', async ({ onTestFinished }) => {
-    const drain = { admits: () => true, phase: 'serving' };
-    const core = new GuardCore({ maxConcurrency: 1, switches: false }, () => {}, drain);
-    onTestFinished(() => core.stop());
-    const started = [];
-    const arrive = (id) =>
-      core.pipeline.admit({ read: (next) => next(requestWith({ start: () => started.push(id) })) });
+    const { core, started, arrive } = coreOfOnePlace(onTestFinished);
     for (const id of [0, 1, 2]) arrive(id);
     await until(() => started.length === 1);
     core.holdObserveOnly('on');

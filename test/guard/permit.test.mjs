@@ -20,11 +20,3 @@ it('counts an ignored answer neither way', () => {
   permit.settle('failure');
   expect(pipeline.snapshot()).toMatchObject({ running: 0, outcomes: { success: 0, failure: 0 } });
 });
-
-it('never starts a request that waits in another pipeline, as after a reload', () => {
-  const [former, current] = [steppedPipeline(), steppedPipeline()];
-  const earlier = former.arrive();
-  const later = current.arrive('critical', { firstInLine: () => earlier });
-  expect(current.pipeline.take()).toBe(later);
-  expect(former.pipeline.take()).toBe(earlier);
-});

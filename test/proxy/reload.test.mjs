@@ -145,6 +145,52 @@ describe.concurrent('a reload', () => {
   });
 });
 
+describe.concurrent('a reload while one request runs and three wait', () => {
+  async function crowded(t) {
+    const held = [];
+    const node = await nodeFor(t, (_, response) => held.push(response));
+    const configWith = (change) =>
+      configOf([node], { listener: { maxConcurrency: 1, ...change }, cluster: { timeoutMs: 50_000 } });
+    const { url, follow, status, proxy } = await runProxy(t, configWith());
+    await until(async () => (await statusAt(`${url}/_weirgate/ready`)) === 200);
+    const send = () => statusAt(url, { method: 'POST' });
+    const statuses = together(4, send);
+    const books = () => status().listeners.main;
+    await until(() => held.length === 1 && books().waiting === 3);
+    const end = () => (held.forEach((response) => response.end()), statuses);
+    return { held, books, send, end, proxy, reload: (change) => follow(configWith(change)) };
+  }
+
+  test.for([{ observeOnly: true }, { maxConcurrency: 4 }, { maxConcurrency: undefined }])(
+    'starts them with %o',
+    async (change, t) => {
+      const { held, books, end, reload } = await crowded(t);
+      await reload(change);
+      await until(() => held.length === 4);
+      t.expect(await end()).toEqual([200, 200, 200, 200]);
+      t.expect(books()).toMatchObject({ requests: 4, started: 4 });
+    },
+  );
+
+  test('refuses them by a shorter maxWaitMs, and counts that', async (t) => {
+    const { books, end, reload } = await crowded(t);
+    await reload({ maxWaitMs: 0 });
+    await until(() => books().refused.overloaded === 3);
+    t.expect((await end()).sort((a, b) => a - b)).toEqual([200, 503, 503, 503]);
+  });
+
+  test('keeps the limit on them all, and within reach of a hold', async (t) => {
+    const { held, books, send, end, reload, proxy } = await crowded(t);
+    await reload({ maxWaitMs: 40_000, features: { ranking: { routes: '/ranking' } }, breaker: { latencyMs: 60_000 } });
+    const fifth = send();
+    await until(() => books().requests === 5);
+    t.expect(books()).toMatchObject({ running: 1, waiting: 4, features: [{ name: 'ranking' }] });
+    proxy.parts()[0].holdObserveOnly('on');
+    await until(() => held.length === 5);
+    t.expect([...(await end()), await fifth]).toEqual([200, 200, 200, 200, 200]);
+  });
+});
+
 describe.concurrent('the admin endpoint', () => {
   const adminOf = (logs) => logs.findLast(({ event }) => event === 'admin').detail.url;
 

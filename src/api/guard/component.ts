@@ -14,7 +14,7 @@ export interface GuardComponent extends ComponentOf<'guard', GuardSnapshot>, Obs
   readonly drain: (() => Promise<DrainReport>) | undefined;
 }
 
-/** A guard, or a listener of the proxy, whose core a reload may replace. */
+/** A guard, or a listener of the proxy. */
 interface Guarding {
   readonly core: GuardCore;
   readonly drain: Drain;

@@ -67,18 +67,20 @@ export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, F
 }
 
 export class GuardCore {
-  readonly name: string;
+  // These three change only in the proxy, with a reload.
+  name!: string;
+  features!: Features;
+  breaker!: ServerBreakerGate;
   readonly pipeline: Pipeline;
-  readonly features: Features;
-  readonly breaker: ServerBreakerGate;
   /** Every part reads this one copy. */
   readonly #mode: AdmissionSettings & { observeOnly: boolean };
   readonly #scheduler: Scheduler;
   readonly #kernelQueue = new KernelQueue();
   readonly #emit: EventLog<GuardChanges>['emit'];
+  readonly #drain: CoreDrain;
   readonly #switches: SwitchView;
-  readonly #store: string | false;
-  readonly #observesByOption: boolean;
+  #store!: string | false;
+  #observesByOption!: boolean;
   #hasBeenReady = false;
 
   /** It follows the fleet's switches only once `start` has been called. */
@@ -88,16 +90,12 @@ export class GuardCore {
     drain: CoreDrain,
     pacer: Pacer = new Pacer(realLoop),
   ) {
-    const world = { clock: realClock, random: Math.random };
-    this.name = options.name ?? 'unnamed';
     this.#emit = emit;
+    this.#drain = drain;
     this.#scheduler = new Scheduler((now) => this.pipeline.take(now), pacer);
-    this.#store = resolveSwitches(options.switches);
     this.#switches = new SwitchView(emit, () => this.#followSwitches());
-    this.#observesByOption = observeOnlyByEnvironment() || options.observeOnly === true;
-    const { maxConcurrency, maxWaitMs, tenantWeights } = options;
-    const mode = (this.#mode = { maxConcurrency, maxWaitMs, tenantWeights, observeOnly: this.#observesByOption });
-    const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
+    this.#readSwitchOptions(options);
+    const mode = (this.#mode = { ...limitsIn(options), observeOnly: this.#observesByOption });
     this.pipeline = new Pipeline(mode, {
       clock: realClock,
       drain,
@@ -107,16 +105,7 @@ export class GuardCore {
       onLeft: () => this.#scheduler.noteLeft(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
     });
-    const host = {
-      pressure: this.pipeline.queue,
-      mode,
-      drain,
-      isUp: (name: string) => breaker.isUp(name),
-      fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
-    };
-    this.features = createFeatures(world, host, emit);
-    // The breaker speaks for the whole server, so it comes before the features.
-    this.pipeline.gates.push(breaker, this.features);
+    this.#makeGates(options);
   }
 
   get observeOnly(): boolean {
@@ -141,15 +130,7 @@ export class GuardCore {
     return !this.#hasBeenReady && this.#switches.isAwaited;
   }
 
-  /** A server that serves already must not turn unready for a new store: a reload reaches a whole fleet at once. */
-  start(former?: GuardCore): void {
-    if (former !== undefined) {
-      this.#hasBeenReady = !former.awaitsSwitches;
-      this.#switches.takeOver(former.#switches);
-      this.breaker.hold(former.breaker.snapshot().breaker.hold);
-      for (const { settings, ownHold, heldUntil } of former.features.switches)
-        this.features.holdByName(settings.name, ownHold, heldUntil - realClock.now());
-    }
+  start(): void {
     this.#switches.use(this.#store);
     this.#followSwitches();
   }
@@ -170,6 +151,49 @@ export class GuardCore {
     for (const gate of this.pipeline.gates) gate.stop();
   }
 
+  /** The queue and its counts stay, and the new settings hold for those that wait in it too. */
+  protected reconfigure(options: DefenceOptions): void {
+    // A server that serves already must not turn unready for a new store: a reload reaches a whole fleet at once.
+    this.#hasBeenReady = !this.awaitsSwitches;
+    this.#readSwitchOptions(options);
+    Object.assign(this.#mode, limitsIn(options));
+    this.start();
+    this.pipeline.followSettings();
+  }
+
+  /** Makes the breaker and the features anew. What an operator holds stays held. */
+  protected replaceGates(options: DefenceOptions, declareFeatures: () => void): void {
+    const { breaker, features } = this;
+    for (const gate of this.pipeline.gates) gate.stop();
+    this.#makeGates(options);
+    declareFeatures();
+    this.breaker.hold(breaker.snapshot().breaker.hold);
+    for (const { settings, ownHold, heldUntil } of features.switches)
+      this.features.holdByName(settings.name, ownHold, heldUntil - realClock.now());
+  }
+
+  #readSwitchOptions({ name = 'unnamed', switches, observeOnly }: DefenceOptions): void {
+    this.name = name;
+    this.#store = resolveSwitches(switches);
+    this.#observesByOption = observeOnlyByEnvironment() || observeOnly === true;
+  }
+
+  #makeGates(options: DefenceOptions): void {
+    const world = { clock: realClock, random: Math.random };
+    const emit = this.#emit;
+    const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
+    const host = {
+      pressure: this.pipeline.queue,
+      mode: this.#mode,
+      drain: this.#drain,
+      isUp: (name: string) => breaker.isUp(name),
+      fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
+    };
+    this.features = createFeatures(world, host, emit);
+    // The breaker speaks for the whole server, so it comes before the features.
+    this.pipeline.gates = [breaker, this.features];
+  }
+
   /**
    * As a bare server does. A queue that refuses nothing would take in more than that, and serve it all too late.
    * The scheduler works off those that waited as the mode began.
@@ -187,6 +211,16 @@ export class GuardCore {
     this.#mode.observeOnly = observeOnly;
     this.#emit('observing', { active: observeOnly });
     this.features.noteNewMode();
-    this.#scheduler.wake();
+    this.pipeline.queue.followSettings();
   }
 }
+
+const limitsIn = ({
+  maxConcurrency,
+  maxWaitMs,
+  tenantWeights,
+}: DefenceOptions): Omit<AdmissionSettings, 'observeOnly'> => ({
+  maxConcurrency,
+  maxWaitMs,
+  tenantWeights,
+});

@@ -65,12 +65,6 @@ export class SwitchView {
     this.#follow(next, next?.isRead === false && inForce?.isRead ? inForce : undefined);
   }
 
-  /** Begins with what is in force for the view that it replaces. */
-  takeOver(other: SwitchView): void {
-    this.ownObserveOnly = other.ownObserveOnly;
-    this.use(other.#inForce?.target ?? false);
-  }
-
   /** A switch for one service outranks that for all. */
   holdOf(name: string, service: string | undefined): Hold {
     const switches = this.#inForce;

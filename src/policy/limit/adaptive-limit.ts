@@ -220,6 +220,12 @@ export class AdaptiveLimit implements Reviewed {
     this.window.resize(Infinity);
   }
 
+  /** Without this it never holds anything back. */
+  setEnabled(isEnabled: boolean): void {
+    if (!isEnabled) this.lift();
+    this.window.isEnabled = isEnabled;
+  }
+
   /** The first answers are the quickest. They can stand for the rest only if the timeout is far off. */
   #isStalled(now: number): boolean {
     const slowForMs = this.silence.slowForMs(now);
