@@ -132,11 +132,11 @@ program
   .option('--report <file>', 'also write an HTML page with plots')
   .addOption(new Option('--list', 'list the built-in scenarios').conflicts(['seed', 'policy', 'report']))
   .addOption(
-    new Option('--replay <file>', 'replay an access log or a CSV, without weirgate and with it').conflicts([
-      'list',
-      'policy',
-    ]),
+    new Option('--replay <file>', 'replay an access log or a CSV, without weirgate and with it')
+      .argParser((file, earlier: string[] | undefined) => [...(earlier ?? []), file])
+      .conflicts(['list', 'policy']),
   )
+  .option('--service <name>', 'for a replay: which cluster, where a log has several')
   .option('--nodes <n>', 'for a replay: how many nodes there are')
   .option('--workers <n>', 'for a replay: how many requests a node works on at once')
   .option('--timeout <duration>', 'for a replay: how long a caller waits')

@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, test } from 'vitest';
-import { folderWith, launch, startProxy } from '../proxy/support/process.mjs';
+import { COMMAND, folderWith, launch, startProxy } from '../proxy/support/process.mjs';
 import { hasChromium, sharedBrowser } from '../support/browser.mjs';
 import { ok, TestNode } from '../support/nodes.mjs';
 import { sparePort } from '../support/ports.mjs';
@@ -42,15 +42,25 @@ describe.concurrent('weirgate sim --replay', () => {
     t.expect(Math.max(...first.stdout.split('\n').map(({ length }) => length))).toBeLessThanOrEqual(80);
   });
 
-  test.runIf(hasChromium())('writes a report whose plots fit a phone, and whose text stays text', async (t) => {
-    const cwd = folderWith(t, { log: `${LOG.replace('Total', '<img src=x>')}\n` });
-    await replay(t, cwd, 'log', ...SMALL, '--report', 'report.html');
-    const page = await newPage({ viewport: { width: 360, height: 740 } });
-    t.onTestFinished(() => page.close());
-    await page.goto(pathToFileURL(join(cwd, 'report.html')).href);
-    t.expect(await page.locator('header').innerText()).toContain('<img src=x>');
-    t.expect([await page.locator('figure').count(), await page.locator('tbody tr').count()]).toEqual([2, 9]);
-    t.expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(360);
+  test.runIf(hasChromium())(
+    'writes a report whose plots fit a phone, whose text stays text, and which quotes no line',
+    async (t) => {
+      const cwd = folderWith(t, { '<img src=x>': LOG });
+      await replay(t, cwd, '<img src=x>', ...SMALL, '--report', 'report.html');
+      const page = await newPage({ viewport: { width: 360, height: 740 } });
+      t.onTestFinished(() => page.close());
+      await page.goto(pathToFileURL(join(cwd, 'report.html')).href);
+      t.expect(await page.locator('header').innerText()).toContain('<img src=x>');
+      t.expect(await page.locator('body').innerText()).toMatch(/The first is line 302\.(?![^]*Total)/);
+      t.expect([await page.locator('figure').count(), await page.locator('tbody tr').count()]).toEqual([2, 9]);
+      t.expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(360);
+    },
+  );
+
+  test('reads a standard input that is a socket', async (t) => {
+    const child = spawn(process.execPath, [COMMAND, 'sim', '--replay', '-', ...SMALL]);
+    child.stdin.end(LOG);
+    t.expect((await child.stdout.toArray()).join('')).toMatch(/^Read 300 requests/);
   });
 
   test('reads what the proxy wrote', async (t) => {
@@ -108,6 +118,8 @@ describe.concurrent('weirgate sim --replay', () => {
   test.for([
     ['missing', 'missing'],
     ['log surge', 'takes one file'],
+    ['log --replay log', 'takes one file'],
+    ['log --service shop', 'has no service "shop"'],
     ['log --nodes 0', '--nodes must be a whole number'],
     ['log --timeout 500', '--timeout'],
     ['log --policy none', '--policy'],

@@ -5,7 +5,8 @@ import { readLog } from '../../src/sim/replay/log/read.js';
 import { Trace } from '../../src/sim/replay/trace.js';
 import { folderWith } from '../proxy/support/process.mjs';
 
-const read = (context, content) => readLog(join(folderWith(context, { log: content }), 'log'), () => {});
+const read = (context, content, service) =>
+  readLog(join(folderWith(context, { log: content }), 'log'), () => {}, service);
 
 /** Each request as its arrival, route, fate and duration. One in a whole second is put at its start. */
 async function requestsIn(context, content, unit) {
@@ -86,6 +87,9 @@ test.for([
   ['date,time,duration_ms\n2026-03-01,11:59:59 PM,5\n2026-03-02,12:00:01 AM,6', 2000],
   ['time,duration_ms\n2026-03-29T01:59:59+01:00,5\n2026-03-29T03:00:01+02:00,6', 2000],
   ['0.0,5ms\n1.5,6ms', 1500],
+  ['date,timestamp,duration_ms\n2026-03-01,12:00:00,5\n2026-03-02,12:00:01,6', 86_401_000],
+  ['day,time,duration_ms\n2026-03-01,12:00:00,5\n2026-03-02,12:00:01,6', 86_401_000],
+  ['time,timestamp,latency_ms\n0.3,2026-03-01T12:00:00Z,5\n0.1,2026-03-01T12:00:02Z,6', 2000],
   ['time,duration_ms\n23:59:59,5\n00:00:01,6', 2000],
   ['time_s,duration_ms\n46082.5,５\n46084,6', 1500],
 ])('the table %j is read', async ([text, gapMs], t) => {
@@ -95,7 +99,52 @@ test.for([
   ]);
 });
 
-test.for(['"3.52"', '517 10240'])('%s after the user agent is no duration', async (more, t) => {
+test('a status has other names too, and a table with none says so', async (t) => {
+  const [named, none] = await Promise.all(
+    ['http_status', 'size'].map((name) => read(t, `time_s,duration_ms,${name}\n0,5,500`)),
+  );
+  t.expect([named.log.fateOf(0), named.assumed]).toEqual(['failed', []]);
+  t.expect(none.assumed).toEqual([t.expect.stringContaining('every request counts as served')]);
+});
+
+test('whole seconds are spread also beside a format that has fractions', async (t) => {
+  const lines = [
+    clf(0, 'GET /', 200),
+    ...['.500', '.750', '.000'].map((part) => envoy(2, 'GET /', 200, 1).replace('.000', part)),
+  ];
+  const trace = new Trace(await read(t, lines.join('\n').replace('+0100', '+0000')), undefined, () => 0.25, []);
+  t.expect([...trace.arrivalsMs]).toEqual([0, 1750, 2250, 2500]);
+});
+
+describe('a log of several services', () => {
+  const line = (name, cluster) => JSON.stringify({ ...JSON.parse(FORMATS.weirgate[0]), name, cluster });
+  const istio = (cluster) => `${FORMATS.Envoy[0]} ${cluster} 10.0.0.7:80`;
+  const SIDECAR = [line('in', 'app'), line('out', 'stock'), line('in'), line('out', 'stock'), line('in', 'app')].join(
+    '\n',
+  );
+
+  test.for([
+    [SIDECAR, undefined, '2 services. Choose one with --service: "app" (3 requests), "stock" (2 requests)'],
+    [SIDECAR, 'shop', 'has no service "shop". It names "app"'],
+    [
+      ['inbound|80||', 'outbound|80||stock'].map(istio).join('\n'),
+      undefined,
+      '"inbound|80||" (1 request), "outbound|80||stock"',
+    ],
+  ])('lists them, case %#', async ([content, service, message], t) => {
+    await t.expect(read(t, content, service)).rejects.toThrow(message);
+  });
+
+  test('gives the one that is chosen, with what its listener turned down', async (t) => {
+    t.expect((await read(t, SIDECAR, 'app')).log).toHaveLength(3);
+  });
+
+  test('is not one whose first request reached no cluster', async (t) => {
+    t.expect((await read(t, `${line('in')}\n${line('in', 'app')}`)).log).toHaveLength(2);
+  });
+});
+
+test.for(['"3.52"', '517 10240', '1772366400.235'])('%s after the user agent is no duration', async (more, t) => {
   t.expect((await requestsIn(t, clf(0, 'GET /', 200, `${AGENT} ${more}`)))[0][3]).toBeNaN();
 });
 
@@ -125,6 +174,12 @@ test('lines that cannot be read are counted, and the first is shown without its 
   ]);
 });
 
+test('nor is a field shown whose name suggests a secret', async (t) => {
+  const { unreadable } = await read(t, `{"cookie":"sid=a; b=c","x-api-key": "d","size":1}\n${FORMATS.nginx[0]}`);
+  t.expect(unreadable.text).not.toMatch(/sid|b=c|"d"/);
+  t.expect(unreadable.text).toContain('"size":1');
+});
+
 test('a line without end is passed over', async (t) => {
   const { log, unreadable } = await read(t, `${FORMATS.nginx[0]}\n${'x'.repeat(5e6)}\n${FORMATS.nginx[1]}`);
   t.expect([log.length, unreadable.count]).toEqual([2, 1]);
@@ -139,6 +194,8 @@ test.for([
   ['time,duration_ms\n0,"1,500"', ':2: "1,500" could be read in two ways'],
   ['time,duration_ms\n0,1,5', ':2: This row has 3 cells'],
   ['time,duration_ms,code\n0,5,0', '"0" is no HTTP status'],
+  ['time,duration_ms\n0,5\ntime,duration_ms\n1,5\ntime,duration_s\n2,5', ':5: These headings differ'],
+  ['time,duration_ms\n03:00:00,9\n18:00:00,8\n23:00:00,7', ':4: The times have no dates and are out of order'],
   ['time,duration_ms\n1.77237E+12,5', 'has lost digits'],
   ['time,duration_ms\n46082.5,5', "a spreadsheet's days"],
   [

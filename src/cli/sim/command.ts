@@ -20,10 +20,11 @@ import { UsageError } from '../../terminal/usage-error.js';
 export async function runSim(nameOrPath: string | undefined, flags: SimFlags): Promise<void> {
   if (flags.replay !== undefined) {
     if (nameOrPath !== undefined) throw new UsageError('--replay takes one file, and no scenario');
-    return (await import('./replay/command.js')).runReplay(flags.replay, flags);
+    if (flags.replay.length > 1) throw new UsageError('--replay takes one file. Join several with cat, and give -');
+    return (await import('./replay/command.js')).runReplay(flags.replay[0]!, flags);
   }
   if (
-    [flags.nodes, flags.workers, flags.timeout, flags.serviceTime, flags.durationUnit].some(
+    [flags.service, flags.nodes, flags.workers, flags.timeout, flags.serviceTime, flags.durationUnit].some(
       (flag) => flag !== undefined,
     )
   )

@@ -9,7 +9,8 @@ export interface SimFlags {
   readonly json?: true;
   readonly report?: string;
   readonly list?: true;
-  readonly replay?: string;
+  readonly replay?: readonly string[];
+  readonly service?: string;
   readonly nodes?: string;
   readonly workers?: string;
   readonly timeout?: string;

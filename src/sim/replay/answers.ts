@@ -9,16 +9,21 @@ export interface Answer {
   readonly sentences: readonly string[];
 }
 
+/** Chance alone can make a smaller difference. */
+const WORSE = 0.9;
+
 export const SIDE_TITLES: Sides<string> = { without: 'Without weirgate', with: 'With weirgate' };
 
-export function whatWasRead({ requests, routes, formats, served, unreadable, fleet, spanMs }: Replay): string[] {
+/** A page is passed on to others, so it quotes nothing from a line that may hold anything. */
+export function whatWasRead(replay: Replay, medium: 'terminal' | 'page'): string[] {
+  const { requests, routes, formats, served, unreadable, fleet, spanMs } = replay;
   const onRoutes = `${routes < MAX_NAMES ? '' : 'at least '}${counted(routes, 'route')}`;
   return [
     `Read ${counted(requests, 'request')} on ${onRoutes} over ${longSpan(spanMs)} (${formats.join(', ')}). The log shows ${percentage(served, requests)} of them served.`,
     ...(unreadable === undefined
       ? []
       : [
-          `${counted(unreadable.count, 'line')} could not be read. The first is line ${unreadable.line}: ${unreadable.text}`,
+          `${counted(unreadable.count, 'line')} could not be read. The first is line ${unreadable.line}${medium === 'page' ? '.' : `: ${unreadable.text}`}`,
         ]),
     `The fleet is ${counted(fleet.nodes, 'node')} of ${counted(fleet.workers, 'worker')}, and a request's work takes ${timeSpan(fleet.serviceMs)} on average. So it can serve ${roughly(fleet.capacity)} a second.`,
   ];
@@ -54,6 +59,12 @@ export function answersOf(replay: Replay): Record<'asLogged' | 'ladder' | 'loss'
       sentences: [
         fall('without'),
         fall('with'),
+        ...ladder
+          .filter(({ served }) => served.with < WORSE * served.without)
+          .map(
+            ({ times, served }) =>
+              `At ${roughly(times)} times it serves fewer with weirgate: ${roughly(served.with)} a second, against ${roughly(served.without)}.`,
+          ),
         `This is for ${busiest}. A fleet has fallen over when it serves under half of what it could.`,
         ...(ladder.some(({ served, ideal }) => served.with > 1.1 * ideal)
           ? ['When it is full, cheap requests get through more often, so it can serve more than its usual mix allows.']

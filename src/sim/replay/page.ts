@@ -13,7 +13,7 @@ export function replayPage(replay: Replay, name: string): string {
     markup`<header>
 <p class="soft">weirgate sim --replay</p>
 <h1>${name}</h1>
-${whatWasRead(replay).map((sentence) => markup`<p>${sentence}</p>`)}
+${whatWasRead(replay, 'page').map((sentence) => markup`<p>${sentence}</p>`)}
 </header>
 <main>
 ${section(answers.asLogged, chart(replay.asLogged))}

@@ -96,7 +96,7 @@ export async function replay(reading: Reading, options: ReplayOptions, run: Runn
   const { nodes, workers, serviceMs, timeoutMs } = model;
   return {
     seed,
-    formats: [...reading.log.formats],
+    formats: reading.log.formats,
     requests: reading.log.length,
     routes: reading.log.routeNames.length - 1 || 1,
     spanMs: trace.spanMs(),

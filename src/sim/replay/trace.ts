@@ -20,13 +20,13 @@ export class Trace {
   readonly #unitMs: number;
 
   /** What it has to assume, it adds to `assumed`. */
-  constructor({ log, hasBareTimes }: Reading, givenUnit: Unit | undefined, random: Random, assumed: string[]) {
+  constructor({ log, assumed: inReading }: Reading, givenUnit: Unit | undefined, random: Random, assumed: string[]) {
     this.log = log;
     this.#unitMs = UNIT_MS[givenUnit ?? unitOf(log, assumed)];
-    if (hasBareTimes)
-      assumed.push('The times have no unit, and are taken for seconds. Name the column time_ms if they are not.');
-    if (!log.hasFractions)
-      assumed.push('The times are whole seconds, so each request is placed at random within its second.');
+    assumed.push(...inReading);
+    const coarse = indicesWhere(log.length, (line) => log.isCoarse(line)).length;
+    const which = coarse === log.length ? 'The times' : `The times of ${counted(coarse, 'request')}`;
+    if (coarse > 0) assumed.push(`${which} are whole seconds, so each request is placed at random within its second.`);
     const timed = indicesWhere(log.length, (line) => this.#durationOf(line) > 0);
     const medianMs =
       quantileOf(
@@ -43,7 +43,7 @@ export class Trace {
         `WebSockets, and answers of over ${longSpan(longestMs)} such as downloads, are left out: ${counted(log.length - lines.length, 'request')}.`,
       );
     const times = log.timesMs.slice(0, log.length).map((timeMs, line) => {
-      return timeMs + (log.hasFractions ? 0 : 1000 * random()) - (log.isEnd(line) ? this.#durationOf(line) : 0);
+      return timeMs + (log.isCoarse(line) ? 1000 * random() : 0) - (log.isEnd(line) ? this.#durationOf(line) : 0);
     });
     this.#lines = lines.sort((a, b) => times[a]! - times[b]!);
     this.arrivalsMs = Float64Array.from(lines, (line) => times[line]! - times[lines[0]!]!);
@@ -94,7 +94,7 @@ function unitOf(log: RequestLog, assumed: string[]): Unit {
     (line) => log.durations[line]!,
   );
   if (values.length === 0) return 'ms';
-  const isCsv = log.formats.has('CSV');
+  const isCsv = log.formats.includes('CSV');
   // Apache has %D for microseconds, %{ms}T, and %T for seconds.
   if (!isCsv && quantileOf(values, 0.5) < 1000)
     throw new FileError('The number at the end of each line could be in any unit. Give --duration-unit s, ms or us');

@@ -3,6 +3,7 @@ import { basename } from 'node:path';
 import { FileError } from '../../../config/files/read.js';
 import type { Unit } from '../../../sim/replay/log/entry.js';
 import { readLog } from '../../../sim/replay/log/read.js';
+import { STANDARD_INPUT } from '../../../sim/replay/log/text.js';
 import { replayPage } from '../../../sim/replay/page.js';
 import { type Replay, replay, type ReplayOptions, type Trial } from '../../../sim/replay/replay.js';
 import { toJson } from '../../../sim/report/json.js';
@@ -21,12 +22,12 @@ const MAX_WORKERS = 100_000;
 const MAX_DURATION_MS = 600_000;
 
 export async function runReplay(typed: string, flags: SimFlags): Promise<void> {
-  const path = typed === '-' ? '/dev/stdin' : typed;
+  const path = typed === '-' ? STANDARD_INPUT : typed;
   const options = readOptions(flags);
   const progress = new Progress(process.stderr, () => performance.now());
   let result: Replay;
   try {
-    const reading = await readLog(path, (share) => progress.update(() => `Reading   ${barOf(share)}`));
+    const reading = await readLog(path, (share) => progress.update(() => `Reading   ${barOf(share)}`), flags.service);
     if (flags.report !== undefined) checkReportPath(flags.report, { path, kind: 'log' });
     result = await replay(reading, options, (simulation, part, parts) =>
       runWith(progress, simulation, (share) => `Replaying ${barOf((part + share) / parts)}`),

@@ -15,7 +15,7 @@ export function replayText(replay: Replay): string {
     wrapped(sentence, WIDTH - 4).map((line, i) => `  ${i === 0 ? '-' : ' '} ${line}`),
   );
   return linesOf([
-    ...whatWasRead(replay).flatMap((sentence) => wrapped(sentence, WIDTH)),
+    ...whatWasRead(replay, 'terminal').flatMap((sentence) => wrapped(sentence, WIDTH)),
     ...(assumed.length === 0 ? [] : ['', 'What was assumed', ...assumed]),
     ...section(answers.asLogged, plotOf(replay.asLogged)),
     ...section(answers.ladder, ladderOf(replay)),

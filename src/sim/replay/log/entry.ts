@@ -20,6 +20,9 @@ export interface Entry {
   /** The part of that before it reached its last node, where the log tells. */
   readonly waitMs?: number;
   readonly node?: string | undefined;
+  /** The proxy's listener or the guard, and the cluster that it went to. */
+  readonly listener?: string | undefined;
+  readonly cluster?: string | undefined;
   readonly timeoutMs?: number | undefined;
 }
 

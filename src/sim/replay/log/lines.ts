@@ -4,7 +4,17 @@ import { readDate } from './times.js';
 
 type OurLine = Partial<
   Record<
-    'time' | 'route' | 'outcome' | 'refused' | 'status' | 'waitMs' | 'durationMs' | 'timeoutMs' | 'attempts',
+    | 'time'
+    | 'route'
+    | 'outcome'
+    | 'refused'
+    | 'status'
+    | 'waitMs'
+    | 'durationMs'
+    | 'timeoutMs'
+    | 'attempts'
+    | 'name'
+    | 'cluster',
     unknown
   >
 >;
@@ -13,13 +23,13 @@ type OurAttempt = Partial<Record<'node' | 'startMs', unknown>>;
 const QUOTED = String.raw`"((?:[^"\\]|\\.)*)"`;
 const COMMON = new RegExp(String.raw`\[(\d\d?/\w{3}/\d{4}:[^\]]{8,24})\]\s+${QUOTED}\s+(\d{3})\s+(?:\d+|-)(.*)`);
 const REFERRER_AND_AGENT = new RegExp(String.raw`^\s+${QUOTED}\s+${QUOTED}`);
-/** Istio puts three more fields after the flags. */
+/** Istio puts three more fields after the flags, and the cluster after the node. */
 const ENVOY = new RegExp(
-  String.raw`\[(\d{4}-[^\]]{14,32})\]\s+${QUOTED}\s+(\d+)\s+\S+\s+(?:\S+\s+\S+\s+"[^"]*"\s+)?\d+\s+\d+\s+(\d+)\s+\S+(?:\s+"[^"]*"){4}\s+"([^"]*)"`,
+  String.raw`\[(\d{4}-[^\]]{14,32})\]\s+${QUOTED}\s+(\d+)\s+\S+\s+(?:\S+\s+\S+\s+"[^"]*"\s+)?\d+\s+\d+\s+(\d+)\s+\S+(?:\s+"[^"]*"){4}\s+"([^"]*)"(?:\s+((?:in|out)bound\|\S+))?`,
 );
 const NAMED_SECONDS = /\b(?:rt|request_time)[=:]"?(\d+\.\d+)/;
-/** With three decimals, where `$gzip_ratio` has two. */
-const SECONDS = /\s"?(\d+\.\d{3})"?(?=\s|$)/;
+/** With three decimals, where `$gzip_ratio` has two, and far fewer digits than `$msec`. */
+const SECONDS = /\s"?(\d{1,6}\.\d{3})"?(?=\s|$)/;
 /** Just two of them are Apache's bytes in and out. */
 const WHOLE_NUMBER = /^(?!\s+\d+\s+\d+\s*$).*\s(\d+)\s*$/;
 const FOR_LOAD = new Set<unknown>(['overloaded', 'busy', 'queue-full', 'throttled']);
@@ -54,7 +64,7 @@ function common(line: string): Entry | undefined {
 }
 
 function envoy(line: string): Entry | undefined {
-  const [, time, request, status, duration, node] = ENVOY.exec(line) ?? [];
+  const [, time, request, status, duration, node, cluster] = ENVOY.exec(line) ?? [];
   if (time === undefined) return undefined;
   return {
     format: 'Envoy',
@@ -64,10 +74,13 @@ function envoy(line: string): Entry | undefined {
     fate: request!.startsWith('- ') ? 'tunnel' : fateOf(Number(status)),
     duration: Number(duration),
     node: node === '-' ? undefined : node,
+    cluster,
   };
 }
 
 const isTime = (value: unknown): value is number => typeof value === 'number' && value >= 0 && value < Infinity;
+
+const textOrNothing = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
 function ours(line: string): Entry | undefined {
   let record: OurLine;
@@ -89,7 +102,9 @@ function ours(line: string): Entry | undefined {
     fate: fateIn(record),
     duration: durationMs,
     waitMs,
-    node: typeof last?.node === 'string' ? last.node : undefined,
+    node: textOrNothing(last?.node),
+    listener: textOrNothing(record.name),
+    cluster: textOrNothing(record.cluster),
     timeoutMs: isTime(timeoutMs) ? timeoutMs : undefined,
   };
 }

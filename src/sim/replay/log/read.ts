@@ -8,13 +8,13 @@ import { Ambiguity, CSV_OPTIONS, Table } from './csv.js';
 import type { Entry } from './entry.js';
 import { readLine } from './lines.js';
 import { MAX_REQUESTS, RequestLog } from './request-log.js';
+import { Services } from './services.js';
 import { linesOf, textOf } from './text.js';
 
 export interface Reading {
   readonly log: RequestLog;
   readonly unreadable: { readonly count: number; readonly line: number; readonly text: string } | undefined;
-  /** Its times were small numbers with no unit, and were taken for seconds. */
-  readonly hasBareTimes: boolean;
+  readonly assumed: readonly string[];
 }
 
 const MAX_SHOWN = 120;
@@ -22,16 +22,19 @@ const FORMATS =
   "weirgate's access log, the common or combined format of nginx and Apache, Envoy's default, or a CSV with the columns time and duration_ms";
 
 const ADDRESS = /:\/\/\S+/g;
-/** A query or a credential. */
-const SECRET = /(?<=\?|\b(?:bearer|basic) )\S+/gi;
+/** A query, a credential, or what follows a name that suggests one. */
+const SECRET =
+  /(?<=\?|\b(?:bearer|basic) )\S+|(?<=(?:cookie|token|key|secret|passw|auth|session)[\w-]{0,20}"?[=:] ?"?)[^"]+/gi;
 const shownLine = (text: string): string =>
   printable(text.replace(ADDRESS, withoutSecrets).replace(SECRET, '...').slice(0, MAX_SHOWN));
 
-export async function readLog(path: string, onProgress: (share: number) => void): Promise<Reading> {
+export async function readLog(path: string, onProgress: (share: number) => void, service?: string): Promise<Reading> {
   const log = new RequestLog();
+  const services = new Services(service);
   let unreadable: { count: number; line: number; text: string } | undefined;
   const take = (entry: Entry | undefined, line: number, text: () => string): void => {
     if (entry === undefined) (unreadable ??= { count: 0, line, text: shownLine(text()) }).count++;
+    else if (!services.note(entry)) return;
     else if (log.length < MAX_REQUESTS) log.add(entry);
     else
       throw new FileError(
@@ -61,7 +64,8 @@ export async function readLog(path: string, onProgress: (share: number) => void)
     }
   }
 
-  if (log.length > 0) return { log, unreadable, hasBareTimes: table?.hasBareTimes === true };
+  services.requireOne(path);
+  if (log.length > 0) return { log, unreadable, assumed: table?.assumed ?? [] };
   if (unreadable === undefined) throw new FileError(`${path} has no requests`);
   const wanted =
     table === undefined

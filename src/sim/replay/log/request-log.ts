@@ -7,6 +7,8 @@ export const MAX_NAMES = 5000;
 const MAX_ROUTE = 200;
 const IS_END = 1;
 const LACKS_UNIT = 2;
+/** The format's place among `formats` is in the flags above these. */
+const FORMAT_SHIFT = 2;
 
 /** Whatever is not written takes no memory, so each can have its full length from the start. */
 export class RequestLog {
@@ -18,10 +20,11 @@ export class RequestLog {
   readonly timeoutsMs = new Float32Array(MAX_REQUESTS);
   readonly routes = new Uint16Array(MAX_REQUESTS);
   readonly routeNames: string[] = ['*'];
-  readonly formats = new Set<string>();
+  readonly formats: string[] = [];
   /** When each node was first and last heard of. */
   readonly nodes = new Map<string, { fromMs: number; toMs: number }>();
-  hasFractions = false;
+  /** For each format, how many more of its times are whole seconds than are not. */
+  readonly #wholeLead: number[] = [];
   readonly #fates = new Uint8Array(MAX_REQUESTS);
   readonly #flags = new Uint8Array(MAX_REQUESTS);
   readonly #routeNumbers = new Map([['*', 0]]);
@@ -34,9 +37,10 @@ export class RequestLog {
     this.timeoutsMs[i] = timeoutMs ?? NaN;
     this.routes[i] = this.#routeNumbers.get(route) ?? this.#addRoute(route);
     this.#fates[i] = FATES.indexOf(fate);
-    this.#flags[i] = (isEnd === true ? IS_END : 0) | (lacksUnit === true ? LACKS_UNIT : 0);
-    this.formats.add(format);
-    this.hasFractions ||= timeMs % 1000 !== 0;
+    if (!this.formats.includes(format)) this.formats.push(format);
+    const place = this.formats.indexOf(format);
+    this.#flags[i] = (isEnd === true ? IS_END : 0) | (lacksUnit === true ? LACKS_UNIT : 0) | (place << FORMAT_SHIFT);
+    this.#wholeLead[place] = (this.#wholeLead[place] ?? 0) + (timeMs % 1000 === 0 ? 1 : -1);
     if (node !== undefined) this.#noteNode(node, timeMs);
   }
 
@@ -46,6 +50,11 @@ export class RequestLog {
 
   isEnd(i: number): boolean {
     return (this.#flags[i]! & IS_END) !== 0;
+  }
+
+  /** Whether its time tells only the second, as most of its format's do. */
+  isCoarse(i: number): boolean {
+    return this.timesMs[i]! % 1000 === 0 && this.#wholeLead[this.#flags[i]! >> FORMAT_SHIFT]! > 0;
   }
 
   lacksUnit(i: number): boolean {
@@ -69,4 +78,4 @@ export class RequestLog {
 }
 
 /** A part of a string keeps the whole in memory, which here is a large piece of the file. */
-const ownCopy = (text: string): string => Buffer.from(text).toString();
+export const ownCopy = (text: string): string => Buffer.from(text).toString();

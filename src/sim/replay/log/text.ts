@@ -1,10 +1,10 @@
 /** The text of a file of any size, piece by piece. */
-import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { createReadStream, fstatSync, statSync } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { decoderFor, UnreadableFileError, whyUnreadable } from '../../../config/files/read.js';
 
+export const STANDARD_INPUT = '/dev/stdin';
 const GZIP = Buffer.of(0x1f, 0x8b);
 /** Enough to tell the format by. */
 const START_BYTES = 65_536;
@@ -27,8 +27,9 @@ async function withStart(pieces: AsyncIterable<Buffer>): Promise<[Buffer, AsyncI
 /** The first piece is the whole start. `onProgress` is given the share of the file that has been read. */
 export async function* textOf(path: string, onProgress: (share: number) => void): AsyncGenerator<string> {
   try {
-    const { size } = await stat(path);
-    const file = createReadStream(path);
+    // A socket, which some programs give their children, cannot be opened by that name.
+    const { size } = path === STANDARD_INPUT ? fstatSync(0) : statSync(path);
+    const file = path === STANDARD_INPUT ? process.stdin : createReadStream(path);
     let [start, pieces] = await withStart(file);
     if (start.subarray(0, GZIP.length).equals(GZIP))
       [start, pieces] = await withStart(pipeline(pieces, createGunzip(), () => {}));
