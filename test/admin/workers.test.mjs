@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
@@ -109,6 +109,7 @@ describe('workers behind one port', () => {
     t.expect(status.breakers.bank.state).toBe('open');
     t.expect(status.health.findings[0].message).toBe('it is open (in 1 of 4 workers)');
     t.expect(status.changes.filter(({ name }) => name === 'bank').map((change) => change.pid)).toContain(pid);
+    t.expect(parse((await ask(`${admin}/metrics`)).text).total('held')).toBe(0.25);
     const run = launch(t, ['status', admin, '--timeout', '30s'], { env: { WEIRGATE_ADMIN_TOKEN: '' } });
     await run.exited;
     t.expect(run.stdout.join('\n')).toContain('4 workers');
@@ -150,6 +151,18 @@ describe('workers behind one port', () => {
     t.expect(metrics.find('workers').map(({ value }) => value)).toEqual([4, 0]);
     await service.stop();
     t.expect(readdirSync(service.folder)).toEqual([]);
+  });
+
+  test('whose folder is removed take a control only once they have found each other again', async (t) => {
+    const service = await underCluster(t);
+    for (const name of readdirSync(service.folder))
+      rmSync(join(service.folder, name), { recursive: true, maxRetries: 5 });
+    let answer;
+    await until(
+      async () =>
+        (answer = await ask(`${service.admin}/hold/feature`, { feature: 'ranking', hold: 'off' })).status !== 503,
+    );
+    t.expect(answer.json.workers).toEqual(service.pids());
   });
 
   test('that cannot find each other do not claim that a control reached all', async (t) => {

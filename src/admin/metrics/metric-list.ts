@@ -66,7 +66,7 @@ export const METRICS: readonly Metric[] = [
   cluster('counter', 'placed_attempts_total', "Attempts at their key's node or away from it, and in the caller's zone or outside.",
     ({ seen }) => by('place', seen.placed)),
 
-  node('level', 'state', '1 for the state that the node is in. Absent for the others.', ({ state }) => [[{ state }, 1]]),
+  node('flag', 'state', '1 for the state that the node is in. Absent for the others.', ({ state }) => [[{ state }, 1]]),
   node('count', 'window', 'The smallest window of any route. Absent while none has a limit.',
     ({ window }) => window ?? []),
   node('level', 'weight', "The node's weight.", ({ weight }) => weight),
@@ -120,6 +120,6 @@ export const METRICS: readonly Metric[] = [
     ({ seen }) => seen.tenants[0]?.share ?? 0),
   any('counter', 'changes_total', 'Changes of state, however short.',
     ({ history }) => history.counts.map(({ event, state, count }) => [{ event, state }, count])),
-  any('level', 'held', '1 for each thing that an operator holds. Absent otherwise.',
+  any('flag', 'held', '1 for each thing that an operator holds. Absent otherwise.',
     (part) => holdsOf(part).map((held) => [{ ...held, target: held.target ?? '' }, 1])),
 ];

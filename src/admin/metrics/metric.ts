@@ -21,13 +21,15 @@ export interface Metric {
   readonly help: string;
   readonly type: 'counter' | 'gauge' | 'histogram';
   readonly aggregator: 'sum' | 'average';
+  /** Whether a series that is absent stands for 0. */
+  readonly isFlag: boolean;
   readonly seriesOf: (readings: readonly Reading[]) => Series[];
   /** Only for a histogram. */
   readonly timingsOf: (readings: readonly Reading[]) => (readonly [Labels, Timings])[];
 }
 
-/** `count` is a gauge that is added up over the workers of `node:cluster`, and `level` one that is averaged. */
-type Type = 'counter' | 'histogram' | 'count' | 'level';
+/** `count` is a gauge that is added up over the workers of `node:cluster`, `level` one that is averaged, and `flag` a level that is 1 or absent. */
+type Type = 'counter' | 'histogram' | 'count' | 'level' | 'flag';
 
 /** The things that a family of metrics describes, each with the labels that name it. */
 type Subjects<Subject> = (readings: readonly Reading[]) => readonly (readonly [Labels, Subject])[];
@@ -67,12 +69,13 @@ export function metricsOf<Subject>(prefix: string, subjectsOf: Subjects<Subject>
     };
     const timingsOf: Metric['timingsOf'] = (readings) =>
       subjectsOf(readings).map(([naming, subject]) => [naming, pointsOf(subject) as Timings]);
-    const isGauge = type === 'count' || type === 'level';
+    const isLevel = type === 'level' || type === 'flag';
     return {
       name,
       help,
-      type: isGauge ? 'gauge' : type,
-      aggregator: type === 'level' ? 'average' : 'sum',
+      type: isLevel || type === 'count' ? 'gauge' : type,
+      aggregator: isLevel ? 'average' : 'sum',
+      isFlag: type === 'flag',
       seriesOf,
       timingsOf,
     };

@@ -29,7 +29,7 @@ export function registerWatched(registry: MetricsRegistry, watched: Watched): vo
     if (readings === undefined) queueMicrotask(() => (readings = undefined));
     return (readings ??= watched().map(read));
   };
-  for (const { seriesOf, timingsOf: _, ...about } of METRICS) {
+  for (const { seriesOf, timingsOf: _, isFlag: __, ...about } of METRICS) {
     // Not a `Histogram`, which takes single observations and cannot be given the counts of its buckets.
     const metric = {
       ...about,

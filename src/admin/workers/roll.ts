@@ -3,7 +3,16 @@
  * They cannot go through their primary, which under PM2 is not ours.
  */
 import { createHash, randomBytes } from 'node:crypto';
-import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Timer } from '../../policy/clock.js';
@@ -20,11 +29,16 @@ const NOTE = '.worker';
 const OWNER_ONLY = 0o700;
 /** Something may clean the temporary folder. */
 const RENEW_MS = 10_000;
+const CHECK_MS = 1000;
+/** By then even a busy worker has looked. */
+const DOUBT_MS = 5000;
 
 export class Roll {
   readonly #folder: string;
   readonly #own: Worker;
   #timer: Timer | undefined;
+  #signedAt = 0;
+  #lostAt = -Infinity;
 
   /** Throws if the folder cannot be used. */
   constructor(sharedUrl: string, own: Target) {
@@ -43,6 +57,12 @@ export class Roll {
       else if (id !== this.#own.id) living.push(worker);
     }
     return living.sort((a, b) => a.pid - b.pid);
+  }
+
+  /** Whether the notes have lately been removed, and the others may not have written theirs again. */
+  get isInDoubt(): boolean {
+    this.#keepSigned();
+    return realClock.now() - this.#lostAt < DOUBT_MS;
   }
 
   strike(id: string): void {
@@ -87,16 +107,23 @@ export class Roll {
 
   #sign(): void {
     this.write(this.#own.id + NOTE, this.#own);
+    this.#signedAt = realClock.now();
+  }
+
+  #keepSigned(): void {
+    const now = realClock.now();
+    if (!existsSync(join(this.#folder, this.#own.id + NOTE))) this.#lostAt = now;
+    try {
+      if (this.#lostAt === now || now - this.#signedAt >= RENEW_MS) this.#sign();
+    } catch {
+      // As on a full disk. An old note stands, and a missing one keeps it in doubt.
+    }
   }
 
   #renewLater(): void {
-    this.#timer = realClock.setBackgroundTimer(RENEW_MS, () => {
+    this.#timer = realClock.setBackgroundTimer(CHECK_MS, () => {
       this.#renewLater();
-      try {
-        this.#sign();
-      } catch {
-        // As on a full disk. The old note stands.
-      }
+      this.#keepSigned();
     });
   }
 }

@@ -25,6 +25,8 @@ async function askAll<Body>(
   roll: Roll,
   questionFor: (worker: Worker) => Partial<Question> & { path: string },
 ): Promise<Round<Body>> {
+  if (roll.isInDoubt)
+    throw new Problem(503, "The workers' folder in TMPDIR was emptied, so they must find each other anew. Try again");
   const round: Round<Body> = { heard: [], missed: [] };
   const askOne = async (worker: Worker): Promise<void> => {
     const { id, pid } = worker;
