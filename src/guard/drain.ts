@@ -168,7 +168,9 @@ export class Drain {
       ) {
         const cut = this.#target.cutAll();
         this.#enter({ phase: 'stopped', afterMs: durationMs, cut });
-        return done({ durationMs, noticeMs, refused: this.#refused, cut });
+        const end = (): void => done({ durationMs, noticeMs, refused: this.#refused, cut });
+        // Those that were cut hear of it a turn or two later, and an exit must not come before their records.
+        return cut.requests === 0 ? end() : void this.#clock.setTimer(POLL_MS, end);
       }
       // A connection that came during a stall takes one turn to accept, and another to read.
       heardUntil = now - steppedAt > 2 * POLL_MS ? steppedAt : now;

@@ -18,6 +18,8 @@ export interface Answer {
   readonly grpcStatus: number | undefined;
   /** Whether all of it was written. */
   readonly isWhole: boolean;
+  /** Whether its handler has ended it with an error, or a gRPC call with no status. */
+  readonly isBroken?: boolean;
 }
 
 export interface RequestObserver {

@@ -99,22 +99,31 @@ class OwnRequest extends OpenSpan implements RequestSpan {
 
 /** The other instrumentation sees a request only once it starts. So its wait is ours to show, and all of one that never does. */
 class SharedRequest implements RequestSpan {
-  traceId: string | undefined;
   readonly #sdk: Sdk;
   readonly #request: ObservedRequest;
   readonly #arrivedAt = performance.now();
   #hasStarted = false;
+  #wait: Span | undefined;
+  #own: OwnRequest | undefined;
 
   constructor(sdk: Sdk, request: ObservedRequest) {
     this.#sdk = sdk;
     this.#request = request;
   }
 
+  /** For once it is over. */
+  get traceId(): string | undefined {
+    return this.#hasStarted ? idOf(this.#wait?.spanContext()) : this.#unstarted.traceId;
+  }
+
+  get #unstarted(): OwnRequest {
+    return (this.#own ??= new OwnRequest(this.#sdk, this.#request, this.#arrivedAt));
+  }
+
   noteWait(ms: number): void {
     this.#hasStarted = true;
     const callers = callersContext(this.#sdk, this.#request);
-    const wait = addWait(this.#sdk, callers, ms);
-    this.traceId = idOf(wait?.spanContext());
+    const wait = (this.#wait = addWait(this.#sdk, callers, ms));
     // With no trace from its caller, the wait and the handler would each start one.
     if (wait !== undefined && trace.getSpanContext(callers) === undefined)
       this.#sdk.propagator.inject(trace.setSpan(callers, wait), this.#request, SETTER);
@@ -125,7 +134,7 @@ class SharedRequest implements RequestSpan {
   }
 
   end(record: RequestRecord): void {
-    if (!this.#hasStarted) new OwnRequest(this.#sdk, this.#request, this.#arrivedAt).end(record);
+    if (!this.#hasStarted) this.#unstarted.end(record);
   }
 }
 

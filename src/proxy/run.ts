@@ -45,8 +45,6 @@ export async function runProxy(load: Load, command: readonly string[]): Promise<
       // A proxy that never started its application has nothing to serve during a notice.
       async (application) => {
         await endInOrder(proxy, application, skipNotice || (command.length > 0 && !application), log);
-        // The requests that the drain has cut hear of it a turn later.
-        await sleep(1);
         await Promise.all([proxy.closeAccessLog(), tracing.then((flush) => flush())]);
       },
       () => {},

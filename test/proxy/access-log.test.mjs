@@ -82,13 +82,22 @@ describe.concurrent('the access log', () => {
     },
   );
 
-  test('folds an email address as an id', async (t) => {
+  test('folds an email address, or a token of letters, as an id', async (t) => {
     const { get, file } = await logged(t, [await startNode(t, ok)]);
-    for (const path of ['/users/a@example.com', '/users/a%40example.com', '/@scope/name']) await get(path);
-    t.expect((await upTo(file, 3)).map(({ route }) => route)).toEqual([
+    for (const path of [
+      '/users/a@example.com',
+      '/users/a%40example.com',
+      '/@scope/name',
+      '/reset/kXqPzLmWvRtYbNcD',
+      '/getOpenOrdersByUser',
+    ])
+      await get(path);
+    t.expect((await upTo(file, 5)).map(({ route }) => route)).toEqual([
       'GET /users/:id',
       'GET /users/:id',
       'GET /@scope/name',
+      'GET /reset/:id',
+      'GET /getOpenOrdersByUser',
     ]);
   });
 

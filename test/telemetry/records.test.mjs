@@ -32,6 +32,33 @@ const numbers = ({ expect }) => ({
 });
 
 describe.concurrent('a guard’s record', () => {
+  test('of a request that the drain cuts says so, before the drain is over', async (t) => {
+    const node = await startNode(t, hang, { drain: { minNoticeMs: 0, maxNoticeMs: 0, deadlineMs: 100 } });
+    const records = recordsOf(node.guard);
+    const cut = rejection(fetch(node.url));
+    await until(() => node.requests.length === 1);
+    await node.guard.drain();
+    t.expect([...records]).toMatchObject([{ outcome: 'timeout', error: "The drain's deadline cut it" }]);
+    await cut;
+  });
+
+  test('of a response that its handler breaks is a failure', async (t) => {
+    const node = await startNode(t, (_, response) => response.destroy(new Error('broken')), {});
+    const records = recordsOf(node.guard);
+    await rejection(fetch(node.url));
+    t.expect(await records.upTo(1)).toMatchObject([{ outcome: 'failure' }]);
+  });
+
+  test('of a gRPC answer with no status is a failure', async (t) => {
+    const server = createServer().on('stream', (stream) => (stream.respond(), stream.resume().end()));
+    const records = recordsOf(createGuard(server));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const session = connect(`http://127.0.0.1:${server.address().port}`);
+    t.onTestFinished(() => (session.destroy(), void server.close()));
+    session.request({ ':method': 'POST', ':path': '/a.B/C', 'content-type': 'application/grpc' }).resume().end();
+    t.expect(await records.upTo(1)).toMatchObject([{ status: 200, outcome: 'failure' }]);
+  });
+
   test('says what was asked and answered, with no id, query or secret', async (t) => {
     const node = await startNode(t, answer(201), { name: 'shop', tenant: ({ headers }) => headers.authorization });
     const records = recordsOf(node.guard);

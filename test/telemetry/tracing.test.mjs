@@ -56,6 +56,14 @@ async function stop(proxy) {
 }
 
 describe.concurrent.for(['instrumented', 'alone'])('with the SDK, %s', (mode) => {
+  test("a refusal's record names its trace, also if that begins there", async (t) => {
+    const collector = await startCollector(t);
+    const tell = startTraced(t, collector, mode);
+    const traceId = await tell('stranger');
+    await tell('flush');
+    t.expect(collector.spans.find(({ attributes }) => attributes['weirgate.refused']).traceId).toBe(traceId);
+  });
+
   test('one trace crosses client, proxy, guard and cluster, with a wait, a resend and a refusal', async (t) => {
     const { expect } = t;
     const collector = await startCollector(t);

@@ -84,6 +84,7 @@ export class Lifecycle {
     // Every open stream may listen.
     setMaxListeners(0, finishing.signal);
     this.drain = new Drain(settings, drainClock, listener, (event) => {
+      events.recording.hasStopped = event.phase === 'stopped';
       events.emit('phase', event);
       if (event.phase === 'finish') finishing.abort(new DOMException('The server is draining', 'AbortError'));
     });

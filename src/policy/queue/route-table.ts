@@ -6,10 +6,10 @@ const MAX_ROUTES = 64;
 const IDLE_ROUTE_MS = 60_000;
 const PRUNE_EVERY_MS = 1000;
 const NAME_SEGMENTS = 3;
-/** A segment that looks like an id: it is long or an email address, or has a digit and is no version. */
-const ID = /^(?!v\d{1,2}$).*\d|.{25}|.@/;
+/** A segment that looks like an id: it is long or an email address, has a digit and is no version, or is a token's mix of letters. */
+const ID = /^(?!v\d{1,2}$).*\d|.{25}|.@|^(?=.{16})(?:[^A-Z]*[A-Z]){5}/;
 /** A path that is its own name. */
-const PLAIN = /^(\/[^\d/@]{0,24}){1,2}$/;
+const PLAIN = /^(\/[^\d/@A-Z]{0,24}){1,2}$/;
 /** Paths whose route is remembered, so that the usual request needs no parsing. */
 const MAX_PATHS = 1000;
 const MAX_PATH = 200;

@@ -10,10 +10,14 @@ export interface RecordSink {
   write(record: RequestRecord, request: ObservedRequest): void;
 }
 
+const CUT = { outcome: 'timeout', error: "The drain's deadline cut it" } as const;
+
 export class Recording implements RequestWatch, CallWatch {
   hasListeners = false;
   /** A proxy's access log. */
   sink: RecordSink | undefined;
+  /** Set once a guard's drain is over. A request that ends after that was not given up by its caller. */
+  hasStopped = false;
   readonly #name: () => string | undefined;
   readonly #emit: (record: RequestRecord) => void;
 
@@ -39,7 +43,8 @@ export class Recording implements RequestWatch, CallWatch {
     return new CallRecorder(name, call, now, origin, span, request?.noteCall ?? this.#emit);
   }
 
-  readonly #deliver = (record: RequestRecord, request: ObservedRequest): void => {
+  readonly #deliver = (given: RequestRecord, request: ObservedRequest): void => {
+    const record = this.hasStopped && given.outcome === 'cancelled' ? { ...given, ...CUT } : given;
     this.sink?.write(record, request);
     if (this.hasListeners) this.#emit(record);
   };

@@ -106,7 +106,8 @@ export class RequestRecorder implements RequestObserver, Origin {
   }
 }
 
-function outcomeOf({ status = 0, grpcStatus, isWhole }: Answer): RequestRecord['outcome'] {
+function outcomeOf({ status = 0, grpcStatus, isWhole, isBroken }: Answer): RequestRecord['outcome'] {
+  if (isBroken === true) return 'failure';
   if (status >= 500 || (grpcStatus !== undefined && outcomeOfCode(grpcStatus) === 'failure')) return 'failure';
   return isWhole ? 'success' : 'cancelled';
 }

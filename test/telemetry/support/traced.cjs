@@ -66,6 +66,16 @@ const STORIES = {
       return Promise.all([get(), get()]);
     }),
 
+  /** Gives the trace in the record of a request that came with none, and was refused. */
+  async stranger() {
+    const url = new URL(await serve(() => {}, {}));
+    const recorded = new Promise((done) => guards.at(-1).on('request', done));
+    require('node:net')
+      .connect(url.port, url.hostname)
+      .end('GET / HTTP/1.1\r\nhost: a\r\nweirgate-timeout-ms: 0\r\n\r\n');
+    return (await recorded).traceId;
+  },
+
   /** Each span that a request makes for itself carries its number. */
   async crowd(way, count) {
     const back = await serve(({ url }, response) => inSpan(`back ${url}`, () => sleep(1)).then(() => response.end()), {

@@ -44,9 +44,10 @@ export class Http1Downstream implements Downstream {
   }
 
   answerSoFar(): Answer {
-    const { headersSent, statusCode, writableFinished } = this.response;
+    const { headersSent, statusCode, writableFinished, errored } = this.response;
     const isWhole = writableFinished || statusCode === SWITCHING_PROTOCOLS;
-    return { status: headersSent ? statusCode : undefined, grpcStatus: undefined, isWhole };
+    const isBroken = errored !== null && !this.#connection.hangUp.hasHappened;
+    return { status: headersSent ? statusCode : undefined, grpcStatus: undefined, isWhole, isBroken };
   }
 
   watch(served: ServedRequest): void {

@@ -107,10 +107,12 @@ export class Http2Downstream implements Downstream {
   answerSoFar(): Answer {
     const { aborted, sentHeaders, sentTrailers } = this.body as Partial<ServerHttp2Stream>;
     const code = this.isGrpc ? (sentTrailers?.[GRPC_STATUS] ?? sentHeaders?.[GRPC_STATUS]) : undefined;
+    const isWhole = sentHeaders !== undefined && aborted === false;
     return {
       status: sentHeaders && Number(sentHeaders[':status'] ?? 200),
       grpcStatus: code === undefined ? undefined : readCode(String(code)),
-      isWhole: sentHeaders !== undefined && aborted === false,
+      isWhole,
+      isBroken: this.isGrpc && isWhole && code === undefined,
     };
   }
 
