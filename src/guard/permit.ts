@@ -196,9 +196,12 @@ export class RequestPermit implements Permit, QueuedRequest {
     if (this.#stage !== 'running') return;
     const { clock, queue, settings } = this.#host;
     const look = (): void => {
-      if (settings.maxConcurrency === undefined) queue.vacate(this.#ticket!);
-      else if (isSlow?.() === true) queue.fixedLimit.putAside(this);
-      else if (isSlow !== undefined) this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);
+      const isLearned = settings.maxConcurrency === undefined;
+      if (isLearned) queue.vacate(this.#ticket!);
+      if (isSlow === undefined) return;
+      // Also where limits are learned, since a reload may bring a fixed one.
+      if (isLearned || isSlow()) queue.fixedLimit.putAside(this);
+      else this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);
     };
     this.#timedFrom = Infinity;
     this.#timer = clock.setBackgroundTimer(UPLOAD_MS, look);

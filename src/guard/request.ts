@@ -45,6 +45,8 @@ export interface IncomingRequest extends GuardRequest {
 export type Verdict = 'success' | 'failure' | 'overloaded' | 'ignored';
 
 export interface Permit {
+  /** As its request gave it on arrival. */
+  readonly timeoutMs: number;
   readonly arrivedAt: number;
   /** When its caller gives up, believed or not. `Infinity` also where the guard must not act on it. */
   readonly callersDeadline: number;

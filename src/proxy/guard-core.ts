@@ -26,7 +26,7 @@ export class ListenerCore extends GuardCore {
   /** One for each list of clusters, since features that share a signal go off in order. */
   readonly #clusterSignals = new Map<string, Signal>();
   readonly #host: CoreHost;
-  #gateSettings: string;
+  #plan: CorePlan;
 
   /** Throws for a mistake. No probe starts. */
   static check(plan: CorePlan): void {
@@ -40,7 +40,7 @@ export class ListenerCore extends GuardCore {
   constructor(plan: CorePlan, host: CoreHost) {
     super(optionsOf(plan), host.emit, host.drain, new RelayPacer(realLoop));
     this.#host = host;
-    this.#gateSettings = gateSettingsOf(plan);
+    this.#plan = plan;
     try {
       this.#declareFeatures(plan);
     } catch (error) {
@@ -52,10 +52,12 @@ export class ListenerCore extends GuardCore {
   /** For a plan that has been checked. The breaker and the features keep what they have learned, unless they change. */
   follow(plan: CorePlan): void {
     const options = optionsOf(plan);
-    const gateSettings = gateSettingsOf(plan);
-    // First, since the former features may follow a cluster that is gone.
-    if (gateSettings !== this.#gateSettings) this.replaceGates(options, () => this.#declareFeatures(plan));
-    this.#gateSettings = gateSettings;
+    const differs = (settingsOf: (each: CorePlan) => unknown): boolean =>
+      JSON.stringify(settingsOf(plan)) !== JSON.stringify(settingsOf(this.#plan));
+    if (differs(({ config }) => [config.breaker, config.dependencies])) this.replaceBreaker(options);
+    // Before the mode changes, since the former features may follow a cluster that is gone.
+    if (differs(featureSettingsOf)) this.replaceFeatures(() => this.#declareFeatures(plan));
+    this.#plan = plan;
     this.reconfigure(options);
   }
 
@@ -102,9 +104,9 @@ function optionsOf({ config, role }: CorePlan): DefenceOptions {
   return { ...limit, ...config, dependencies: Object.fromEntries(probed) };
 }
 
-function gateSettingsOf({ role, router, config }: CorePlan): string {
-  const { breaker, dependencies, features = {} } = config;
+function featureSettingsOf({ role, router, config }: CorePlan): unknown {
+  const { features = {} } = config;
   const declared = Object.entries(features).map(([key, feature]) => [key, { ...feature, hold: undefined }]);
   const followed = role === 'outbound' && declared.length > 0 ? router.clusters : [];
-  return JSON.stringify([breaker, dependencies, declared, followed]);
+  return [declared, followed];
 }

@@ -99,9 +99,10 @@ export class Listener implements Guarded, RelayHost {
       () => this.isStarting(),
       (event) => this.#events.emit('registry', event),
     );
-    this.drain = new Drain(this.#drainSettings, realClock, this.connections, (event) =>
-      this.#events.emit('phase', event),
-    );
+    this.drain = new Drain(this.#drainSettings, realClock, this.connections, (event) => {
+      this.watch.hasStopped = event.phase === 'stopped';
+      this.#events.emit('phase', event);
+    });
     server.on('connection', (socket) => {
       if (this.#early === undefined) this.core.noteConnection();
       if (!this.#connectionLimit.admits(socket))
@@ -140,11 +141,12 @@ export class Listener implements Guarded, RelayHost {
     );
   }
 
-  follow(plan: ListenerPlan, upstreams: ReadonlyMap<string, Upstream>): void {
+  /** `former` is the listener that had its name on another address. */
+  follow(plan: ListenerPlan, upstreams: ReadonlyMap<string, Upstream>, former?: Listener): void {
     const { config, tls } = plan;
     if (tls !== undefined && !isDeepStrictEqual(tls, this.plan.tls))
       (this.#server as unknown as TlsServer).setSecureContext(tls);
-    const before = this.#early === undefined ? this.plan : undefined;
+    const before = this.#early === undefined ? this.plan : former?.plan;
     this.plan = plan;
     for (const upstream of upstreams.values()) upstream.hold();
     for (const upstream of this.upstreams.values()) upstream.release();
@@ -157,6 +159,7 @@ export class Listener implements Guarded, RelayHost {
     const tenant = config.tenant && readerOf(config.tenant, plan.trustedProxies);
     this.classifier = createClassifier({ exempt: config.exempt, tenant, trust: config.trust });
     this.#defend(plan);
+    if (former !== undefined) this.core.holdAs(former.core);
     this.core.applyHolds(plan, before);
     void this.#registration.use(config.register);
     const early = this.#early ?? [];

@@ -93,9 +93,19 @@ export class Proxy {
   /** Each listener is a guard. */
   parts(): Named[] {
     return [
-      ...Array.from(this.#listeners.values(), ({ component, plan }) => ({ ...component, name: plan.key })),
+      ...Array.from(this.#listeners.values(), (listener) => this.#partOf(listener)),
       ...Array.from(this.#upstreams, ([name, { engine }]) => ({ ...engine.component, name })),
     ];
+  }
+
+  /** Its drain also waits for those that a reload has removed, since the application is stopped after it. */
+  #partOf({ component, plan }: Listener): Named {
+    const { drain } = component;
+    const drainAll = async (): Promise<DrainReport> => {
+      const leaving = [...this.#leaving].filter((each) => each.plan.role === 'inbound');
+      return (await Promise.all([drain!(), ...leaving.map((each) => each.leave(false))]))[0];
+    };
+    return { ...component, name: plan.key, drain: drain && drainAll };
   }
 
   async #open(plan: ListenerPlan): Promise<Listener> {
@@ -129,9 +139,11 @@ export class Proxy {
       upstreams.set(name, kept ?? new Upstream(name, each, this.#log));
     }
     const listeners = new Map<string, Listener>();
+    const byKey = new Map(Array.from(this.#listeners.values(), (each) => [each.plan.key, each]));
     for (const each of plan.listeners) {
-      const listener = this.#listeners.get(identityOf(each)) ?? opened.find((fresh) => fresh.plan === each)!;
-      listener.follow(each, upstreams);
+      const kept = this.#listeners.get(identityOf(each));
+      const listener = kept ?? opened.find((fresh) => fresh.plan === each)!;
+      listener.follow(each, upstreams, kept ? undefined : byKey.get(each.key));
       listeners.set(identityOf(each), listener);
     }
     for (const [identity, listener] of this.#listeners) {

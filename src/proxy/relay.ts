@@ -121,7 +121,9 @@ export class Relay implements Application, Passage, AttemptWatcher {
     this.#upstream = upstream;
     const waitedMs = realClock.now() - permit.arrivedAt;
     const { maxWaitMs, observeOnly } = this.#host.core.pipeline.settings;
-    this.#timeLeftMs = Math.max(1, this.#timeoutMsOf(route) - waitedMs);
+    // The queue went by the timeout that it came with, whatever a reload has made of that since.
+    const timeoutMs = permit.timeoutMs < Infinity ? permit.timeoutMs : this.#timeoutMsOf(route);
+    this.#timeLeftMs = Math.max(1, timeoutMs - waitedMs);
     if (maxWaitMs !== undefined && !observeOnly) this.#waitLeftMs = maxWaitMs - waitedMs;
     if (!reply.downstream.isComplete) {
       // Its call may begin only when its body has come, and a reload must not close the cluster before then.

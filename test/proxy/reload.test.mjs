@@ -135,6 +135,49 @@ describe.concurrent('a reload', () => {
     t.expect([await statusAt(`http://127.0.0.1:${free}`), b.connections]).toEqual(['ECONNREFUSED', 0]);
   });
 
+  test('that adds a feature leaves a tripped breaker tripped', async (t) => {
+    const node = await nodeFor(t, ok);
+    const dependencies = { db: { probe: `tcp://127.0.0.1:${await sparePort()}`, failures: 1 } };
+    const { follow, status } = await runProxy(t, configOf([node], { listener: { dependencies } }));
+    await until(() => status().listeners.main.breaker.state === 'tripped');
+    await follow(configOf([node], { listener: { dependencies, features: { ranking: { routes: '/ranking' } } } }));
+    t.expect(status().listeners.main).toMatchObject({ breaker: { state: 'tripped' }, dependencies: [{ up: false }] });
+  });
+
+  test('that brings maxConcurrency does not count the slow uploads that run', async (t) => {
+    const node = await nodeFor(t, (request, response) => request.resume().on('end', () => response.end()));
+    const { url, follow } = await runProxy(t, configOf([node]));
+    const upload = begin(url, { method: 'PUT' });
+    const uploaded = readFrom(upload);
+    upload.write('one');
+    await until(() => node.requests.length === 1);
+    await sleep(100);
+    await follow(configOf([node], { listener: { maxConcurrency: 1 } }));
+    t.expect(await statusAt(url)).toBe(200);
+    upload.end();
+    t.expect((await uploaded).status).toBe(200);
+  });
+
+  test('that moves a listener keeps its holds, and a drain waits for its old port', async (t) => {
+    let held;
+    const node = await nodeFor(t, (_, response) => (held = response));
+    const [first, second] = [String(await sparePort()), String(await sparePort())].map((listen) =>
+      configOf([node], { listener: { listen, drain: NO_NOTICE, features: { ranking: { routes: '/ranking' } } } }),
+    );
+    const { url, follow, status, proxy } = await runProxy(t, first);
+    const answered = statusAt(url);
+    await until(() => held);
+    proxy.parts()[0].holdFeature('ranking', 'off');
+    proxy.parts()[0].holdObserveOnly('on');
+    await follow(second);
+    t.expect(status().listeners.main).toMatchObject({ observeOnly: true, features: [{ hold: 'off' }] });
+    const drained = proxy.parts()[0].drain();
+    t.expect(await Promise.race([drained, sleep(300, 'waits')])).toBe('waits');
+    held.end();
+    await drained;
+    t.expect(await answered).toBe(200);
+  });
+
   test('applies new limits', async (t) => {
     const node = await nodeFor(t, ok);
     const { url, follow } = await runProxy(t, configOf([node]));
@@ -149,8 +192,8 @@ describe.concurrent('a reload while one request runs and three wait', () => {
   async function crowded(t) {
     const held = [];
     const node = await nodeFor(t, (_, response) => held.push(response));
-    const configWith = (change) =>
-      configOf([node], { listener: { maxConcurrency: 1, ...change }, cluster: { timeoutMs: 50_000 } });
+    const configWith = (change, timeoutMs = 50_000) =>
+      configOf([node], { listener: { maxConcurrency: 1, ...change }, cluster: { timeoutMs } });
     const { url, follow, status, proxy } = await runProxy(t, configWith());
     await until(async () => (await statusAt(`${url}/_weirgate/ready`)) === 200);
     const send = () => statusAt(url, { method: 'POST' });
@@ -158,7 +201,7 @@ describe.concurrent('a reload while one request runs and three wait', () => {
     const books = () => status().listeners.main;
     await until(() => held.length === 1 && books().waiting === 3);
     const end = () => (held.forEach((response) => response.end()), statuses);
-    return { held, books, send, end, proxy, reload: (change) => follow(configWith(change)) };
+    return { held, books, send, end, proxy, reload: (...change) => follow(configWith(...change)) };
   }
 
   test.for([{ observeOnly: true }, { maxConcurrency: 4 }, { maxConcurrency: undefined }])(
@@ -177,6 +220,18 @@ describe.concurrent('a reload while one request runs and three wait', () => {
     await reload({ maxWaitMs: 0 });
     await until(() => books().refused.overloaded === 3);
     t.expect((await end()).sort((a, b) => a - b)).toEqual([200, 503, 503, 503]);
+  });
+
+  test('leaves each the timeout that it came with', async (t) => {
+    const { held, reload, end } = await crowded(t);
+    await reload({}, 1);
+    await sleep(20);
+    for (let count = 2; count <= 4; count++) {
+      held.at(-1).end();
+      await until(() => held.length === count);
+      await sleep(20);
+    }
+    t.expect(await end()).toEqual([200, 200, 200, 200]);
   });
 
   test('keeps the limit on them all, and within reach of a hold', async (t) => {

@@ -66,11 +66,13 @@ export interface GuardSnapshot extends ProtectionSnapshot, OwnBreakerSnapshot, F
   readonly ready: boolean;
 }
 
+const WORLD = { clock: realClock, random: Math.random };
+
 export class GuardCore {
   // These three change only in the proxy, with a reload.
   name!: string;
-  features!: Features;
-  breaker!: ServerBreakerGate;
+  features: Features;
+  breaker: ServerBreakerGate;
   readonly pipeline: Pipeline;
   /** Every part reads this one copy. */
   readonly #mode: AdmissionSettings & { observeOnly: boolean };
@@ -105,7 +107,9 @@ export class GuardCore {
       onLeft: () => this.#scheduler.noteLeft(),
       onShedding: (active, evidence) => emit('shedding', { active, evidence }),
     });
-    this.#makeGates(options);
+    this.breaker = this.#breakerFor(options);
+    this.features = this.#noFeatures();
+    this.#useGates();
   }
 
   get observeOnly(): boolean {
@@ -123,6 +127,13 @@ export class GuardCore {
   holdObserveOnly(hold: Hold): void {
     this.#switches.ownObserveOnly = hold;
     this.#followSwitches();
+  }
+
+  /** Holds what an operator holds in the other. */
+  holdAs(other: GuardCore): void {
+    this.breaker.hold(other.breaker.snapshot().breaker.hold);
+    this.#holdFeaturesAs(other.features);
+    this.holdObserveOnly(other.#switches.ownObserveOnly);
   }
 
   /** A server that reported ready before it knew the switches would serve what the fleet has switched off. */
@@ -161,14 +172,25 @@ export class GuardCore {
     this.pipeline.followSettings();
   }
 
-  /** Makes the breaker and the features anew. What an operator holds stays held. */
-  protected replaceGates(options: DefenceOptions, declareFeatures: () => void): void {
-    const { breaker, features } = this;
-    for (const gate of this.pipeline.gates) gate.stop();
-    this.#makeGates(options);
-    declareFeatures();
-    this.breaker.hold(breaker.snapshot().breaker.hold);
-    for (const { settings, ownHold, heldUntil } of features.switches)
+  protected replaceBreaker(options: DefenceOptions): void {
+    const former = this.breaker;
+    former.stop();
+    this.breaker = this.#breakerFor(options);
+    this.breaker.hold(former.snapshot().breaker.hold);
+    this.#useGates();
+  }
+
+  protected replaceFeatures(declare: () => void): void {
+    const former = this.features;
+    former.stop();
+    this.features = this.#noFeatures();
+    declare();
+    this.#holdFeaturesAs(former);
+    this.#useGates();
+  }
+
+  #holdFeaturesAs({ switches }: Features): void {
+    for (const { settings, ownHold, heldUntil } of switches)
       this.features.holdByName(settings.name, ownHold, heldUntil - realClock.now());
   }
 
@@ -178,20 +200,24 @@ export class GuardCore {
     this.#observesByOption = observeOnlyByEnvironment() || observeOnly === true;
   }
 
-  #makeGates(options: DefenceOptions): void {
-    const world = { clock: realClock, random: Math.random };
-    const emit = this.#emit;
-    const breaker = (this.breaker = createServerBreaker(options, world, (name, event) => emit(name, event as never)));
+  #breakerFor(options: DefenceOptions): ServerBreakerGate {
+    return createServerBreaker(options, WORLD, (name, event) => this.#emit(name, event as never));
+  }
+
+  #noFeatures(): Features {
     const host = {
       pressure: this.pipeline.queue,
       mode: this.#mode,
       drain: this.#drain,
-      isUp: (name: string) => breaker.isUp(name),
+      isUp: (name: string) => this.breaker.isUp(name),
       fleetHoldOf: (name: string) => this.#switches.holdOf(name, this.name),
     };
-    this.features = createFeatures(world, host, emit);
-    // The breaker speaks for the whole server, so it comes before the features.
-    this.pipeline.gates = [breaker, this.features];
+    return createFeatures(WORLD, host, this.#emit);
+  }
+
+  /** The breaker speaks for the whole server, so it comes before the features. */
+  #useGates(): void {
+    this.pipeline.gates = [this.breaker, this.features];
   }
 
   /**
