@@ -1,6 +1,6 @@
 /** The last minutes' calls, second by second, so that a dashboard that is opened after the alarm shows what led to it. */
 import type { Component } from '../api/components.js';
-import type { Timer } from '../policy/clock.js';
+import type { Clock, Timer } from '../policy/clock.js';
 import type { Outcome } from '../policy/outcomes.js';
 import { quantileMs } from '../policy/stats/timings.js';
 import { realClock } from '../runtime/clock.js';
@@ -36,12 +36,14 @@ const MAX_SAMPLES = 600;
 
 export class Traffic {
   readonly #watched: Watched;
+  readonly #clock: Clock;
   /** By history, which is the one object that lasts as long as its part. */
   readonly #tracks = new WeakMap<History, { last: Totals; readonly samples: Sample[] }>();
   #timer: Timer | undefined;
 
-  constructor(watched: Watched) {
+  constructor(watched: Watched, clock: Clock = realClock) {
     this.#watched = watched;
+    this.#clock = clock;
     this.#sample();
   }
 
@@ -58,9 +60,9 @@ export class Traffic {
     const time = Date.now();
     // On the second, so that the samples of several workers can be added up.
     const nextAt = SAMPLE_MS * (Math.round(time / SAMPLE_MS) + 1);
-    this.#timer = realClock.setBackgroundTimer(nextAt - time, () => this.#sample());
+    this.#timer = this.#clock.setBackgroundTimer(nextAt - time, () => this.#sample());
     for (const part of this.#watched()) {
-      const last = totalsOf(part, realClock.now());
+      const last = totalsOf(part, this.#clock.now());
       const track = this.#tracks.get(part.history);
       if (track !== undefined && track.samples.push(between(track.last, last, time)) > MAX_SAMPLES)
         track.samples.shift();
@@ -70,13 +72,9 @@ export class Traffic {
 }
 
 function between(before: Totals, after: Totals, time: number): Sample {
-  // A reload of the proxy can give a listener new counters.
-  const isReset = after.counts[0] < before.counts[0];
   const rate = (index: number): number =>
-    round((1000 * Math.max(0, after.counts[index]! - (isReset ? 0 : before.counts[index]!))) / (after.at - before.at));
-  const latencies = after.latencies.map((count, bucket) =>
-    Math.max(0, count - (isReset ? 0 : before.latencies[bucket]!)),
-  );
+    round((1000 * Math.max(0, after.counts[index]! - before.counts[index]!)) / (after.at - before.at));
+  const latencies = after.latencies.map((count, bucket) => count - before.latencies[bucket]!);
   const [p50Ms = null, p99Ms = null] = [0.5, 0.99]
     .map((each) => quantileMs(latencies, each))
     .map((ms) => ms && round(ms));
