@@ -13,7 +13,7 @@ getSystemErrorName(-2);
 
 /**
  * Histories, the engine's caches, and Node's 1,000 spare parsers and 250 timings of `fetch` are made of these, and fill
- * up to their bounds. The heap's size covers them.
+ * up to their bounds. The heap's size covers all but the histories.
  */
 const UNCOUNTED = new Set([
   'Object',
@@ -59,23 +59,41 @@ function countObjects() {
   return counts;
 }
 
+/** The fields that hold a part's changes and its traffic. Each fills up to a bound of its own, over many minutes. */
+const HISTORIES = new Set(['#changes', 'samples']);
+
 /**
- * Less compiled code and its bookkeeping, which grow by megabytes as rare paths get hot. Most of the bookkeeping shares a
- * space with the program's data, so only a snapshot tells them apart.
+ * Less the histories, and less compiled code and its bookkeeping, which grow by megabytes as rare paths get hot. Most of the
+ * bookkeeping shares a space with the program's data, so only a snapshot tells them apart.
  */
-function dataBytes() {
-  const folder = mkdtempSync(path.join(tmpdir(), 'weirgate-census-'));
-  const { snapshot, nodes, strings } = JSON.parse(readFileSync(writeHeapSnapshot(path.join(folder, 'heap')), 'utf8'));
-  rmSync(folder, { recursive: true });
-  const fields = snapshot.meta.node_fields;
-  const [type, name, size] = ['type', 'name', 'self_size'].map((field) => fields.indexOf(field));
-  const types = snapshot.meta.node_types[type];
+function dataBytesIn({ snapshot: { meta }, nodes, edges, strings }) {
+  const [type, name, size, edgeCount] = ['type', 'name', 'self_size', 'edge_count'].map((field) =>
+    meta.node_fields.indexOf(field),
+  );
+  const [edgeType, edgeName, to] = ['type', 'name_or_index', 'to_node'].map((field) => meta.edge_fields.indexOf(field));
+  const [nodeWidth, edgeWidth] = [meta.node_fields.length, meta.edge_fields.length];
+  const firstEdges = [0];
+  for (let at = 0; at < nodes.length; at += nodeWidth)
+    firstEdges.push(firstEdges.at(-1) + edgeWidth * nodes[at + edgeCount]);
   let bytes = 0;
-  for (let at = 0; at < nodes.length; at += fields.length) {
-    const isCompilers = types[nodes[at + type]] === 'code' || strings[nodes[at + name]] === 'system / WeakArrayList';
+  const reached = new Set([0]);
+  for (const at of reached) {
+    const isCompilers =
+      meta.node_types[type][nodes[at + type]] === 'code' || strings[nodes[at + name]] === 'system / WeakArrayList';
     if (!isCompilers) bytes += nodes[at + size];
+    for (let edge = firstEdges[at / nodeWidth]; edge < firstEdges[at / nodeWidth + 1]; edge += edgeWidth) {
+      const kind = meta.edge_types[edgeType][edges[edge + edgeType]];
+      if (kind !== 'property' || !HISTORIES.has(strings[edges[edge + edgeName]])) reached.add(edges[edge + to]);
+    }
   }
   return bytes;
+}
+
+function dataBytes() {
+  const folder = mkdtempSync(path.join(tmpdir(), 'weirgate-census-'));
+  const heap = JSON.parse(readFileSync(writeHeapSnapshot(path.join(folder, 'heap')), 'utf8'));
+  rmSync(folder, { recursive: true });
+  return dataBytesIn(heap);
 }
 
 exports.takeCensus = () => ({ ...countObjects(), heapBytes: dataBytes() });

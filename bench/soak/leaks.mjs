@@ -2,8 +2,8 @@
 
 /** A heartbeat may be under way at either count, and code that first runs late leaves a few objects for good. */
 const SPARE = { sockets: 1, timers: 2, instances: 6, entries: 6 };
-/** For the histories, which fill up to their bounds. */
-const SPARE_HEAP_BYTES = 2 ** 20;
+/** For the engine's caches and Node's spare objects, which fill up to their bounds. */
+const SPARE_HEAP_BYTES = 2 ** 19;
 
 /** A route gets a `Backoff` for a node when it first avoids that node, and has had a detector for it all along. */
 const spareOf = (name, { classes }) => (name === 'Backoff' ? (classes.OutlierDetector ?? 0) : 0) + SPARE.instances;
