@@ -25,7 +25,7 @@ const LISTED = [
     include: [
       'test/{config,policy}/**/*.test.mjs',
       'test/cluster/{attempts,hedging,node-life,placement,properties,recovery,resending,waiting,window}.test.mjs',
-      'test/sim/{chains,engine,leaps,placement,reality,replay,replay-formats,rules,scenario-file,slowdown,tenants}.test.mjs',
+      'test/sim/{bursts,chains,engine,leaps,placement,reality,replay,replay-formats,rules,scenario-file,slowdown,tenants}.test.mjs',
     ],
     ...SIMULATED,
   },

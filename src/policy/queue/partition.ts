@@ -6,6 +6,7 @@ import type { Clock } from '../clock.js';
 import { CRITICALITIES, type Criticality, rankOf } from '../criticality.js';
 import { AdaptiveLimit } from '../limit/adaptive-limit.js';
 import type { LimitOwner } from '../limit/owner.js';
+import { roomFor } from '../limit/window.js';
 import { type Billed, Fairness } from './fairness.js';
 import { Line, type Place } from './line.js';
 import { MIN_PATIENCE_MS, OverloadDetector } from './overload-detector.js';
@@ -37,6 +38,8 @@ const PATIENCE_WEIGHT = 0.2;
 const OUTLASTS = 1.5;
 /** A tenant's backlog that needs more than this share of the time that it has left can no longer let others pass. */
 const TIGHT_SHARE = 0.7;
+/** A route that waits its turn has room for this multiple of its load, so its backlog is never let go all at once. */
+const TURN_ROOM = 2;
 
 export class Partition<T extends Waiter> {
   readonly name: string;
@@ -51,6 +54,8 @@ export class Partition<T extends Waiter> {
   /** By rank of criticality. */
   readonly #running = CRITICALITIES.map(() => 0);
   #fair: Fairness<T> | undefined;
+  /** What its calls took with no queue, when they began to wait their turn behind another route's. */
+  #calmBeforeTurnMs: number | undefined;
 
   constructor(name: string, owner: Omit<LimitOwner, 'isLosing'>) {
     this.name = name;
@@ -72,6 +77,12 @@ export class Partition<T extends Waiter> {
 
   get oldestArrivalAt(): number {
     return this.lines.reduce((at, { oldest }) => Math.min(at, oldest?.item.arrivedAt ?? Infinity), Infinity);
+  }
+
+  /** How long its calls wait in their pool. While they take turns that is steady, and would soon pass for their own latency. */
+  get poolWaitMs(): number {
+    const calmMs = this.waiting > 0 ? this.#calmBeforeTurnMs : undefined;
+    return calmMs === undefined ? this.limit.queuedMs : this.limit.latency.meanMs - calmMs;
   }
 
   get #fairness(): Fairness<T> {
@@ -102,6 +113,13 @@ export class Partition<T extends Waiter> {
     return item.bill === undefined || this.#fairness.hasRoom(item, now);
   }
 
+  /** Its next call waits for an older one of a route that shares its pool. */
+  awaitTurn(now: number): void {
+    const { limit } = this;
+    if (this.waiting === 0 || this.#calmBeforeTurnMs === undefined) this.#calmBeforeTurnMs = limit.calmMs;
+    limit.begin(Math.min(limit.size, TURN_ROOM * roomFor(limit.running)), now);
+  }
+
   add(item: T): Place<T> {
     this.waiting++;
     this.noteArrival(item.arrivedAt);
@@ -111,7 +129,7 @@ export class Partition<T extends Waiter> {
 
   remove(place: Place<T>): void {
     const { item } = place;
-    this.waiting--;
+    if (--this.waiting === 0) this.#calmBeforeTurnMs = undefined;
     if (item.bill !== undefined) this.#fairness.remove(item);
     this.lines[rankOf(item.criticality)]!.remove(place);
   }
@@ -119,6 +137,7 @@ export class Partition<T extends Waiter> {
   /** It counts against the limit until it leaves. */
   enter(item: T, now: number): Place<Run> | undefined {
     this.limit.running++;
+    this.limit.noteWait(now - item.arrivedAt, now);
     this.#running[rankOf(item.criticality)]!++;
     return item.bill && this.#fairness.noteStart(item, now);
   }

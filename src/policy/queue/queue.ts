@@ -7,6 +7,7 @@ import { rankOf } from '../criticality.js';
 import type { Line, Place } from './line.js';
 import { MIN_PATIENCE_MS } from './overload-detector.js';
 import type { Partition, Waiter } from './partition.js';
+import { compareClaims, isOutOfTurn, isOutranked } from './shared-pool.js';
 
 export interface Queued<T extends Waiter> extends Waiter {
   readonly partition: Partition<T>;
@@ -35,8 +36,6 @@ const MIN_SWEEP_MS = 10;
 const SWEEP_SHARE = 1 / 8;
 /** A queue that is this old and still growing is pressure. */
 const PRESSED_AFTER_MS = 200;
-/** A route whose calls queue for less than this share of another's time does not share that route's pool. */
-const SHARED_QUEUE_SHARE = 1 / 4;
 
 export class Queue<T extends Queued<T>> {
   readonly #settings: QueueSettings;
@@ -105,24 +104,12 @@ export class Queue<T extends Queued<T>> {
     return best;
   }
 
-  /**
-   * Routes whose latency shows a queue may share a pool, where each takes what the others leave. So such a route waits
-   * while another holds back a call that is more critical or a lighter tenant's. It also waits while the other loses
-   * callers and gets a smaller share of its calls in, unless those are a heavy tenant's and its own are not.
-   */
+  /** Whether it has to let another route's call go first, though its own limit has room. */
   mustYield(item: T, now: number): boolean {
     const { partition } = item;
-    const { queuedMs, running } = partition.limit;
-    if (queuedMs === 0) return false;
-    for (const other of this.#busy) {
-      if (other === partition || queuedMs < SHARED_QUEUE_SHARE * other.limit.queuedMs) continue;
-      const rival = other.next(now, true)!;
-      if (compareClaims(item, rival) > 0 && running > 0 && !other.limit.hasRoom(now)) return true;
-      const isEqual =
-        item.criticality === rival.criticality && !(item.bill?.payer.isLight && !rival.bill?.payer.isLight);
-      if (isEqual && other.overload.lost(now) > 0 && partition.overload.faresBetterThan(other.overload)) return true;
-    }
-    return false;
+    if (!isOutOfTurn(item, partition, this.#busy, now)) return isOutranked(item, partition, this.#busy, now);
+    partition.awaitTurn(now);
+    return true;
   }
 
   /** Takes it out of the queue, and returns whether it may start. If it is too late, it has been refused. */
@@ -223,13 +210,6 @@ function isFirst<T extends Queued<T>>({ place }: T): boolean {
 /** Those that left out of turn would otherwise pass for older callers that still wait, and hide every later loss. */
 function markLostAfter<T extends Queued<T>>(place: Place<T> | undefined): void {
   for (let next = place?.newer; next?.item.wasLostFirst === false; next = next.newer) next.item.wasLostFirst = true;
-}
-
-/** Negative if the first has the better claim: by its criticality, or else as the lighter tenant's. */
-function compareClaims(a: Waiter, b: Waiter): number {
-  return (
-    rankOf(a.criticality) - rankOf(b.criticality) || (a.bill && b.bill ? a.bill.payer.burden - b.bill.payer.burden : 0)
-  );
 }
 
 /** Among partitions, the longer wait goes first. So one that serves its newest cannot starve one that keeps up. */
