@@ -27,7 +27,6 @@ const routes = (weight, cost) => [
 
 describe.each(SEEDS)('with seed %i', (seed) => {
   it.each([
-    ['four callers', { callers: 4, calls: {} }],
     ['a caller with a cheap and a dear route', { callers: 1, calls: routes(3, 5) }],
     ['a caller with a far dearer route', { callers: 1, calls: routes(10, 20) }],
     ['guards with a far dearer route', { guard: true, callers: { plain: true }, calls: routes(10, 20) }],

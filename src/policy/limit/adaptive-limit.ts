@@ -122,11 +122,6 @@ export class AdaptiveLimit implements Reviewed {
     this.traffic.noteArrival(this.target.timeoutMs, now);
   }
 
-  /** For a call that starts. A server has no rivals for its pool but its own routes, which take turns. */
-  noteWait(waitedMs: number, now: number): void {
-    if (this.isLimiting && !this.#owner.seesAllLoad) this.target.noteWait(waitedMs, this.#owner.isLosing(now));
-  }
-
   /** `timeoutMs` is how long its caller waits, and `isStated` whether the caller has said so. */
   noteSent(timeoutMs: number, isStated: boolean, now: number): Sample {
     this.target.noteTimeout(timeoutMs, isStated);

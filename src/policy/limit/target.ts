@@ -7,10 +7,6 @@
  *
  * The horizon is the timeout. But a long timeout would mean a long queue where it cannot be reordered, so a route that
  * has proven its queue gets a short horizon for a while.
- *
- * Callers prove it at different times, and the first would give way to all the rest, and lose calls in a burst that fits
- * within the timeout. So until one is lost, a caller's target is at least twice what its calls wait. The one that waits
- * longest aims highest, which evens out the waits.
  */
 import type { Baseline } from './baseline.js';
 
@@ -29,7 +25,6 @@ const BASELINES_PER_HORIZON = 10;
 const MIN_HORIZON_MS = 500;
 /** It is given up after this many times its length, to see whether the queue is still there. */
 const PROOF_HORIZONS = 64;
-const TARGET_PER_WAIT = 2;
 /** Of each call, in the mean timeout. */
 const WEIGHT = 0.1;
 
@@ -45,8 +40,6 @@ export class Target {
   #horizonMs = Infinity;
   #minHorizonMs = MIN_HORIZON_MS;
   #provenUntil = Infinity;
-  #waitMs = 0;
-  #hasLostCallers = false;
 
   constructor(baseline: Baseline) {
     this.#baseline = baseline;
@@ -80,13 +73,7 @@ export class Target {
     if (this.leavesQueueToGuards) return Math.max(floorMs, this.timeoutMs);
     if (this.isBystander || !(this.isProven || this.hasBeenLate)) return Math.max(floorMs, this.lateMs);
     const share = SHARE * (1 + 1 / Math.sqrt(1 + sizePerNode)) * (USUAL_SPREAD / spread);
-    const evenMs = this.isShort ? Math.min(this.lateMs, TARGET_PER_WAIT * this.#waitMs) : 0;
-    return Math.max(floorMs, evenMs, share * Math.min(this.timeoutMs, this.#horizonMs));
-  }
-
-  noteWait(waitedMs: number, isLosing: boolean): void {
-    this.#hasLostCallers ||= isLosing;
-    this.#waitMs = this.#hasLostCallers ? 0 : waitedMs;
+    return Math.max(floorMs, share * Math.min(this.timeoutMs, this.#horizonMs));
   }
 
   /** One that no caller has stated is a mean already. */
@@ -129,8 +116,7 @@ export class Target {
 
   forget(): void {
     this.dropProof();
-    this.hasBeenLate = this.#hasLostCallers = false;
-    this.#waitMs = 0;
+    this.hasBeenLate = false;
     this.#minHorizonMs = MIN_HORIZON_MS;
   }
 }

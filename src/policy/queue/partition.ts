@@ -137,7 +137,6 @@ export class Partition<T extends Waiter> {
   /** It counts against the limit until it leaves. */
   enter(item: T, now: number): Place<Run> | undefined {
     this.limit.running++;
-    this.limit.noteWait(now - item.arrivedAt, now);
     this.#running[rankOf(item.criticality)]!++;
     return item.bill && this.#fairness.noteStart(item, now);
   }
