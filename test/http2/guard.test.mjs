@@ -222,7 +222,8 @@ describe.concurrent('a guard', () => {
 
   test('asks a client that resets many streams to use a new connection, and finishes its others', async (t) => {
     const held = [];
-    const { client } = await onStreams(t, (stream) => held.push(stream));
+    // These callers keep leaving, so a guard on a busy machine would shed some, and those would not be reset.
+    const { client } = await onStreams(t, (stream) => held.push(stream), { observeOnly: true });
     const long = ask(client);
     for (let sent = 100; sent <= 500; sent += 100) {
       const batch = Array.from({ length: 100 }, () => abortable(client, {}));
