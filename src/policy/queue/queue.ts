@@ -106,6 +106,7 @@ export class Queue<T extends Queued<T>> {
 
   /** Whether it has to let another route's call go first, though its own limit has room. */
   mustYield(item: T, now: number): boolean {
+    if (this.#busy.size === 0) return false;
     const { partition } = item;
     if (!isOutOfTurn(item, partition, this.#busy, now)) return isOutranked(item, partition, this.#busy, now);
     partition.awaitTurn(now);
