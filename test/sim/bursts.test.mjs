@@ -1,8 +1,7 @@
 // An overload that ends before its backlog outlasts the timeout costs an unprotected fleet nothing.
 import { describe, expect, it } from 'vitest';
-import { SEEDS, simulate } from '../support/simulate.mjs';
+import { SEEDS, served, simulate } from '../support/simulate.mjs';
 
-const served = ({ good, calls }) => good / calls;
 const NODES = { count: 3, workers: 4, serviceTime: '20ms' };
 
 /** 40% over capacity for 15 s leaves a backlog of 6 s. */

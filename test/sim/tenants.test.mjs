@@ -1,9 +1,7 @@
 // Fair shares, on the guard, on the cluster and down a chain. The first kind of call is always the quiet tenants'.
 import { describe, expect, it } from 'vitest';
 import { runChain } from '../support/chain.mjs';
-import { fileOf, SEEDS, simulate } from '../support/simulate.mjs';
-
-const served = ({ good, calls }) => good / calls;
+import { fileOf, SEEDS, served, simulate } from '../support/simulate.mjs';
 
 describe.each([
   ['a guard', true, true],

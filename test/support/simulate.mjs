@@ -17,6 +17,9 @@ export function simulationOf(scenario, policy = 'default', seed = 1) {
 
 export const simulate = (...args) => simulationOf(...args).finish();
 
+/** The share of a run's calls, or of one kind's, that were answered in time. */
+export const served = ({ good, calls }) => good / calls;
+
 const SET_UPS = {
   none: { guard: false, isPlain: true },
   guard: { guard: true, isPlain: true },
@@ -55,10 +58,10 @@ export function bySecond(values, stepMs) {
 export function loadsBetween(fromMs, toMs, simulation) {
   const servedBy = (time) => {
     simulation.clock.advanceTo(time);
-    const served = new Map();
+    const byNode = new Map();
     for (const { address, outcomes } of simulation.startedCallers.flatMap(({ control }) => control.nodeSet.nodes))
-      served.set(address.id, (served.get(address.id) ?? 0) + outcomes.success);
-    return served;
+      byNode.set(address.id, (byNode.get(address.id) ?? 0) + outcomes.success);
+    return byNode;
   };
   const before = servedBy(fromMs);
   return Array.from(servedBy(toMs), ([id, count]) => count - before.get(id));

@@ -1,5 +1,5 @@
 // Small fleets that each corner the limit or the queue. A case returns a figure, of which more is better.
-import { simulate, simulateAs } from '../../support/simulate.mjs';
+import { served, simulate, simulateAs } from '../../support/simulate.mjs';
 import { sum } from '../../support/sum.mjs';
 import { slowing } from './slowing.mjs';
 
@@ -8,7 +8,6 @@ const ROOMY = 10_000;
 
 const ideal = (run) => Math.min(1, run.shareOfIdeal);
 const quick = (run) => Math.min(1, 400 / run.medianMs);
-const served = (run) => run.good / run.calls;
 const surge = (from, to, at = '4s') => [
   { at: 0, rate: from },
   { at, rate: to },
