@@ -45,7 +45,10 @@ describe.concurrent('weirgate demo --dashboard', () => {
   test('a redeploy loses no call, a broken node goes out, and Ctrl-C leaves nothing', async (context) => {
     const { expect } = context;
     const demo = await openDemo(context);
+    // Cold nodes on a busy machine can switch recommendations off, and a visit then needs only one call.
+    await demo.post('/hold/feature', { feature: 'recommendations', hold: 'on' });
     const panel = await demo.get('/demo');
+    await demo.post('/hold/feature', { feature: 'recommendations', hold: 'auto' });
     const addresses = (await demo.orders()).nodes.map(({ address }) => new URL(address).host);
     expect(panel.groups.map(({ label }) => label)).toEqual(['Visitors', 'All nodes', ...addresses]);
     expect(panel.note).toBe('25 visitors a second need 50 calls, and the nodes can serve 100.');
