@@ -71,6 +71,11 @@ export class ConnectionLimit {
     return this.#sockets.size;
   }
 
+  /** Worth a warning, since libuv closes a connection that it has no descriptor for, and tells nobody. */
+  get isShortOfDescriptors(): boolean {
+    return total > maxTotal!;
+  }
+
   /** Returns whether there is room for the new connection. If not, it has been closed. */
   admits(socket: Socket): boolean {
     if (this.count >= this.max && !this.evictOne()) return !socket.destroy();

@@ -107,6 +107,8 @@ export class Listener implements Guarded, RelayHost {
       if (this.#early === undefined) this.core.noteConnection();
       if (!this.#connectionLimit.admits(socket))
         this.#warn('dropped', 'a connection was dropped, since maxConnections is reached');
+      else if (this.#connectionLimit.isShortOfDescriptors)
+        this.#warn('descriptors', 'file descriptors are running short, so new clients may be dropped. Raise ulimit -n');
     });
     this.#events.onChange = (change) => log.writeChange({ listener: this.plan.key }, change);
   }
@@ -127,7 +129,7 @@ export class Listener implements Guarded, RelayHost {
 
   async listen(): Promise<void> {
     this.address = await listen(this.#server, this.plan.endpoint, ['listeners', this.plan.key, 'listen']);
-    // Such as running out of file descriptors, which the server outlives.
+    // The server outlives a failed accept.
     this.#server.on('error', (error) => this.#warn('accept', `a connection was not accepted: ${messageOf(error)}`));
   }
 

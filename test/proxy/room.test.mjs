@@ -6,6 +6,7 @@ import { Agent } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, it } from 'vitest';
+import { ask, clientOf } from '../http2/support/peers.mjs';
 import { hang, ok } from '../support/nodes.mjs';
 import { inTurn, sleep, together, until } from '../support/wait.mjs';
 import { COMMAND, folderWith } from './support/process.mjs';
@@ -121,19 +122,33 @@ describe.concurrent.skipIf(process.platform === 'win32')('a proxy with few descr
     expect(await isServed(url)).toBe(true);
   });
 
+  it('warns once its busy clients need more than there are', async (t) => {
+    const held = [];
+    const run = await start(t, (request, response) => (request.url === '/up' ? response.end() : held.push(response)));
+    const hold = (count) =>
+      inTurn(count, () => {
+        const before = held.length;
+        dial(t, run.url, head('GET /'));
+        return until(() => held.length > before);
+      });
+    await hold(30);
+    expect(run.log).not.toContain('ulimit');
+    await hold(10);
+    await until(() => run.log.includes('new clients may be dropped. Raise ulimit -n'));
+  });
+
   it('blames no node when they run out, and reloads once they are back', async (t) => {
     const held = [];
     const run = await start(t, (request, response) => (request.url === '/up' ? response.end() : held.push(response)));
-    // Each that is refused asks again, so that no connection is idle for long enough to give way.
-    const lines = await inTurn(130, async () => (await sleep(2), dial(t, run.url, head('GET /'))));
-    const timer = setInterval(() => lines.forEach((line) => line.text && line.write(head('GET /'))), 200);
-    t.onTestFinished(() => clearInterval(timer));
-    await until(() => (lines.push(dial(t, run.url, head('GET /'))), run.log.includes('EMFILE')));
+    // Streams cost the proxy no descriptor, so the one that it lacks is for the node. When the one that it lacks is for a
+    // new client, Node closes that connection and tells nobody.
+    const client = clientOf(t, run);
+    const askUntilLogged = (words) => until(() => (void ask(client), run.log.includes(words)));
+    await askUntilLogged('EMFILE');
     run.name('after');
-    await until(() => (lines.push(dial(t, run.url, head('GET /'))), run.log.includes('the running config stays')));
-    clearInterval(timer);
-    for (const { socket } of lines) socket.destroy();
-    for (const response of held) response.end();
+    await askUntilLogged('the running config stays');
+    client.destroy();
+    for (const response of held) response.setHeader('connection', 'close').end();
     await until(() => run.log.includes('the config was reloaded'));
     expect(run.log).not.toMatch(/ is out/);
   });
