@@ -237,3 +237,37 @@ describe('coming back', () => {
     expect(countEnding(cluster.load(100, 1000), 'success')).toBe(100);
   });
 });
+
+describe('after a spell of very late answers', () => {
+  /** The share of light traffic that the first of four nodes gets from 20 s after the spell, as a mean of 20 seeds. */
+  function shareAfter(spell) {
+    const calls = Array.from({ length: 20 }, (_, seed) => {
+      const cluster = new FakeCluster({ nodes: 4, seed, timeoutMs: 1000 });
+      const healthy = () => ['success', 2];
+      cluster.backend = healthy;
+      cluster.load(25, 10_000);
+      spell(cluster);
+      cluster.backend = healthy;
+      cluster.load(25, 20_000);
+      return cluster.load(25, 4000);
+    }).flat();
+    return attemptsOn(calls, 0) / calls.length;
+  }
+
+  it('gives a node that went out for timeouts its share again', () => {
+    const share = shareAfter((cluster) => {
+      cluster.backend = (node) => (node === 0 ? undefined : ['success', 2]);
+      while (cluster.states[0] !== 'out') cluster.load(25, 40);
+    });
+    expect(share).toBeGreaterThan(0.2);
+  });
+
+  it('gives a node that paused during a burst its share again', () => {
+    const share = shareAfter((cluster) => {
+      cluster.backend = (node) => ['success', node === 0 ? 900 : 2];
+      for (let call = 0; call < 40; call++) cluster.call();
+      cluster.clock.advance(1000);
+    });
+    expect(share).toBeGreaterThan(0.2);
+  });
+});

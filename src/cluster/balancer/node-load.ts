@@ -7,6 +7,8 @@ const NOISE = 0.12;
 /** Past that, its load counts as its latency to this power, up to a bound that still leaves it a call now and then. */
 const POWER = 3.5;
 const MAX_SLOWNESS = 30;
+/** The mean stops where that bound is reached. Past it, the node's few calls would go on working off the excess. */
+const MAX_LOG_RATIO = NOISE + Math.log(MAX_SLOWNESS) / POWER;
 /**
  * Subsets give some nodes more callers than others, which one caller's few attempts cannot show. A short queue does. So
  * there any lateness counts, and steeply. What chance adds to that cancels out over a node's callers.
@@ -46,7 +48,8 @@ export class NodeLoad {
 
   /** `logRatio` is that of an answer's latency to the usual one of its route. */
   noteLatency(logRatio: number, isInSubset: boolean): void {
-    const mean = (this.#logRatio += SLOWNESS_WEIGHT * (logRatio - this.#logRatio));
+    const mean = Math.min(MAX_LOG_RATIO, this.#logRatio + SLOWNESS_WEIGHT * (logRatio - this.#logRatio));
+    this.#logRatio = mean;
     const slowness = raised(mean - NOISE, POWER, MAX_SLOWNESS);
     this.slowness = isInSubset ? Math.max(slowness, raised(mean, SUBSET_POWER, MAX_SUBSET_SLOWNESS)) : slowness;
   }
